@@ -1,0 +1,69 @@
+"""Plain SB3 PPO with settings that learn Doom from pixels in about 100,000 steps."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from gymnasium import spaces
+from stable_baselines3 import PPO
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from stable_baselines3.common.vec_env import VecEnv
+from torch import Tensor, nn
+
+SCREEN_SIZE = (60, 80)  # what the policy sees; an env that returns this size saves it the pooling
+ROLLOUT_STEPS = 2048  # over all envs: SB3's own default is that many for each
+SETTINGS: dict[str, Any] = {
+    "batch_size": 256,
+    "n_epochs": 3,
+    "learning_rate": 4e-4,
+    "ent_coef": 0.01,
+    "gamma": 0.97,
+    "gae_lambda": 0.9,
+}
+
+_FEATURES = 256
+
+
+class DoomFeatures(BaseFeaturesExtractor):
+    """The Nature CNN on a 60x80 screen, with game variables, if there are any, scaled to about 1."""
+
+    def __init__(self, observation_space: spaces.Space) -> None:
+        variables = 0
+        if isinstance(observation_space, spaces.Dict):
+            variables = spaces.flatdim(observation_space["gamevariables"])
+        super().__init__(observation_space, _FEATURES + variables)
+        self.cnn = nn.Sequential(
+            nn.Conv2d(3, 32, 8, stride=4),
+            nn.ReLU(),
+            nn.Conv2d(32, 64, 4, stride=2),
+            nn.ReLU(),
+            nn.Conv2d(64, 64, 3),
+            nn.ReLU(),
+            nn.Flatten(),
+            nn.Linear(64 * 4 * 6, _FEATURES),
+            nn.ReLU(),
+        )
+
+    def forward(self, observation: Tensor | dict[str, Tensor]) -> Tensor:
+        if isinstance(observation, Tensor):
+            return self._see(observation)
+        return torch.cat([self._see(observation["screen"]), observation["gamevariables"] / 100], 1)
+
+    def _see(self, screen: Tensor) -> Tensor:
+        if screen.shape[2:] != SCREEN_SIZE:
+            screen = F.adaptive_avg_pool2d(screen, SCREEN_SIZE)
+        # Doom is dark and flat. Centred and stretched, a far monster is not lost in the walls.
+        return self.cnn(((screen - 0.3) * 4).contiguous(memory_format=torch.channels_last))
+
+
+def make_ppo(venv: VecEnv, seed: int | None = None, **overrides: Any) -> PPO:
+    """PPO for either id and any `obs_type`. `overrides` go to SB3's constructor."""
+    space = venv.observation_space
+    settings = {"n_steps": max(ROLLOUT_STEPS // venv.num_envs, 8), **SETTINGS}
+    if space.dtype == "float32":  # latents
+        policy = "MlpPolicy"
+        settings["policy_kwargs"] = {"net_arch": [_FEATURES, _FEATURES], "activation_fn": nn.ReLU}
+    else:
+        policy = "MultiInputPolicy" if isinstance(space, spaces.Dict) else "CnnPolicy"
+        settings["policy_kwargs"] = {"features_extractor_class": DoomFeatures, "net_arch": []}
+    return PPO(policy, venv, seed=seed, **(settings | overrides))

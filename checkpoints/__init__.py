@@ -1,0 +1,1 @@
+"""The shipped worlds, one folder a scenario."""

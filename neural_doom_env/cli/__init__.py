@@ -1,0 +1,1 @@
+"""The `neural-doom` command: flags and printing only."""

@@ -1,0 +1,1 @@
+"""The recording format, and what training reads from it."""

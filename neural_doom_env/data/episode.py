@@ -1,0 +1,99 @@
+"""One recorded episode as one safetensors file. docs/formats.md describes it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+import safetensors.numpy
+import zstandard
+from safetensors import SafetensorError, safe_open
+
+from neural_doom_env.errors import UserError
+from neural_doom_env.storage import Record, parse_json, write_bytes
+
+FORMAT_VERSION = 1
+CHUNK = 32  # frames compressed together, so that a reader can skip to the ones that it needs
+
+SPRITE_COLUMNS = ("frame", "kind", "id", "label", "x", "y", "width", "height")
+
+
+class SpriteKind(Record, frozen=True):
+    name: str
+    category: str
+
+
+class EpisodeHeader(Record, frozen=True):
+    format_version: int
+    seed: int  # the engine's
+    policy: str
+    ending: Literal["death", "goal", "timeout", "stopped"]
+    steps: int
+    frames: int  # steps + 1, or `steps` after a death or a goal, which the engine does not draw
+    height: int
+    width: int
+    variables: tuple[str, ...]
+    kinds: tuple[SpriteKind, ...]
+
+
+def write_episode(
+    path: Path, header: EpisodeHeader, frames: np.ndarray, labels: np.ndarray, **arrays: np.ndarray
+) -> None:
+    for name, pictures in (("frames", frames), ("labels", labels)):
+        for chunk, first in enumerate(range(0, len(pictures), CHUNK)):
+            packer = zstandard.ZstdCompressor(write_checksum=True)
+            packed = packer.compress(pictures[first : first + CHUNK].tobytes())
+            arrays[f"{name}.{chunk}"] = np.frombuffer(packed, np.uint8)
+    metadata = {"episode": msgspec.json.encode(header).decode()}
+    write_bytes(path, safetensors.numpy.save(arrays, metadata))
+
+
+class Episode:
+    """Reads the header at once, and everything else on request."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with self._open() as file:
+            text = (file.metadata() or {}).get("episode", "")
+        self.header = parse_json(text, EpisodeHeader, FORMAT_VERSION, path)
+
+    def array(self, name: Literal["actions", "rewards", "tics", "variables", "sprites"]) -> np.ndarray:
+        with self._open() as file:
+            return file.get_tensor(name)
+
+    def variables(self, names: tuple[str, ...]) -> np.ndarray:
+        """[steps + 1, len(names)]: before each step, and after the last."""
+        return self.array("variables")[:, [self.header.variables.index(name) for name in names]]
+
+    def sprites(self) -> dict[str, np.ndarray]:
+        """SPRITE_COLUMNS by name, with a row for each object in each frame."""
+        return dict(zip(SPRITE_COLUMNS, self.array("sprites").T, strict=True))
+
+    def frames(self, start: int = 0, stop: int | None = None) -> np.ndarray:
+        """[N, H, W, 3] uint8. Frame t is what the player saw before step t."""
+        return self._pictures("frames", (3,), start, stop)
+
+    def labels(self, start: int = 0, stop: int | None = None) -> np.ndarray:
+        """[N, H, W] uint8: the engine's label buffer. A sprite's `label` marks its pixels."""
+        return self._pictures("labels", (), start, stop)
+
+    def _pictures(self, name: str, depth: tuple[int, ...], start: int, stop: int | None) -> np.ndarray:
+        start, stop, _ = slice(start, stop).indices(self.header.frames)
+        first = start // CHUNK
+        with self._open() as file:
+            data = bytearray().join(
+                zstandard.decompress(file.get_tensor(f"{name}.{chunk}").tobytes())
+                for chunk in range(first, -(-stop // CHUNK))
+            )
+        pictures = np.frombuffer(data, np.uint8).reshape(-1, self.header.height, self.header.width, *depth)
+        return pictures[start - first * CHUNK : stop - first * CHUNK]
+
+    @contextmanager
+    def _open(self) -> Iterator[Any]:
+        try:
+            with safe_open(self.path, "numpy") as file:
+                yield file
+        except (SafetensorError, zstandard.ZstdError) as error:
+            raise UserError(f"{self.path} is damaged: {error}") from None

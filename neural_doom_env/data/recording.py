@@ -1,0 +1,69 @@
+"""A recording: a folder of episodes of one game, split by episode."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from neural_doom_env.data.episode import FORMAT_VERSION, Episode
+from neural_doom_env.errors import UserError
+from neural_doom_env.scenario import Scenario
+from neural_doom_env.storage import Record, read_json, write_json
+
+Split = Literal["train", "validation", "test"]
+
+HEADER_FILE = "recording.json"
+
+
+class RecordingHeader(Record, frozen=True):
+    format_version: int
+    scenario: Scenario
+    wads: dict[str, str]  # SHA-256 by file name
+    command: str
+
+
+def create_recording(folder: Path, scenario: Scenario, wads: dict[str, str], command: str) -> None:
+    (folder / "episodes").mkdir(parents=True, exist_ok=True)
+    write_json(folder / HEADER_FILE, RecordingHeader(FORMAT_VERSION, scenario, wads, command))
+
+
+def episode_path(folder: Path, number: int) -> Path:
+    return folder / "episodes" / f"{number:07d}.safetensors"
+
+
+def episode_paths(folder: Path) -> list[Path]:
+    return sorted((folder / "episodes").glob("[0-9]*.safetensors"))
+
+
+def split_of(path: Path) -> Split:
+    """One episode in 20 is for validation and one for test. Adding episodes moves none."""
+    held_out: dict[int, Split] = {1: "validation", 2: "test"}
+    return held_out.get(int(path.stem) % 20, "train")
+
+
+class Recording:
+    """One or more recording folders of the same game, read as one."""
+
+    def __init__(self, folders: Sequence[Path]) -> None:
+        if not folders:
+            raise UserError("no recording was given")
+        headers = [read_json(f / HEADER_FILE, RecordingHeader, FORMAT_VERSION) for f in folders]
+        self.scenario, self.wads = headers[0].scenario, headers[0].wads
+        self.commands = [header.command for header in headers]
+        self.episodes: list[Episode] = []
+        for folder, header in zip(folders, headers, strict=True):
+            if (header.scenario, header.wads) != (self.scenario, self.wads):
+                raise UserError(f"{folder} and {folders[0]} are recordings of different games")
+            paths = episode_paths(folder)
+            if not paths:
+                raise UserError(f"{folder} holds no episodes")
+            self.episodes += map(Episode, paths)
+
+    @property
+    def steps(self) -> int:
+        return sum(episode.header.steps for episode in self.episodes)
+
+    def split(self, name: Split) -> list[Episode]:
+        episodes = [episode for episode in self.episodes if split_of(episode.path) == name]
+        if not episodes:
+            raise UserError(f"the recording is too short to have a {name} episode: record more")
+        return episodes

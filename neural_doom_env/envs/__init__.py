@@ -1,0 +1,1 @@
+"""Gymnasium views of the simulator and of the real game."""

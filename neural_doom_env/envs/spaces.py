@@ -1,0 +1,73 @@
+"""The spaces, observations and actions that the neural and the real env share."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from neural_doom_env.errors import UserError, check_choice, check_count, is_whole
+from neural_doom_env.scenario import COUNTERS, Scenario
+
+OBS_TYPES = ("dict", "screen", "latent")
+
+_FLOAT = np.finfo(np.float32)
+
+
+class Interface:
+    """The checked arguments that both ids take, and what follows from them."""
+
+    def __init__(
+        self,
+        scenario: Scenario,
+        latent_shape: tuple[int, int, int] | None,
+        obs_type: str,
+        screen_size: tuple[int, int] | None,
+        frame_skip: int | None,
+    ) -> None:
+        check_choice("obs_type", obs_type, OBS_TYPES)
+        if frame_skip not in (None, scenario.frame_skip):
+            raise UserError(
+                f"frame_skip must be {scenario.frame_skip}, not {frame_skip!r}: a world learns "
+                "steps of one length, and its real twin has to match it"
+            )
+        size = (scenario.height, scenario.width) if screen_size is None else screen_size
+        if np.shape(size) != (2,) or not all(is_whole(side) and side > 0 for side in size):
+            raise UserError(f"screen_size must be (height, width) in pixels, not {screen_size!r}")
+        self.obs_type = obs_type
+        self.screen_size = (int(size[0]), int(size[1]))
+        self.action_space: spaces.Discrete = spaces.Discrete(len(scenario.actions))
+        self.observed_counters = scenario.observed_counters
+
+        screen = spaces.Box(0, 255, (*self.screen_size, 3), np.uint8)
+        self.observation_space: spaces.Space = screen
+        if obs_type == "latent":
+            self.observation_space = spaces.Box(_FLOAT.min, _FLOAT.max, latent_shape)
+        elif obs_type == "dict":
+            variables = spaces.Box(_FLOAT.min, _FLOAT.max, (len(scenario.variables),))
+            self.observation_space = spaces.Dict(screen=screen, gamevariables=variables)
+
+    def observation(self, picture: Any, variables: Any) -> Any:
+        """`picture` is a frame or a latent, whichever `obs_type` asks for."""
+        if self.obs_type == "dict":
+            return {"screen": picture, "gamevariables": variables}
+        return picture
+
+    def check_actions(self, actions: Any, shape: tuple[int, ...] = ()) -> np.ndarray:
+        """Return the actions as int64, or raise before anything has changed."""
+        count = int(self.action_space.n)
+        array = np.asarray(actions)
+        if array.shape != shape or array.dtype.kind not in "iu" or ((array < 0) | (array >= count)).any():
+            wanted = f"actions must be integers of shape {shape}" if shape else "action must be an integer"
+            raise UserError(f"{wanted} from 0 to {count - 1}, not {actions!r}")
+        return array.astype(np.int64)
+
+
+def counter_info(counters: Any) -> dict[str, int]:
+    """One game's counters [3] as its `info`."""
+    return {name: int(value) for name, value in zip(COUNTERS, counters, strict=True)}
+
+
+def step_limit(scenario: Scenario, max_episode_steps: int | None) -> int | None:
+    if max_episode_steps is not None:
+        check_count("max_episode_steps", max_episode_steps)
+    return min((n for n in (scenario.max_steps, max_episode_steps) if n is not None), default=None)

@@ -1,0 +1,1 @@
+"""Measures of a world: fidelity, mechanics and speed."""

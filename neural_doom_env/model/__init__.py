@@ -1,0 +1,1 @@
+"""The networks of a world, and the sampler."""

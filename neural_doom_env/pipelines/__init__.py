@@ -1,0 +1,1 @@
+"""Plain functions that join the parts, one for each command."""

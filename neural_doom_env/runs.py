@@ -1,0 +1,66 @@
+"""An output folder belongs to one run: the same command resumes it, and any other is refused."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import filelock
+import msgspec
+import torch
+
+from neural_doom_env.errors import UserError
+from neural_doom_env.storage import Record, atomic, read_json, write_json
+
+FORMAT_VERSION = 1
+RUN_FILE = "run.json"
+
+
+class Run(Record, frozen=True):
+    format_version: int
+    command: str
+    settings: dict[str, Any]
+
+
+@contextmanager
+def claim(folder: Path, command: str, settings: dict[str, Any]) -> Iterator[None]:
+    """Hold `folder` for the run that `settings` describe."""
+    run = Run(FORMAT_VERSION, command, msgspec.json.decode(msgspec.json.encode(settings)))
+    _check_free(folder, run)  # before the lock file, so that a refusal leaves no trace
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(folder / ".lock", blocking=False).acquire()
+    except filelock.Timeout:
+        raise UserError(f"another process is writing to {folder}") from None
+    except OSError as error:
+        raise UserError(f"cannot write to {folder}: {error.strerror}") from None
+    with lock:
+        _check_free(folder, run)
+        write_json(folder / RUN_FILE, run)
+        yield
+
+
+def _check_free(folder: Path, run: Run) -> None:
+    if not (folder / RUN_FILE).exists():
+        if folder.is_dir() and any(not path.name.startswith(".") for path in folder.iterdir()):
+            raise UserError(f"{folder} already holds other files: choose another --out")
+        return
+    old = read_json(folder / RUN_FILE, Run, FORMAT_VERSION)
+    if old.command != run.command:
+        raise UserError(f"{folder} already holds a `{old.command}` run: choose another --out")
+    changed = [name for name, value in run.settings.items() if old.settings.get(name) != value]
+    if changed:
+        raise UserError(
+            f"{folder} already holds a run with a different {', '.join(changed)} "
+            f"(see its {RUN_FILE}): choose another --out"
+        )
+
+
+def save_state(path: Path, state: dict[str, Any]) -> None:
+    """Resume state is private to its run, and no promise to later releases."""
+    with atomic(path) as partial:
+        torch.save(state, partial)
+
+
+def load_state(path: Path) -> dict[str, Any] | None:
+    return torch.load(path, map_location="cpu", weights_only=True) if path.exists() else None

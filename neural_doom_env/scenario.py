@@ -1,0 +1,75 @@
+"""What a game is: its actions and variables, and how events become a reward and an ending."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from neural_doom_env.errors import check_choice
+from neural_doom_env.storage import Record
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+DEFAULT_SCENARIO = "defend_the_center"
+TICS_PER_SECOND = 35
+
+# The counters that a world carries, in the order of every `[..., 3]` tensor. The reward head
+# samples them in this order too, so a kill can depend on the shot.
+COUNTERS = ("ammo", "kills", "health")
+AMMO, KILLS, HEALTH = range(3)
+
+
+class Scenario(Record, frozen=True):
+    name: str
+    config: str  # one of ViZDoom's own .cfg files
+    actions: tuple[tuple[str, ...], ...]  # the buttons that each action holds down
+    variables: tuple[str, ...]  # ViZDoom's `gamevariables`, in its order
+    counter_variables: tuple[str, str, str]  # ViZDoom's names for COUNTERS
+    kill_reward: float
+    death_reward: float
+    timeout_tics: int | None
+    frame_skip: int = 4
+    height: int = 120
+    width: int = 160
+    wad: str = "freedoom2.wad"
+
+    @property
+    def max_steps(self) -> int | None:
+        return None if self.timeout_tics is None else -(-self.timeout_tics // self.frame_skip)
+
+    @property
+    def observed_counters(self) -> list[int]:
+        """Where each of `gamevariables` stands among COUNTERS."""
+        return [self.counter_variables.index(name) for name in self.variables]
+
+    def action(self, *buttons: str) -> int:
+        return self.actions.index(buttons)
+
+    def outcome(self, before: Tensor, after: Tensor) -> tuple[Tensor, Tensor]:
+        """Counters [B, 3] around a step -> reward [B], terminated [B].
+
+        This arithmetic is the only rule of a world that is not learned.
+        """
+        died = after[..., HEALTH] <= 0
+        kills = after[..., KILLS] - before[..., KILLS]
+        return self.kill_reward * kills + self.death_reward * died, died
+
+
+SCENARIOS = {
+    "defend_the_center": Scenario(
+        name="defend_the_center",
+        config="defend_the_center.cfg",
+        actions=((), ("ATTACK",), ("TURN_RIGHT",), ("TURN_LEFT",)),
+        variables=("AMMO2", "HEALTH"),
+        counter_variables=("AMMO2", "KILLCOUNT", "HEALTH"),
+        kill_reward=1.0,
+        death_reward=-1.0,
+        timeout_tics=2100,
+    ),
+}
+
+
+def get_scenario(name: str | None) -> Scenario:
+    name = DEFAULT_SCENARIO if name is None else name
+    check_choice("scenario", name, SCENARIOS)
+    return SCENARIOS[name]

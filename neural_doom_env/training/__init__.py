@@ -1,0 +1,1 @@
+"""One training loop, and the loss of each stage."""
