@@ -1,0 +1,98 @@
+"""Encoded episodes laid end to end, and the windows that training cuts from them."""
+
+import dataclasses
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from neural_doom_env.data.episode import CHUNK, Episode
+from neural_doom_env.data.objects import arrivals
+from neural_doom_env.kernels.frames import to_pixels
+from neural_doom_env.model.autoencoder import Autoencoder
+from neural_doom_env.model.conditioning import SLOTS_PER_COLUMN, Context, Events
+from neural_doom_env.progress import progress
+from neural_doom_env.scenario import Scenario
+from neural_doom_env.storage import atomic
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """How much of the past a window holds, and the names that its events use."""
+
+    scenario: Scenario
+    context_frames: int
+    context_actions: int
+    object_names: list[str]
+
+
+class Timeline:
+    """Row i is a frame, and the step taken from it. Only the latents stay on disk.
+
+    An episode that was cut short ends in a frame with no step. One that ended in death ends in a
+    step with no next frame, which can train the reward head only.
+    """
+
+    def __init__(self, episodes: list[Episode], latents: np.ndarray, layout: Layout) -> None:
+        self.latents, self.layout = latents, layout
+        frames = np.array([episode.header.frames for episode in episodes])
+        self.episode_steps = np.array([episode.header.steps for episode in episodes])
+        self.episode_starts = frames.cumsum() - frames
+        self.first = np.repeat(self.episode_starts, frames)  # each row's episode starts here
+        self.frames_left = np.repeat(frames.cumsum(), frames) - np.arange(frames.sum()) - 1
+
+        slots = SLOTS_PER_COLUMN * latents.shape[-1]
+        self.actions = np.zeros(len(latents), np.int64)
+        self.counters = np.zeros((len(latents), 3), np.int64)
+        self.changes = np.zeros_like(self.counters)
+        self.arrivals = np.zeros((len(latents), slots), np.int16)
+        for episode, start in zip(episodes, self.episode_starts, strict=True):
+            counters = episode.variables(layout.scenario.counter_variables)
+            self.counters[start : start + episode.header.frames] = counters[: episode.header.frames]
+            steps = slice(start, start + episode.header.steps)
+            self.actions[steps] = episode.array("actions")
+            self.changes[steps] = np.diff(counters, axis=0)
+            self.arrivals[steps] = arrivals(episode, layout.object_names, slots)
+
+    def latent(self, rows: np.ndarray) -> Tensor:
+        return torch.from_numpy(self.latents[rows]).float()
+
+    def context(self, rows: np.ndarray, frames: int | None = None) -> Context:
+        """What is known before the steps `rows`. It never reaches into another episode."""
+        first = self.first[rows, None]
+        past = rows[:, None] + np.arange(1 - (frames or self.layout.context_frames), 1)
+        latents = self.latent(np.maximum(past, first))
+        return Context(latents, self.action_history(rows), torch.from_numpy(self.counters[rows]))
+
+    def action_history(self, rows: np.ndarray) -> Tensor:
+        past = rows[:, None] + np.arange(1 - self.layout.context_actions, 1)
+        none = len(self.layout.scenario.actions)
+        known = past >= self.first[rows, None]
+        return torch.from_numpy(np.where(known, self.actions[past.clip(0)], none))
+
+    def events(self, rows: np.ndarray) -> Events:
+        return Events(torch.from_numpy(self.changes[rows]), torch.from_numpy(self.arrivals[rows]).long())
+
+    def episode_rows(self, episode: int) -> np.ndarray:
+        return self.episode_starts[episode] + np.arange(self.episode_steps[episode])
+
+
+@torch.no_grad()
+def encode_episode(autoencoder: Autoencoder, episode: Episode) -> Iterator[np.ndarray]:
+    """Yield the episode's latents as fp16, a chunk at a time."""
+    for start in range(0, episode.header.frames, CHUNK):
+        frames = torch.from_numpy(episode.frames(start, start + CHUNK)).to(autoencoder.device)
+        yield autoencoder.encode(to_pixels(frames)).half().cpu().numpy()
+
+
+def cached_latents(autoencoder: Autoencoder, episodes: list[Episode], path: Path) -> np.ndarray:
+    """The latents of all `episodes` [frames, C, H, W], mapped from `path`, which is made once."""
+    shape = (sum(episode.header.frames for episode in episodes), *autoencoder.config["latent_shape"])
+    if not path.exists():
+        with atomic(path) as partial, partial.open("wb") as file, progress("Encoding", len(episodes)) as report:
+            for done, episode in enumerate(episodes, 1):
+                file.writelines(chunk.tobytes() for chunk in encode_episode(autoencoder, episode))
+                report(done, "episodes")
+    return np.asarray(np.memmap(path, np.float16, "r", shape=shape))

@@ -1,0 +1,78 @@
+"""A world's manifest, and how a scenario or a checkpoint argument leads to one."""
+
+import hashlib
+import os
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+
+from neural_doom_env import checkpoints
+from neural_doom_env.errors import UserError, check_choice
+from neural_doom_env.scenario import DEFAULT_SCENARIO, Scenario
+from neural_doom_env.storage import Record, read_json
+
+FORMAT_VERSION = 1
+MANIFEST_FILE = "manifest.json"
+SHIPPED = Path(checkpoints.__file__).parent
+
+Location = str | os.PathLike[str]
+
+
+class Network(Record, frozen=True):
+    architecture: str
+    config: dict[str, Any]
+
+
+class Sampling(Record, frozen=True):
+    denoising_steps: Annotated[int, msgspec.Meta(ge=1)]
+    frame_temperature: Annotated[float, msgspec.Meta(ge=0)] = 1.0
+    event_temperature: Annotated[float, msgspec.Meta(ge=0)] = 1.0
+
+
+class Provenance(Record, frozen=True):
+    real_steps: int  # all that were recorded, held-out episodes included
+    commands: tuple[str, ...]
+    settings: dict[str, Any]
+    hardware: str
+
+
+class Manifest(Record, frozen=True):
+    format_version: int
+    scenario: Scenario
+    wads: dict[str, str]  # SHA-256 by file name
+    latent_shape: tuple[int, int, int]
+    object_names: list[str]  # the kinds among the arrival classes
+    autoencoder: Network
+    denoiser: Network
+    reward_head: Network
+    sampling: Sampling
+    provenance: Provenance
+    files: dict[str, str] = {}  # SHA-256 by file name
+    scores: dict[str, Any] = {}
+
+    @property
+    def world_hash(self) -> str:
+        """Names the weights and start states, whatever is later measured or noted about them."""
+        return hashlib.sha256(msgspec.json.encode(self.files, order="sorted")).hexdigest()[:16]
+
+
+def shipped_worlds() -> list[str]:
+    return sorted(path.parent.name for path in SHIPPED.glob(f"*/{MANIFEST_FILE}"))
+
+
+def find_world(scenario: str | None, checkpoint: Location | None) -> tuple[Path, Manifest]:
+    if checkpoint is None:
+        scenario = DEFAULT_SCENARIO if scenario is None else scenario
+        check_choice("scenario", scenario, shipped_worlds())
+        folder = SHIPPED / scenario
+    else:
+        folder = Path(checkpoint).expanduser()
+        if not folder.is_dir():
+            raise UserError(f"checkpoint must be a world's folder, and {checkpoint} is not a folder")
+        if (folder / "world" / MANIFEST_FILE).exists():  # the --out of `neural-doom train`
+            folder /= "world"
+    manifest = read_json(folder / MANIFEST_FILE, Manifest, FORMAT_VERSION)
+    if scenario not in (None, manifest.scenario.name):
+        raise UserError(f"{folder} is a world of {manifest.scenario.name!r}, not of {scenario!r}")
+    return folder, manifest

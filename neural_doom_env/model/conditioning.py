@@ -1,0 +1,61 @@
+"""What the reward head and the denoiser are told about a step, and how they embed it."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from neural_doom_env.scenario import COUNTERS, KILLS
+
+SLOTS_PER_COLUMN = 2  # an object's arrival is placed to half a latent cell
+
+
+class Context(NamedTuple):
+    """What is known before a step. Oldest first; an episode's first frame pads its past."""
+
+    latents: Tensor  # [B, K, C, H, W]
+    actions: Tensor  # [B, A], ending with this step's; `num_actions` stands for "none yet"
+    counters: Tensor  # [B, 3]
+
+
+class Events(NamedTuple):
+    """What happens in a step. It is sampled first, and then drawn."""
+
+    changes: Tensor  # [B, 3], to the counters
+    arrivals: Tensor  # [B, slots]: the class of an object that comes into view there, or 0
+
+
+class SlotEmbedding(nn.Module):
+    """Indices [..., slots] -> [..., width]: the sum of one table's row for each slot."""
+
+    def __init__(self, slots: int, classes: int, width: int) -> None:
+        super().__init__()
+        self.classes = classes
+        self.table = nn.Embedding(slots * classes, width)
+        nn.init.normal_(self.table.weight, std=slots**-0.5)
+
+    def forward(self, indices: Tensor) -> Tensor:
+        offsets = torch.arange(indices.shape[-1], device=indices.device) * self.classes
+        return self.table(indices + offsets).sum(-2)
+
+
+class CounterEmbedding(nn.Module):
+    """Counters or their changes [..., 3] -> [..., width]. Zero stands well apart from one."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.project = nn.Linear(4 * len(COUNTERS), width)
+
+    def forward(self, values: Tensor) -> Tensor:
+        x = values.to(self.project.weight.dtype)
+        return self.project(torch.cat([x / 50, x.asinh() / 2, x.clamp(0, 1), x.clamp(-1, 0)], -1))
+
+
+def without_kills(counters: Tensor) -> Tensor:
+    """The score so far tells who is playing, not what happens next, so the networks never see it."""
+    return counters * (torch.arange(len(COUNTERS), device=counters.device) != KILLS)
+
+
+def to_columns(latents: Tensor) -> Tensor:
+    """[B, ..., W] -> [B, W, D]: one token for each column of the screen."""
+    return latents.flatten(1, -2).transpose(1, 2)

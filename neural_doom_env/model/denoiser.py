@@ -1,0 +1,168 @@
+"""The diffusion network: it draws the next latent from noise, given the past and the events.
+
+Doom draws its picture column by column, and turning slides those columns sideways. So a token
+here is a whole column of the latent, and the actions decide how the columns mix. The past is read
+once a step; only a few blocks run again for each denoising step.
+"""
+
+from typing import Literal, NamedTuple
+
+import torch
+import torch.nn.functional as F
+from diffusers import ConfigMixin, ModelMixin
+from diffusers.configuration_utils import register_to_config
+from torch import Tensor, nn
+
+from neural_doom_env.model.conditioning import (
+    SLOTS_PER_COLUMN,
+    Context,
+    CounterEmbedding,
+    Events,
+    SlotEmbedding,
+    to_columns,
+    without_kills,
+)
+
+Prediction = Literal["latent", "v"]
+
+_MOTIONS = 6  # learned ways to move the picture, which the actions blend
+_HEADS = 8
+_TIME_FEATURES = 8
+
+
+class Reading(NamedTuple):
+    """What the denoiser makes of the past and the events."""
+
+    tokens: Tensor  # [B, W, width]
+    condition: Tensor  # [B, condition width]
+    warped: Tensor  # [B, C, H, W]: the last latent, moved as the actions move it
+
+
+class Warp(nn.Module):
+    """One linear map for every row of the latent, chosen by the actions. It learns turning."""
+
+    def __init__(self, row_size: int, condition_width: int) -> None:
+        super().__init__()
+        self.motions = nn.Parameter(0.01 * torch.randn(row_size, _MOTIONS * row_size))
+        self.gates = nn.Linear(condition_width, _MOTIONS + 1)
+
+    def forward(self, latent: Tensor, condition: Tensor) -> Tensor:
+        batch, channels, rows, columns = latent.shape
+        x = latent.transpose(1, 2).reshape(batch, rows, channels * columns)
+        stay, gates = self.gates(condition)[:, None, :, None].split([1, _MOTIONS], 2)
+        moved = ((x @ self.motions).unflatten(2, (_MOTIONS, -1)) * gates).sum(2)
+        x = torch.addcmul(moved, x, 0.5 + stay[:, :, 0])
+        return x.view(batch, rows, channels, columns).transpose(1, 2)
+
+
+class ColumnBlock(nn.Module):
+    """Mixes columns, as attention would if the condition gave its weights; then an MLP."""
+
+    def __init__(self, columns: int, width: int, condition_width: int) -> None:
+        super().__init__()
+        # Each head starts out looking at one neighbour.
+        offsets = torch.arange(columns)[:, None] - torch.arange(columns)
+        looks = torch.tensor([-3, -2, -1, -1, 1, 1, 2, 3])[:, None, None]
+        self.mixing = nn.Parameter((offsets == looks).float())
+        self.motions = nn.Parameter(0.03 * torch.randn(_HEADS, _MOTIONS, columns * columns))
+        self.control = nn.Linear(condition_width, _HEADS * _MOTIONS + 2 * width)
+        self.value = nn.Linear(width, width, bias=False)
+        self.merge = nn.Linear(width, width, bias=False)
+        self.up = nn.Linear(width, 2 * width)
+        self.down = nn.Linear(2 * width, width, bias=False)
+
+    def forward(self, x: Tensor, condition: Tensor) -> Tensor:
+        batch, columns, width = x.shape
+        gates, scale, shift = self.control(condition).split([_HEADS * _MOTIONS, width, width], 1)
+        gates = gates.unflatten(1, (_HEADS, _MOTIONS)).transpose(0, 1)
+        mixing = torch.baddbmm(self.mixing.view(_HEADS, 1, -1), gates, self.motions)
+        values = self.value(F.layer_norm(x, (width,))).unflatten(2, (_HEADS, -1))
+        mixed = mixing.view(_HEADS, batch, columns, columns) @ values.permute(2, 0, 1, 3)
+        x = x + self.merge(mixed.permute(1, 2, 0, 3).flatten(2))
+        hidden = torch.addcmul(shift[:, None], F.layer_norm(x, (width,)), 1 + scale[:, None])
+        return x + self.down(F.gelu(self.up(hidden)))
+
+
+class Denoiser(ModelMixin, ConfigMixin):
+    config_name = "config.json"
+
+    @register_to_config
+    def __init__(
+        self,
+        latent_shape: tuple[int, int, int],
+        num_actions: int,
+        context_frames: int,
+        context_actions: int,
+        arrival_classes: int,
+        noise_buckets: int,
+        prediction: Prediction,
+        noise_shift: float,
+        width: int,
+        condition_width: int,
+        reading_blocks: int,
+        drawing_blocks: int,
+    ) -> None:
+        super().__init__()
+        if prediction not in ("latent", "v"):
+            raise ValueError(f"prediction must be 'latent' or 'v', not {prediction!r}")
+        channels, rows, columns = latent_shape
+        self.prediction, self.noise_shift = prediction, noise_shift
+
+        self.actions = SlotEmbedding(context_actions, num_actions + 1, condition_width)
+        self.noise_bucket = nn.Embedding(noise_buckets, condition_width)
+        nn.init.zeros_(self.noise_bucket.weight)
+        self.counters = CounterEmbedding(condition_width)
+        self.changes = CounterEmbedding(condition_width)
+        self.condition = nn.Sequential(
+            nn.Linear(condition_width, 2 * condition_width),
+            nn.GELU(),
+            nn.Linear(2 * condition_width, condition_width),
+        )
+        self.time = nn.Linear(_TIME_FEATURES, condition_width)
+
+        def blocks(count: int) -> nn.ModuleList:
+            return nn.ModuleList(ColumnBlock(columns, width, condition_width) for _ in range(count))
+
+        self.warp = Warp(channels * columns, condition_width)
+        self.past_in = nn.Linear((context_frames + 1) * channels * rows, width)
+        self.arrivals = SlotEmbedding(SLOTS_PER_COLUMN, arrival_classes, width)
+        self.position = nn.Parameter(0.2 * torch.randn(columns, width))
+        self.reading = blocks(reading_blocks)
+
+        self.noisy_in = nn.Linear(channels * rows, width)
+        self.drawing = blocks(drawing_blocks)
+        self.latent_out = nn.Linear(width, channels * rows)
+        self.skips = nn.Linear(condition_width, 2 * channels)
+        for parameter in (*self.latent_out.parameters(), *self.skips.parameters()):
+            nn.init.zeros_(parameter)
+
+    def read(self, context: Context, events: Events, noise_bucket: Tensor) -> Reading:
+        """`noise_bucket` [B] says how much noise was added to the context's latents."""
+        latents = context.latents.to(self.position.dtype)
+        condition = self.condition(
+            self.actions(context.actions)
+            + self.noise_bucket(noise_bucket)
+            + self.counters(without_kills(context.counters))
+            + self.changes(events.changes)
+        )
+        condition = F.layer_norm(condition, condition.shape[1:])
+        warped = self.warp(latents[:, -1], condition)
+        x = self.past_in(to_columns(torch.cat([latents, warped[:, None]], 1))) + self.position
+        x = x + self.arrivals(events.arrivals.unflatten(1, (-1, SLOTS_PER_COLUMN)))
+        for block in self.reading:
+            x = block(x, condition)
+        return Reading(x, condition, warped)
+
+    def forward(self, noisy: Tensor, time: Tensor, reading: Reading) -> Tensor:
+        """A noisy latent [B, C, H, W] at `time` [B] (1 is pure noise) -> the clean one, or v."""
+        noisy = noisy.to(self.position.dtype)
+        waves = torch.arange(1, _TIME_FEATURES + 1, device=time.device) * (torch.pi / 2)
+        condition = reading.condition + self.time((time[:, None] * waves).cos().to(noisy.dtype))
+        # Pure noise says nothing about the answer, so it fades out instead of distracting.
+        heard = (1 - time).to(noisy.dtype)[:, None, None, None] * noisy
+        x = reading.tokens + self.noisy_in(to_columns(2 * heard))
+        for block in self.drawing:
+            x = block(x, condition)
+        drawn = self.latent_out(x).transpose(1, 2).reshape(noisy.shape)
+        keep_past, keep_noisy = self.skips(condition)[..., None, None].chunk(2, 1)
+        return drawn + (1 + keep_past) * reading.warped + keep_noisy * noisy

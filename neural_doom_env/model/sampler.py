@@ -1,0 +1,61 @@
+"""The noise schedule, and DDIM. Time runs from 0, a clean latent, to 1, pure noise."""
+
+from collections.abc import Callable
+from itertools import pairwise
+
+import torch
+from torch import Tensor
+
+from neural_doom_env.model.denoiser import Denoiser, Prediction, Reading
+
+
+def signal_and_noise(time: Tensor, shift: float) -> tuple[Tensor, Tensor]:
+    """The weights of a cosine schedule whose noise-to-signal ratio is `shift` times the usual.
+
+    Objects stand far above the latent's unit scale, so they are decided at high noise.
+    """
+    signal, noise = (torch.pi / 2 * (1 - time)).sin(), shift * (torch.pi / 2 * time).sin()
+    norm = torch.hypot(signal, noise)
+    return signal / norm, noise / norm
+
+
+def clean_latent(
+    output: Tensor, noisy: Tensor, signal: Tensor, noise: Tensor, prediction: Prediction
+) -> Tensor:
+    return output if prediction == "latent" else signal * noisy - noise * output
+
+
+def blend(x: Tensor, a: float, y: Tensor, b: float) -> Tensor:
+    return torch.add(a * x, y, alpha=b)
+
+
+class Sampler:
+    """DDIM with trailing spacing. Each update is linear in the latent and the network's output."""
+
+    def __init__(self, denoiser: Denoiser, steps: int) -> None:
+        self.denoiser = denoiser
+        times = torch.linspace(1, 0, steps + 1, dtype=torch.float64, device="cpu")
+        signals, noises = signal_and_noise(times, denoiser.noise_shift)
+        weights = zip(signals.tolist(), noises.tolist(), strict=True)
+        self.updates: list[tuple[float, float, float]] = []  # time, and the two weights
+        for time, ((signal, noise), (next_signal, next_noise)) in zip(
+            times.tolist(), pairwise(weights), strict=False
+        ):
+            keep = next_noise / noise
+            clean = next_signal - keep * signal
+            if denoiser.prediction == "v":
+                keep, clean = keep + clean * signal, -clean * noise
+            self.updates.append((time, keep, clean))
+
+    def __call__(
+        self,
+        reading: Reading,
+        noise: Tensor,
+        blend: Callable[[Tensor, float, Tensor, float], Tensor] = blend,
+    ) -> Tensor:
+        """Noise [B, C, H, W] -> the next latent."""
+        latent = noise
+        for time, keep, take in self.updates:
+            output = self.denoiser(latent, latent.new_full(latent.shape[:1], time), reading)
+            latent = blend(latent, keep, output, take)
+        return latent

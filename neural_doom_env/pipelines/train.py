@@ -1,0 +1,169 @@
+"""From a recording to a world: autoencoder, reward head, denoiser, start states."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import torch
+from accelerate import Accelerator
+
+from neural_doom_env.checkpoint import World, describe_network, save_world
+from neural_doom_env.data.objects import arrival_classes, object_names
+from neural_doom_env.data.recording import Recording, Split
+from neural_doom_env.data.timeline import Layout, Timeline, cached_latents
+from neural_doom_env.errors import UserError, check_choice, check_count
+from neural_doom_env.hardware import describe, has_bf16, pick_device
+from neural_doom_env.manifest import FORMAT_VERSION, MANIFEST_FILE, Manifest, Provenance, Sampling
+from neural_doom_env.model.autoencoder import PATCH, Autoencoder
+from neural_doom_env.model.denoiser import Denoiser, Prediction
+from neural_doom_env.model.presets import PRESETS, Preset
+from neural_doom_env.model.reward_head import RewardHead
+from neural_doom_env.runs import claim
+from neural_doom_env.training.autoencoder_stage import AutoencoderStage
+from neural_doom_env.training.denoiser_stage import NOISE_BUCKETS, DenoiserStage
+from neural_doom_env.training.head_stage import HeadStage, change_values
+from neural_doom_env.training.loop import fit
+from neural_doom_env.training.start_states import choose_starts
+
+_SPLITS: tuple[Split, Split] = ("train", "validation")
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainSettings:
+    """Train a world on recordings. It is written to OUT/world."""
+
+    recording: tuple[Path, ...] = (Path("runs/recording"),)
+    """One or more folders that `record` wrote."""
+    out: Path = Path("runs/train")
+    """The run's folder. The same command resumes it."""
+    preset: str = "cpu"
+    """`cpu`, or `debug` to try the pipeline in seconds."""
+    autoencoder_steps: int | None = None
+    """In place of the preset's."""
+    head_steps: int | None = None
+    """In place of the preset's."""
+    denoiser_steps: int | None = None
+    """In place of the preset's."""
+    prediction: Prediction = "latent"
+    """What the denoiser predicts: the clean latent, or v as in the paper."""
+    rollout: int = 3
+    """Steps in a training window. After the first, the denoiser sees its own frames; 1 is plain
+    teacher forcing."""
+    seed: int = 0
+    device: str = "auto"
+
+    def __post_init__(self) -> None:
+        check_choice("--preset", self.preset, PRESETS)
+        check_choice("--prediction", self.prediction, ("latent", "v"))
+        check_count("--rollout", self.rollout)
+        check_count("--seed", self.seed, least=0)
+
+    def resolved_preset(self) -> Preset:
+        preset, schedules = PRESETS[self.preset], {}
+        for stage in ("autoencoder", "head", "denoiser"):
+            if (steps := getattr(self, f"{stage}_steps")) is not None:
+                check_count(f"--{stage}-steps", steps)
+                schedule = getattr(preset, f"{stage}_schedule")
+                schedules[f"{stage}_schedule"] = msgspec.structs.replace(schedule, steps=steps)
+        return msgspec.structs.replace(preset, **schedules)
+
+    def command(self) -> str:
+        """The command as provenance, which names no folder of the user's."""
+        preset = self.resolved_preset()
+        return (
+            f"neural-doom train --preset {self.preset} "
+            f"--autoencoder-steps {preset.autoencoder_schedule.steps} "
+            f"--head-steps {preset.head_schedule.steps} "
+            f"--denoiser-steps {preset.denoiser_schedule.steps} "
+            f"--prediction {self.prediction} --rollout {self.rollout} --seed {self.seed}"
+        )
+
+
+def train(settings: TrainSettings) -> Path:
+    """Return the folder of the finished world."""
+    preset, device = settings.resolved_preset(), pick_device(settings.device)
+    recording = Recording(settings.recording)
+    for name in _SPLITS:
+        if max(episode.header.frames for episode in recording.split(name)) <= settings.rollout:
+            raise UserError(f"no {name} episode is long enough for --rollout {settings.rollout}")
+    identity = {
+        "command line": settings.command(),
+        "preset": preset,
+        "recording": {"commands": recording.commands, "steps": recording.steps},
+    }
+    folder = settings.out / "world"
+    with claim(settings.out, "train", identity):
+        if not (folder / MANIFEST_FILE).exists():
+            save_world(_fit_world(settings, preset, recording, device), folder)
+    return folder
+
+
+def _fit_world(
+    settings: TrainSettings, preset: Preset, recording: Recording, device: torch.device
+) -> World:
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+    precision = "bf16" if has_bf16(device) else "no"
+    accelerator = Accelerator(cpu=device.type == "cpu", mixed_precision=precision)
+    run: dict[str, Any] = {"run": settings.out, "seed": settings.seed, "accelerator": accelerator}
+    scenario = recording.scenario
+    latent_shape = (preset.latent_channels, scenario.height // PATCH, scenario.width // PATCH)
+    episodes = [recording.split(name) for name in _SPLITS]
+
+    torch.manual_seed(settings.seed)
+    autoencoder = Autoencoder(latent_shape, **preset.autoencoder)
+    stage = AutoencoderStage(autoencoder.to(memory_format=torch.channels_last), *episodes)
+    fit(stage, preset.autoencoder_schedule, **run)
+    stage.set_scale()
+
+    names = object_names(episodes[0])
+    layout = Layout(scenario, preset.context_frames, preset.context_actions, names)
+    training, validation = (
+        Timeline(group, cached_latents(autoencoder, group, settings.out / f"{name}.latents"), layout)
+        for name, group in zip(_SPLITS, episodes, strict=True)
+    )
+    shared = {
+        "latent_shape": latent_shape,
+        "num_actions": len(scenario.actions),
+        "context_actions": preset.context_actions,
+        "arrival_classes": arrival_classes(names),
+    }
+
+    torch.manual_seed(settings.seed)
+    head = RewardHead(change_values=change_values(training), **shared, **preset.reward_head)
+    fit(HeadStage(head, training, validation), preset.head_schedule, **run)
+
+    torch.manual_seed(settings.seed)
+    denoiser = Denoiser(
+        context_frames=preset.context_frames,
+        noise_buckets=NOISE_BUCKETS,
+        prediction=settings.prediction,
+        **shared,
+        **preset.denoiser,
+    )
+    drawing = DenoiserStage(
+        denoiser, training, validation, settings.rollout, preset.denoising_steps, autoencoder.decode
+    )
+    fit(drawing, preset.denoiser_schedule, **run)
+
+    rng = np.random.default_rng(settings.seed)
+    starts = {
+        "episode": choose_starts(training, head, preset.episode_starts, mid_game=False, rng=rng),
+        "recorded": choose_starts(training, head, preset.recorded_starts, mid_game=True, rng=rng),
+    }
+    commands = (*recording.commands, settings.command())
+    manifest = Manifest(
+        format_version=FORMAT_VERSION,
+        scenario=scenario,
+        wads=recording.wads,
+        latent_shape=latent_shape,
+        object_names=names,
+        autoencoder=describe_network(autoencoder),
+        denoiser=describe_network(denoiser),
+        reward_head=describe_network(head),
+        sampling=Sampling(preset.denoising_steps),
+        provenance=Provenance(recording.steps, commands, msgspec.to_builtins(preset), describe(device)),
+    )
+    return World(manifest, autoencoder, denoiser, head, starts)

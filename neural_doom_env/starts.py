@@ -1,0 +1,38 @@
+"""The recorded states that episodes start from. Nothing else of a recording is in a world."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+START_KINDS = ("episode", "recorded")
+
+
+class Start(NamedTuple):
+    """A batch of states for a world to go on from."""
+
+    latents: Tensor  # [N, K, C, H, W]
+    actions: Tensor  # [N, A - 1]: the steps before, oldest first
+    counters: Tensor  # [N, 3]
+    memory: Tensor  # [N, M]: the reward head's
+
+
+def pack(start: Start) -> dict[str, Tensor]:
+    """Latents become int8, with a scale for each of their rows."""
+    step = (start.latents.abs().amax(-1, keepdim=True) / 127).clamp(min=1e-4).half()
+    return {
+        "latents": (start.latents / step).round().clamp(-127, 127).to(torch.int8),
+        "latent_step": step,
+        "actions": start.actions.short(),
+        "counters": start.counters.int(),
+        "memory": start.memory.half(),
+    }
+
+
+def unpack(tensors: dict[str, Tensor]) -> Start:
+    return Start(
+        tensors["latents"] * tensors["latent_step"].float(),
+        tensors["actions"].long(),
+        tensors["counters"].long(),
+        tensors["memory"].float(),
+    )

@@ -1,0 +1,68 @@
+"""Train the autoencoder, so that its latent is mostly about the objects."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from neural_doom_env.data.episode import CHUNK, Episode
+from neural_doom_env.data.objects import pixel_weights
+from neural_doom_env.kernels.frames import to_frames, to_pixels
+from neural_doom_env.model.autoencoder import Autoencoder
+from neural_doom_env.pictures import grid
+from neural_doom_env.training.loop import Stage
+
+# With noise on the latent and a price on its size, only what the loss cares about is worth
+# encoding, and the more it matters the larger it gets. The denoiser's plain loss then follows.
+_LATENT_NOISE = 0.25
+_LATENT_PRICE = 0.01
+
+_FRAMES_PER_CHUNK = 4  # unpacking a whole chunk for one frame would cost more than the training
+
+
+class AutoencoderStage(Stage):
+    name = "autoencoder"
+
+    def __init__(self, model: Autoencoder, train: list[Episode], validation: list[Episode]) -> None:
+        super().__init__()
+        self.model = model
+        self.episodes = {False: train, True: validation}
+        self.ends = {key: np.cumsum([e.header.frames for e in group]) for key, group in self.episodes.items()}
+
+    def batch(self, size: int, rng: np.random.Generator, validation: bool) -> tuple[Tensor, Tensor]:
+        """Frames [B, H, W, 3] and the weights of their pixels [B, H, W]."""
+        frames, weights = [], []
+        ends = self.ends[validation]
+        for row in rng.integers(ends[-1], size=-(-size // _FRAMES_PER_CHUNK)):
+            index = int(np.searchsorted(ends, row, side="right"))
+            episode = self.episodes[validation][index]
+            start = (row - ends[index] + episode.header.frames) // CHUNK * CHUNK
+            chunk = episode.frames(start, start + CHUNK)
+            chosen = rng.integers(len(chunk), size=_FRAMES_PER_CHUNK)
+            frames.append(chunk[chosen])
+            weights.append(pixel_weights(episode, start + chosen))
+        return torch.from_numpy(np.concatenate(frames)), torch.from_numpy(np.concatenate(weights))
+
+    def forward(self, batch: tuple[Tensor, Tensor]) -> dict[str, Tensor]:
+        frames, weights = batch
+        pixels = to_pixels(frames)
+        latents = self.model.encode(pixels)
+        redrawn = self.model.decode(latents + _LATENT_NOISE * torch.randn_like(latents))
+        error = (redrawn - pixels).permute(0, 2, 3, 1).square()
+        size = latents.square().mean()
+        return {
+            "loss": (error * weights[..., None]).mean() + _LATENT_PRICE * size,
+            "psnr": -10 * error.detach().mean().log10(),
+            "latent_size": size.detach().sqrt(),
+        }
+
+    @torch.no_grad()
+    def set_scale(self) -> None:
+        """After training: bring the latents to unit size, as the denoiser's noise assumes."""
+        frames, _ = self.batch(512, np.random.default_rng(0), validation=False)
+        latents = self.model.encode(to_pixels(frames.to(self.model.device)))
+        self.model.scale *= latents.square().mean().sqrt()
+
+    def sample_frames(self) -> np.ndarray:
+        frames = self.batch(32, np.random.default_rng(1), validation=True)[0][::_FRAMES_PER_CHUNK]
+        redrawn = self.model.decode(self.model.encode(to_pixels(frames.to(self.model.device))))
+        return grid([frames.numpy(), to_frames(redrawn, frames.shape[1:3]).cpu().numpy()])
