@@ -10,11 +10,13 @@ import msgspec
 from neural_doom_env import checkpoints
 from neural_doom_env.errors import UserError, check_choice
 from neural_doom_env.scenario import DEFAULT_SCENARIO, Scenario
-from neural_doom_env.storage import Record, read_json
+from neural_doom_env.storage import Record, read_json, write_json
 
 FORMAT_VERSION = 1
 MANIFEST_FILE = "manifest.json"
 SHIPPED = Path(checkpoints.__file__).parent
+
+_HUB = "hf://"
 
 Location = str | os.PathLike[str]
 
@@ -66,6 +68,8 @@ def find_world(scenario: str | None, checkpoint: Location | None) -> tuple[Path,
         scenario = DEFAULT_SCENARIO if scenario is None else scenario
         check_choice("scenario", scenario, shipped_worlds())
         folder = SHIPPED / scenario
+    elif str(checkpoint).startswith(_HUB):
+        folder = _download(str(checkpoint))
     else:
         folder = Path(checkpoint).expanduser()
         if not folder.is_dir():
@@ -76,3 +80,21 @@ def find_world(scenario: str | None, checkpoint: Location | None) -> tuple[Path,
     if scenario not in (None, manifest.scenario.name):
         raise UserError(f"{folder} is a world of {manifest.scenario.name!r}, not of {scenario!r}")
     return folder, manifest
+
+
+def note_scores(folder: Path, name: str, scores: Any) -> None:
+    """Keep a measurement of the world in its manifest."""
+    manifest = read_json(folder / MANIFEST_FILE, Manifest, FORMAT_VERSION)
+    noted = msgspec.structs.replace(manifest, scores={**manifest.scores, name: scores})
+    write_json(folder / MANIFEST_FILE, noted)
+
+
+def _download(address: str) -> Path:
+    from huggingface_hub import snapshot_download
+
+    repository, _, revision = address.removeprefix(_HUB).partition("@")
+    wanted = [MANIFEST_FILE, "*.safetensors"]
+    try:
+        return Path(snapshot_download(repository, revision=revision or None, allow_patterns=wanted))
+    except (OSError, ValueError) as error:
+        raise UserError(f"cannot get {address}: {error}") from None

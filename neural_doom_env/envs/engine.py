@@ -10,6 +10,7 @@ import weakref
 from pathlib import Path
 from typing import NamedTuple
 
+import gymnasium as gym
 import numpy as np
 import vizdoom
 
@@ -98,13 +99,29 @@ class Engine:
         return View(state.screen_buffer, state.labels_buffer, sprites)
 
 
+def stock_env(scenario: Scenario) -> gym.Env:
+    """ViZDoom's own Gymnasium env, to measure against. It litters the working directory."""
+    from vizdoom.gymnasium_wrapper.base_gymnasium_env import VizdoomEnv
+
+    return VizdoomEnv(
+        str(_HOME / "scenarios" / scenario.config),
+        frame_skip=scenario.frame_skip,
+        max_buttons_pressed=1,
+        doom_game_path=str(_HOME / scenario.wad),
+        screen_resolution=_resolution(scenario),
+        screen_format=vizdoom.ScreenFormat.RGB24,
+    )
+
+
+def _resolution(scenario: Scenario) -> vizdoom.ScreenResolution:
+    return getattr(vizdoom.ScreenResolution, f"RES_{scenario.width}X{scenario.height}")
+
+
 def _configure(scenario: Scenario) -> vizdoom.DoomGame:
     game = vizdoom.DoomGame()
     game.load_config(str(_HOME / "scenarios" / scenario.config))
     game.set_doom_game_path(str(_HOME / scenario.wad))  # or a stray doom2.wad changes every sprite
-    game.set_screen_resolution(
-        getattr(vizdoom.ScreenResolution, f"RES_{scenario.width}X{scenario.height}")
-    )
+    game.set_screen_resolution(_resolution(scenario))
     game.set_screen_format(vizdoom.ScreenFormat.RGB24)
     game.set_window_visible(False)
     game.set_episode_timeout(0)  # the env keeps the time, so that the last step has a frame

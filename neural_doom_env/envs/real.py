@@ -1,7 +1,6 @@
 """RealDoom-v0: ViZDoom behind the same spaces and rules as NeuralDoom-v0."""
 
 import functools
-import os
 import warnings
 from typing import Any
 
@@ -11,11 +10,12 @@ import torch
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 from neural_doom_env.envs.engine import Engine, View, wad_hashes
-from neural_doom_env.envs.spaces import Interface, counter_info, step_limit
+from neural_doom_env.envs.spaces import Interface, autoreset_from, step_limit
 from neural_doom_env.envs.window import Display, render_metadata
 from neural_doom_env.errors import UserError, check_count
 from neural_doom_env.kernels.frames import to_frames, to_pixels
-from neural_doom_env.scenario import HEALTH, get_scenario
+from neural_doom_env.manifest import Location, find_world
+from neural_doom_env.scenario import COUNTERS, get_scenario
 
 
 class RealDoomEnv(gym.Env):
@@ -26,7 +26,7 @@ class RealDoomEnv(gym.Env):
     def __init__(
         self,
         scenario: str | None = None,
-        checkpoint: str | os.PathLike[str] | None = None,
+        checkpoint: Location | None = None,
         obs_type: str = "dict",
         screen_size: tuple[int, int] | None = None,
         frame_skip: int | None = None,
@@ -34,8 +34,19 @@ class RealDoomEnv(gym.Env):
         max_episode_steps: int | None = None,
         labels: bool = False,
     ) -> None:
-        self.scenario = get_scenario(scenario)
-        self._interface = Interface(self.scenario, None, obs_type, screen_size, frame_skip)
+        latent_shape = None
+        if checkpoint is None and obs_type != "latent":
+            self.scenario = get_scenario(scenario)
+        else:
+            manifest = find_world(scenario, checkpoint)[1]
+            self.scenario, latent_shape = manifest.scenario, manifest.latent_shape
+            if wad_hashes(self.scenario) != manifest.wads:
+                warnings.warn("This ViZDoom's WADs are not those the world learned.", stacklevel=2)
+        self._interface = Interface(self.scenario, latent_shape, obs_type, screen_size, frame_skip)
+        if obs_type == "latent":
+            from neural_doom_env.checkpoint import load_world  # slow to import, and rarely needed
+
+            self._world = load_world(scenario, checkpoint)
         self.observation_space = self._interface.observation_space
         self.action_space = self._interface.action_space
         self.render_mode = render_mode
@@ -89,9 +100,12 @@ class RealDoomEnv(gym.Env):
             self.render()
         variables = counters[self._interface.observed_counters]
         observation = self._interface.observation(self._picture(self.view.frame), variables)
-        return observation, counter_info(counters)
+        return observation, dict(zip(COUNTERS, map(int, counters), strict=True))
 
     def _picture(self, frame: np.ndarray) -> np.ndarray:
+        if self._interface.obs_type == "latent":
+            pixels = to_pixels(torch.from_numpy(frame)[None])
+            return self._world.autoencoder.encode(pixels)[0].contiguous().numpy()
         if frame.shape[:2] == self._interface.screen_size:
             return frame.copy()
         pixels = to_pixels(torch.from_numpy(frame)[None])
@@ -105,4 +119,4 @@ def make_real_vector_env(
 ) -> SyncVectorEnv:
     check_count("num_envs", num_envs)
     makers = [functools.partial(RealDoomEnv, **arguments)] * num_envs
-    return SyncVectorEnv(makers, autoreset_mode=autoreset_mode)
+    return SyncVectorEnv(makers, autoreset_mode=autoreset_from(autoreset_mode))

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.vector import AutoresetMode
 
 from neural_doom_env.errors import UserError, check_choice, check_count, is_whole
 from neural_doom_env.scenario import COUNTERS, Scenario
@@ -55,16 +56,28 @@ class Interface:
     def check_actions(self, actions: Any, shape: tuple[int, ...] = ()) -> np.ndarray:
         """Return the actions as int64, or raise before anything has changed."""
         count = int(self.action_space.n)
-        array = np.asarray(actions)
+        on_device = hasattr(actions, "__cuda_array_interface__") or hasattr(actions, "cpu")
+        array = np.asarray(actions.tolist() if on_device else actions)
         if array.shape != shape or array.dtype.kind not in "iu" or ((array < 0) | (array >= count)).any():
             wanted = f"actions must be integers of shape {shape}" if shape else "action must be an integer"
             raise UserError(f"{wanted} from 0 to {count - 1}, not {actions!r}")
         return array.astype(np.int64)
 
 
-def counter_info(counters: Any) -> dict[str, int]:
-    """One game's counters [3] as its `info`."""
-    return {name: int(value) for name, value in zip(COUNTERS, counters, strict=True)}
+def game_observation(observations: Any, game: int) -> Any:
+    if isinstance(observations, dict):
+        return {name: values[game] for name, values in observations.items()}
+    return observations[game]
+
+
+def game_info(infos: dict[str, Any], game: int) -> dict[str, Any]:
+    return {name: int(infos[name][game]) for name in COUNTERS}
+
+
+def autoreset_from(mode: AutoresetMode | str) -> AutoresetMode:
+    if not isinstance(mode, AutoresetMode):
+        check_choice("autoreset_mode", mode, [each.value for each in AutoresetMode])
+    return AutoresetMode(mode)
 
 
 def step_limit(scenario: Scenario, max_episode_steps: int | None) -> int | None:

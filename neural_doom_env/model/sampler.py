@@ -6,6 +6,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
+from neural_doom_env.kernels.latents import blend
 from neural_doom_env.model.denoiser import Denoiser, Prediction, Reading
 
 
@@ -23,10 +24,6 @@ def clean_latent(
     output: Tensor, noisy: Tensor, signal: Tensor, noise: Tensor, prediction: Prediction
 ) -> Tensor:
     return output if prediction == "latent" else signal * noisy - noise * output
-
-
-def blend(x: Tensor, a: float, y: Tensor, b: float) -> Tensor:
-    return torch.add(a * x, y, alpha=b)
 
 
 class Sampler:

@@ -58,7 +58,7 @@ class RecordSettings:
         )
 
 
-def record(settings: RecordSettings) -> Recording:
+def record(settings: RecordSettings) -> dict[str, Any]:
     scenario, out = get_scenario(settings.scenario), settings.out
     with claim(out, "record", {"command line": settings.command()}):
         create_recording(out, scenario, wad_hashes(scenario), settings.command())
@@ -85,7 +85,8 @@ def record(settings: RecordSettings) -> Recording:
 
             done = Recording([out]).steps if episode_paths(out) else 0
             _play(model, venv, done, model.num_timesteps + settings.play_steps)
-    return Recording([out])
+    recording = Recording([out])
+    return {"recording": str(out), "episodes": len(recording.episodes), "steps": recording.steps}
 
 
 def _play(model: PPO, venv: VecEnv, done: int, total: int) -> None:

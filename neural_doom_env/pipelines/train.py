@@ -15,7 +15,7 @@ from neural_doom_env.data.recording import Recording, Split
 from neural_doom_env.data.timeline import Layout, Timeline, cached_latents
 from neural_doom_env.errors import UserError, check_choice, check_count
 from neural_doom_env.hardware import describe, has_bf16, pick_device
-from neural_doom_env.manifest import FORMAT_VERSION, MANIFEST_FILE, Manifest, Provenance, Sampling
+from neural_doom_env.manifest import FORMAT_VERSION, MANIFEST_FILE, Manifest, Provenance, Sampling, find_world
 from neural_doom_env.model.autoencoder import PATCH, Autoencoder
 from neural_doom_env.model.denoiser import Denoiser, Prediction
 from neural_doom_env.model.presets import PRESETS, Preset
@@ -81,8 +81,7 @@ class TrainSettings:
         )
 
 
-def train(settings: TrainSettings) -> Path:
-    """Return the folder of the finished world."""
+def train(settings: TrainSettings) -> dict[str, str]:
     preset, device = settings.resolved_preset(), pick_device(settings.device)
     recording = Recording(settings.recording)
     for name in _SPLITS:
@@ -97,7 +96,7 @@ def train(settings: TrainSettings) -> Path:
     with claim(settings.out, "train", identity):
         if not (folder / MANIFEST_FILE).exists():
             save_world(_fit_world(settings, preset, recording, device), folder)
-    return folder
+    return {"world": str(folder), "world_hash": find_world(None, folder)[1].world_hash}
 
 
 def _fit_world(

@@ -1,0 +1,101 @@
+"""Either game as an SB3 VecEnv. SB3 refuses Gymnasium's own vector envs."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AutoresetMode
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecMonitor
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvObs, VecEnvStepReturn
+
+from neural_doom_env.envs.spaces import game_info
+from neural_doom_env.errors import UserError, check_choice, check_count
+
+
+def make_vec_env(
+    env_id: str = "NeuralDoom-v0", n_envs: int = 1, seed: int | None = None, **arguments: Any
+) -> VecEnv:
+    """`arguments` are those of `gym.make`. Episode returns and lengths are monitored."""
+    env_id = env_id.removeprefix("neural_doom_env:")
+    check_choice("env_id", env_id, ("NeuralDoom-v0", "RealDoom-v0"))
+    check_count("n_envs", n_envs)
+    venv: VecEnv
+    if env_id == "NeuralDoom-v0":
+        venv = NeuralDoomVecEnv(n_envs, **arguments)
+    else:
+        from neural_doom_env.envs.real import RealDoomEnv
+
+        venv = DummyVecEnv([lambda: RealDoomEnv(**arguments)] * n_envs)
+    if seed is not None:
+        venv.seed(seed)
+    return VecMonitor(venv)
+
+
+class NeuralDoomVecEnv(VecEnv):
+    """One batch of the simulator, so attributes and methods belong to all games at once."""
+
+    def __init__(self, n_envs: int, **arguments: Any) -> None:
+        self.batch: Any = gym.make_vec(
+            "NeuralDoom-v0", n_envs, output="numpy", autoreset_mode=AutoresetMode.SAME_STEP, **arguments
+        )
+        super().__init__(n_envs, self.batch.single_observation_space, self.batch.single_action_space)
+        self.metadata["render_fps"] = self.batch.metadata["render_fps"]
+
+    def reset(self) -> VecEnvObs:
+        try:
+            observations, infos = self.batch.reset(seed=self._seeds, options=self._options[0])
+        finally:
+            self._reset_seeds()
+            self._reset_options()
+        self.reset_infos = [game_info(infos, game) for game in range(self.num_envs)]
+        return observations
+
+    def set_options(self, options: list[dict] | dict | None = None) -> None:
+        if isinstance(options, list):
+            raise UserError("the games of a batch share their reset options: give one dict")
+        super().set_options(options)
+
+    def step_async(self, actions: np.ndarray) -> None:
+        self._actions = actions
+
+    def step_wait(self) -> VecEnvStepReturn:
+        observations, rewards, terminated, truncated, info = self.batch.step(self._actions)
+        dones = terminated | truncated
+        infos = [game_info(info, game) for game in range(self.num_envs)]
+        for game in np.flatnonzero(dones):
+            self.reset_infos[game] = infos[game]
+            infos[game] = game_info(info["final_info"], game)
+            infos[game]["terminal_observation"] = info["final_obs"][game]
+        for each, cut_short in zip(infos, truncated.tolist(), strict=True):
+            each["TimeLimit.truncated"] = cut_short
+        return observations, rewards, dones, infos
+
+    def get_images(self) -> Sequence[np.ndarray | None]:
+        return list(self.batch.simulator.render().cpu().numpy())
+
+    def close(self) -> None:
+        self.batch.close()
+
+    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+        if attr_name in ("observation_space", "action_space"):
+            attr_name = f"single_{attr_name}"
+        return [getattr(self.batch, attr_name) for _ in self._get_indices(indices)]
+
+    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+        self._check_all(indices)
+        setattr(self.batch, attr_name, value)
+
+    def env_method(self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any) -> list[Any]:
+        if method_name == "render":  # SB3's own way to show a human-mode env
+            frames = self.batch.render() or [None] * self.num_envs
+            return [frames[game] for game in self._get_indices(indices)]
+        self._check_all(indices)
+        return [getattr(self.batch, method_name)(*args, **kwargs)] * self.num_envs
+
+    def env_is_wrapped(self, wrapper_class: type[gym.Wrapper], indices: VecEnvIndices = None) -> list[bool]:
+        return [False for _ in self._get_indices(indices)]
+
+    def _check_all(self, indices: VecEnvIndices) -> None:
+        if sorted(self._get_indices(indices)) != list(range(self.num_envs)):
+            raise UserError("the games are one batch, so this applies to all of them or to none")

@@ -1,0 +1,69 @@
+"""Parse the command line, run one pipeline, and print its result."""
+
+import dataclasses
+import importlib
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import tyro
+
+from neural_doom_env.errors import UserError
+from neural_doom_env.storage import to_json
+
+# Each is a function in pipelines/ with a settings class, and a printer in cli/report.py.
+COMMANDS = {
+    "transfer": "Train PPO inside the world, then score it in real Doom",
+    "record": "Train a PPO agent in ViZDoom, and record all that it plays",
+    "train": "Train a world on recordings",
+    "evaluate": "Measure a world's fidelity and mechanics",
+    "bench": "Measure steps per second and memory, beside ViZDoom",
+    "info": "List the shipped worlds, or show one's provenance and scores",
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    command, *flags = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if command in ("-h", "--help"):
+        print(_usage())
+        return 0
+    try:
+        if command not in COMMANDS:
+            raise UserError(f"unknown command {command!r}; choose from {', '.join(COMMANDS)}")
+        _run(command, flags)
+    except UserError as error:
+        print(f"neural-doom: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("neural-doom: stopped. The same command carries on.", file=sys.stderr)
+        return 130
+    return 0
+
+
+def _usage() -> str:
+    rows = "\n".join(f"  {name:10}{summary}" for name, summary in COMMANDS.items())
+    return f"usage: neural-doom COMMAND [flags]\n\n{rows}\n\nEach command has its own --help."
+
+
+def _run(command: str, flags: list[str]) -> None:
+    # Imported on demand, so that a command loads only the libraries that it uses.
+    from neural_doom_env.cli import report
+
+    pipeline = importlib.import_module(f"neural_doom_env.pipelines.{command}")
+    kind = getattr(pipeline, f"{command.title()}Settings")
+    json = Annotated[bool, tyro.conf.arg(help="Print the result as JSON.")]
+    with_json = dataclasses.make_dataclass(
+        kind.__name__, [("json", json, False)], bases=(kind,), frozen=True
+    )
+    settings = tyro.cli(
+        with_json,
+        args=flags,
+        prog=f"neural-doom {command}",
+        description=kind.__doc__,
+        config=(tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone),
+    )
+    result = getattr(pipeline, command)(settings)
+    if settings.json:
+        sys.stdout.write(to_json(result).decode())
+    else:
+        getattr(report, command)(result, settings)

@@ -1,0 +1,111 @@
+"""Each command's result, printed for people. A function takes its pipeline's result and settings."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+
+def transfer(result: Any, settings: Any) -> None:
+    from neural_doom_env.evaluation.transfer_result import AGENT_NAMES
+
+    def row(name: str, scores: dict[str, Any]) -> list[Any]:
+        games = (scores["neural"], scores["real"])
+        rates = " / ".join(f"{game.kills_per_100_steps:.1f}" for game in games)
+        return [name, *(game.episode_return for game in games), rates]
+
+    rows = [row(name, scores) for name, scores in result.references.items()]
+    for game, name in AGENT_NAMES.items():
+        agents = [agent for agent in result.agents if agent.trained_in == game]
+        rows += [row(f"{name}, seed {agent.seed}", agent.scores) for agent in agents]
+        if len(agents) > 1:
+            means = (result.episode_return(game, played) for played in ("neural", "real"))
+            rows.append([f"{name}, {len(agents)} seeds", *means, ""])
+    _table(["player", "dream return", "real return", "kills per 100 steps, dream / real"], rows)
+    print(f"± is a 95% confidence interval, over {settings.episodes} episodes or over the seeds.")
+    if (share := result.transfer()) is not None:
+        print(f"Transfer: {share:.0%} of real training's gain over random.")
+    print(f"Policies, result.json, curve.png and agent.mp4 are in {settings.out}")
+
+
+def record(result: Any, settings: Any) -> None:
+    print(f"{result['steps']:,} steps in {result['episodes']:,} episodes are in {settings.out}")
+
+
+def train(result: Any, settings: Any) -> None:
+    print(f"The world is in {result['world']}")
+    print(f"Try it: neural-doom transfer --checkpoint {result['world']} --out {settings.out}-transfer")
+
+
+def evaluate(result: Any, settings: Any) -> None:
+    _fidelity(result)
+    print(f"result.json, paired.png and drift.png are in {settings.out}")
+
+
+def bench(result: Any, settings: Any) -> None:
+    best = max((run["steps_per_second"] for run in result["vizdoom"]), default=None)
+    rows = []
+    for game, runs in (("neural", result["neural"]), ("ViZDoom", result["vizdoom"])):
+        for run in runs:
+            speed, memory = run["steps_per_second"], run.get("peak_memory_mb")
+            path = "".join(f", {part}" for part in ("graph", "kernels") if run.get(f"cuda_{part}"))
+            rows.append([game + path, run["envs"], f"{speed:,.0f}", best and speed / best, memory and f"{memory:,.0f}"])
+    _table(["game", "envs", "steps/s", "of ViZDoom's best", "peak MB"], rows)
+    print(f"{result['hardware']}; {result['dtype']}; {result['denoising_steps']} denoising steps")
+    if best is None:
+        print("ViZDoom is not installed, so it was not timed.")
+
+
+def info(manifests: Any, settings: Any) -> None:
+    rows = [[m.scenario.name, m.world_hash, f"{m.scenario.width}x{m.scenario.height}", f"{m.provenance.real_steps:,}"] for m in manifests]
+    _table(["world", "hash", "screen", "real steps"], rows)
+    if settings.lists_all:
+        return
+    (manifest,) = manifests
+    print(f"Made on {manifest.provenance.hardware}, by:", *manifest.provenance.commands, sep="\n  ")
+    if scores := manifest.scores.get("transfer"):
+        columns = ["trained_in", "seed", "neural_return", "real_return"]
+        _table(["PPO trained in", "seed", "dream return", "real return"], ([agent[name] for name in columns] for agent in scores["agents"]))
+        if scores["transfer"] is not None:
+            print(f"Transfer: {scores['transfer']:.0%}")
+    if scores := manifest.scores.get("evaluate"):
+        _fidelity(scores)
+
+
+def _fidelity(result: dict[str, Any]) -> None:
+    _table(
+        [f"next frame, {result['split']} episodes", "PSNR", "PSNR over objects"],
+        ([name.replace("_", " "), *values.values()] for name, values in result["psnr"].items()),
+    )
+    _table(
+        ["event", "predicted per 100 steps", "true", "average precision"],
+        ([name, *values.values()] for name, values in result["events"].items()),
+    )
+    measures = ("kills", "length", "kills_without_a_shot")
+    _table(
+        ["player: neural / real", "kills", "episode length", "kills without a shot"],
+        (
+            [name, *(f"{_cell(games['neural'][m], False)} / {_cell(games['real'][m], False)}" for m in measures)]
+            for name, games in result["mechanics"].items()
+        ),
+    )
+
+
+def _cell(value: Any, margin: bool = True) -> str:
+    if isinstance(value, dict):  # an Estimate, read back from JSON
+        return _cell(value["mean"]) + (f" ± {value['margin']:.2f}" if margin and value["margin"] else "")
+    if isinstance(value, float):
+        return f"{value:.2f}"
+    return "" if value is None else str(value)
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    table = Table(*header, box=box.SIMPLE_HEAD)
+    for column in table.columns[1:]:
+        column.justify = "right"
+    table.columns[0].no_wrap = True
+    for row in rows:
+        table.add_row(*map(_cell, row))
+    Console(markup=False).print(table)

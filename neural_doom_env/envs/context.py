@@ -1,0 +1,74 @@
+"""Turn real frames, actions and variables into a state that the world can go on from."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from neural_doom_env.checkpoint import World
+from neural_doom_env.errors import UserError
+from neural_doom_env.kernels.frames import to_pixels
+from neural_doom_env.model.conditioning import Context
+from neural_doom_env.scenario import COUNTERS, KILLS, Scenario
+from neural_doom_env.starts import Start
+
+_KEYS = ("frames", "actions", "variables", "kills")
+
+
+def start_from_context(world: World, context: Mapping[str, Any]) -> Start:
+    """The state at the last of the given frames, as a batch of one."""
+    history = _checked(context, world.manifest.scenario)
+    return Start(*(x[-1:] for x in states_along(world, *history)))
+
+
+@torch.no_grad()
+def states_along(world: World, frames: np.ndarray, actions: np.ndarray, counters: np.ndarray) -> Start:
+    """Frames [T, H, W, 3], the actions between them [T - 1], counters [T, 3] -> all T states."""
+    like, autoencoder, head = world.starts["episode"], world.autoencoder, world.reward_head
+
+    def tensor(array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array.copy()).to(like.latents.device)
+
+    def windows(sequence: Tensor, padding: Tensor, size: int) -> Tensor:
+        padded = torch.cat([padding.expand(size - 1, *padding.shape[1:]), sequence])
+        return padded.unfold(0, size, 1).movedim(-1, 1)
+
+    pixels = (to_pixels(chunk).to(autoencoder.scale.dtype) for chunk in tensor(frames).split(64))
+    latents = torch.cat([autoencoder.encode(chunk) for chunk in pixels]).float()
+    # The step from the last frame is still to come: its action and changes here are never used.
+    taken, known = tensor(np.append(actions, 0)).long(), tensor(counters).long()
+    none = taken.new_full((1,), len(world.manifest.scenario.actions))
+    context = Context(
+        windows(latents, latents[:1], like.latents.shape[1]),
+        windows(taken, none, like.actions.shape[1] + 1),
+        known,
+    )
+    memory = head.memories(head.look(context), known.diff(dim=0, append=known[-1:]), [len(frames)])
+    return Start(context.latents, context.actions[:, :-1], known, memory.float())
+
+
+def _checked(context: Mapping[str, Any], scenario: Scenario) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    if not isinstance(context, Mapping) or not set(_KEYS[:3]) <= set(context) <= set(_KEYS):
+        raise UserError("context must be a dict of frames, actions, variables and, optionally, kills")
+    frames, actions, variables = (np.asarray(context[key]) for key in _KEYS[:3])
+    screen = (scenario.height, scenario.width, 3)
+    if frames.dtype != np.uint8 or frames.shape[1:] != screen or not len(frames):
+        raise UserError(
+            f"context frames must be one or more uint8 screens of shape {screen}, "
+            f"not {frames.dtype} of shape {frames.shape}"
+        )
+    count = len(frames)
+    if actions.shape != (count - 1,) or not np.isin(actions, range(len(scenario.actions))).all():
+        raise UserError(f"context actions must be the {count - 1} valid actions between its {count} frames")
+    kills = np.asarray(context.get("kills", np.zeros(count)))
+    for name, values, shape in (("variables", variables, (count, len(scenario.variables))), ("kills", kills, (count,))):
+        if values.shape != shape or values.dtype.kind not in "iuf" or not np.isfinite(values).all():
+            raise UserError(f"context {name} must be numbers of shape {shape}, a row for each frame")
+    counters = np.zeros((count, len(COUNTERS)))
+    counters[:, KILLS] = kills
+    counters[:, scenario.observed_counters] = variables
+    if (counters < 0).any():
+        raise UserError("context variables and kills cannot be negative")
+    return frames, actions, counters.round()

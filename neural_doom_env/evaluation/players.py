@@ -1,0 +1,41 @@
+"""Simple blind players. They test a world's mechanics where the collector's habits cannot help."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from neural_doom_env.scenario import Scenario
+
+# Observations, and each game's step in its episode [B] -> actions [B].
+Player = Callable[[Any, np.ndarray], np.ndarray]
+
+_WAIT, _FIRE, _LEFT, _RIGHT = (), ("ATTACK",), ("TURN_LEFT",), ("TURN_RIGHT",)
+
+# Each player repeats its buttons for ever.
+_SCRIPTS: dict[str, list[tuple[str, ...]]] = {
+    "no-op": [_WAIT],
+    "spin": [_LEFT],
+    "hold fire": [_FIRE],
+    "spin and shoot": [_RIGHT, _FIRE],
+    "fast spin and shoot": [_LEFT] * 3 + [_FIRE],
+    "sweep and shoot": [_LEFT, _LEFT, _FIRE] * 3 + [_RIGHT, _RIGHT, _FIRE] * 3,
+}
+
+
+def scripted_players(scenario: Scenario) -> dict[str, Player]:
+    """The players whose buttons this scenario has."""
+    return {
+        name: _repeat(np.array([scenario.action(*buttons) for buttons in script]))
+        for name, script in _SCRIPTS.items()
+        if set(script) <= set(scenario.actions)
+    }
+
+
+def random_player(scenario: Scenario, seed: int) -> Player:
+    rng = np.random.default_rng(seed)
+    return lambda _, steps: rng.integers(len(scenario.actions), size=len(steps))
+
+
+def _repeat(actions: np.ndarray) -> Player:
+    return lambda _, steps: actions[steps % len(actions)]

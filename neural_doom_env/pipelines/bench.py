@@ -1,0 +1,92 @@
+"""The world's speed by batch size, beside ViZDoom's on the same cores."""
+
+import contextlib
+import dataclasses
+import functools
+import importlib.util
+import tempfile
+from pathlib import Path
+from typing import Any, Literal
+
+from gymnasium.vector import AsyncVectorEnv
+
+from neural_doom_env.envs.vector import NeuralDoomVectorEnv
+from neural_doom_env.errors import UserError, check_count
+from neural_doom_env.evaluation.speed import peak_memory, steps_per_second
+from neural_doom_env.hardware import cores, describe, pick_device, pick_dtype
+from neural_doom_env.kernels.fused import FusedKernels
+from neural_doom_env.manifest import find_world
+from neural_doom_env.progress import progress
+from neural_doom_env.scenario import Scenario
+
+FORMAT_VERSION = 1
+
+
+@dataclasses.dataclass(frozen=True)
+class BenchSettings:
+    """Measure steps per second and peak memory by batch size, beside ViZDoom."""
+
+    scenario: str | None = None
+    checkpoint: str | None = None
+    """A world's folder, or hf://user/repo, in place of a shipped world."""
+    batch_sizes: tuple[int, ...] = (1, 8, 32, 256)
+    seconds: float = 5.0
+    """How long each measurement runs."""
+    obs_type: Literal["dict", "screen", "latent"] = "dict"
+    output: Literal["numpy", "torch", "cupy"] = "numpy"
+    denoising_steps: int | None = None
+    device: str = "auto"
+    dtype: str = "auto"
+
+    def __post_init__(self) -> None:
+        for size in self.batch_sizes or (0,):
+            check_count("each of --batch-sizes", size)
+        if not self.seconds > 0:
+            raise UserError(f"--seconds must be above 0, not {self.seconds}")
+
+
+def bench(settings: BenchSettings) -> dict[str, Any]:
+    manifest = find_world(settings.scenario, settings.checkpoint)[1]
+    device = pick_device(settings.device)
+    arguments = dataclasses.asdict(settings)
+    del arguments["batch_sizes"], arguments["seconds"]
+    sizes = sorted(set(settings.batch_sizes))  # rising, so that the peak so far is each one's own
+    engines = [cores() * n for n in (1, 2, 4)] if importlib.util.find_spec("vizdoom") else []
+    neural, real = [], []
+    with progress("Timing", len(sizes) + len(engines)) as report:
+        for size in sizes:
+            with contextlib.closing(NeuralDoomVectorEnv(size, **arguments)) as envs:
+                neural.append(
+                    {
+                        "envs": size,
+                        "steps_per_second": steps_per_second(envs, settings.seconds),
+                        "peak_memory_mb": peak_memory(device) / 1e6,
+                        "cuda_graph": envs.simulator.graph is not None,
+                        "cuda_kernels": isinstance(envs.simulator.kernels, FusedKernels),
+                    }
+                )
+            report(len(neural), "")
+        for count in engines:
+            speed = _vizdoom_speed(manifest.scenario, count, settings.seconds)
+            real.append({"envs": count, "steps_per_second": speed})
+            report(len(neural) + len(real), "")
+    return {
+        "format_version": FORMAT_VERSION,
+        "world_hash": manifest.world_hash,
+        "hardware": describe(device),
+        "dtype": str(pick_dtype(settings.dtype, device)),
+        "obs_type": settings.obs_type,
+        "output": settings.output,
+        "denoising_steps": settings.denoising_steps or manifest.sampling.denoising_steps,
+        "neural": neural,
+        "vizdoom": real,
+    }
+
+
+def _vizdoom_speed(scenario: Scenario, count: int, seconds: float) -> float:
+    from neural_doom_env.envs.engine import stock_env
+
+    with tempfile.TemporaryDirectory() as litter, contextlib.chdir(Path(litter)):
+        makers = [functools.partial(stock_env, scenario)] * count
+        with contextlib.closing(AsyncVectorEnv(makers)) as envs:
+            return steps_per_second(envs, seconds)

@@ -1,0 +1,24 @@
+"""The manifests of the shipped worlds, or of one world."""
+
+import dataclasses
+
+from neural_doom_env.manifest import Manifest, find_world, shipped_worlds
+
+
+@dataclasses.dataclass(frozen=True)
+class InfoSettings:
+    """List the shipped worlds, or show one's provenance and scores."""
+
+    scenario: str | None = None
+    checkpoint: str | None = None
+    """A world's folder, or hf://user/repo, in place of a shipped world."""
+
+    @property
+    def lists_all(self) -> bool:
+        return self.scenario is None and self.checkpoint is None
+
+
+def info(settings: InfoSettings) -> list[Manifest]:
+    if settings.lists_all:
+        return [find_world(name, None)[1] for name in shipped_worlds()]
+    return [find_world(settings.scenario, settings.checkpoint)[1]]

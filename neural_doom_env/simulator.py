@@ -1,0 +1,197 @@
+"""A batch of games inside a world. These are the only dynamics in the project."""
+
+import dataclasses
+import math
+import secrets
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from neural_doom_env.checkpoint import World
+from neural_doom_env.errors import UserError
+from neural_doom_env.kernels.fused import pick_kernels
+from neural_doom_env.kernels.graph import Step, checked_graph
+from neural_doom_env.kernels.noise import as_int64
+from neural_doom_env.manifest import Sampling
+from neural_doom_env.model.conditioning import Context
+from neural_doom_env.model.sampler import Sampler
+from neural_doom_env.scenario import AMMO, COUNTERS
+from neural_doom_env.starts import Start
+
+_CPU_GAMES = 64  # a CPU steps this many at a time: its caches hold them, and memory stays flat
+
+
+class State(NamedTuple):
+    """All there is to a batch of games. It begins with the fields of a Start."""
+
+    latents: Tensor  # [B, K, C, H, W], oldest first
+    actions: Tensor  # [B, A - 1]
+    counters: Tensor  # [B, 3]
+    memory: Tensor  # [B, M]
+    steps: Tensor  # [B], in this episode
+    ended: Tensor  # [B]
+    seeds: Tensor  # [B]
+    draws: Tensor  # [B]: how many times the seed has been drawn from
+
+
+class Outputs(NamedTuple):
+    picture: Tensor  # frames [B, H, W, 3] uint8, or latents [B, C, H, W]
+    reward: Tensor  # [B]
+    terminated: Tensor  # [B]
+    truncated: Tensor  # [B]
+
+
+@dataclasses.dataclass(frozen=True)
+class Snapshot:
+    """What `clone_state` returns: a copy of some games, which only their own world can restore."""
+
+    world_hash: str
+    state: State
+
+
+class Simulator:
+    """`state` and `outputs` are allocated once, and every call overwrites them."""
+
+    def __init__(
+        self,
+        world: World,
+        games: int,
+        sampling: Sampling,
+        start: str,
+        max_steps: int | None,
+        screen_size: tuple[int, int] | None,  # None for latents, which are never decoded
+    ) -> None:
+        self.world, self.games, self.sampling = world, games, sampling
+        self.scenario = world.manifest.scenario
+        self.starts = world.starts[start]
+        self.max_steps = max_steps or 2**62
+        self.screen_size = screen_size
+        self.device = self.starts.latents.device
+        self.kernels = pick_kernels(self.device)
+        self.sampler = Sampler(world.denoiser, sampling.denoising_steps)
+
+        def zeros(dtype: torch.dtype, shape: Sequence[int] = ()) -> Tensor:
+            return torch.zeros(games, *shape, dtype=dtype, device=self.device)
+
+        latents, actions, counters, memory = (zeros(x.dtype, x.shape[1:]) for x in self.starts)
+        steps, seeds, draws, self._actions = (zeros(torch.int64) for _ in range(4))
+        self.state = State(latents, actions, counters, memory, steps, zeros(torch.bool), seeds, draws)
+        picture = zeros(torch.uint8, (*screen_size, 3)) if screen_size else latents[:, 0].clone()
+        self.outputs = Outputs(picture, zeros(torch.float32), zeros(torch.bool), zeros(torch.bool))
+        self.seed([secrets.randbits(64) for _ in range(games)])
+
+        self._slice = _CPU_GAMES if self.device.type == "cpu" else games
+        self.graph: Step | None = None
+        if self.device.type == "cuda":
+            self.reset()
+            self.graph = checked_graph(self._step_all, [*self.state, *self.outputs])
+
+    def step(self, actions: Tensor) -> Outputs:
+        """Advance each game by its action [B]. One that had ended starts anew instead."""
+        self._actions.copy_(actions)
+        (self.graph or self._step_all)()
+        return self.outputs
+
+    @torch.no_grad()
+    def _step_all(self) -> None:
+        for first in range(0, self.games, self._slice):
+            rows = slice(first, first + self._slice)
+            state = State(*(x[rows] for x in self.state))
+            self._step(state, self._actions[rows], Outputs(*(x[rows] for x in self.outputs)))
+
+    def _step(self, state: State, action: Tensor, out: Outputs) -> None:
+        """One step of the world. Shapes are static, and nothing here waits for the device."""
+        head, shape = self.world.reward_head, state.latents[:, 0].shape
+        uniforms = 1 + len(COUNTERS) + head.slots
+        uniform, noise = self.kernels.draw(state.seeds, state.draws, uniforms, math.prod(shape[1:]))
+        actions = torch.cat([state.actions, action[:, None]], 1)
+        context = Context(state.latents, actions, state.counters)
+
+        # What happens.
+        features = head.look(context)
+        belief = head.belief(state.memory, features)
+        events = head.sample(belief, uniform[:, 1:], self.sampling.event_temperature)
+
+        # What it looks like. The context carries no added noise, which is bucket 0.
+        reading = self.world.denoiser.read(context, events, torch.zeros_like(action))
+        noise = self.sampling.frame_temperature * noise.view(shape)
+        latent = self.sampler(reading, noise, self.kernels.blend)
+
+        # What it is worth.
+        counters = state.counters + events.changes
+        counters[:, AMMO].clamp_(min=0)
+        reward, terminated = self.scenario.outcome(state.counters, counters)
+        playing = ~state.ended
+        out.reward.copy_(torch.where(playing, reward, 0))
+        out.terminated.copy_(terminated & playing)
+        out.truncated.copy_((state.steps.add_(1) >= self.max_steps) & ~terminated & playing)
+
+        self.kernels.push(state.latents, latent, terminated)  # an ending repeats the last frame
+        state.actions.copy_(actions[:, 1:])
+        state.counters.copy_(counters)
+        state.memory.copy_(head.remember(state.memory, features, events.changes))
+        state.draws.add_(1)
+        self._begin(state, ~playing, self._pick_starts(uniform[:, 0]))
+        state.ended.copy_(out.terminated | out.truncated)
+        out.picture.copy_(self._picture(state.latents[:, -1]))
+
+    def seed(self, seeds: Sequence[int | None]) -> None:
+        """Give each game a seed; one with None keeps its random numbers."""
+        games = [game for game, seed in enumerate(seeds) if seed is not None]
+        values = [as_int64(int(seed)) for seed in seeds if seed is not None]
+        self.state.seeds[games] = torch.tensor(values, dtype=torch.int64, device=self.device)
+        self.state.draws[games] = 0
+
+    def reset(self, mask: Tensor | None = None, start: Start | None = None) -> None:
+        """Begin new episodes where `mask` [B] is set, from `start` or from the world's own."""
+        mask = torch.ones_like(self.state.ended) if mask is None else mask
+        if start is None:
+            uniform, _ = self.kernels.draw(self.state.seeds, self.state.draws, 1, 0)
+            start = self._pick_starts(uniform[:, 0])
+        self._begin(self.state, mask, start)
+        self.state.draws.add_(mask)
+        self._redraw(mask.nonzero()[:, 0])
+
+    def clone(self) -> Snapshot:
+        return Snapshot(self.world.manifest.world_hash, State(*(x.clone() for x in self.state)))
+
+    def restore(self, snapshot: Snapshot) -> None:
+        """A snapshot of one game fills the whole batch."""
+        if not isinstance(snapshot, Snapshot) or snapshot.world_hash != self.world.manifest.world_hash:
+            raise UserError("the state must come from clone_state() of an env with the same world")
+        if (games := len(snapshot.state.steps)) not in (1, self.games):
+            raise UserError(f"a state of {games} games cannot be restored into {self.games}")
+        for mine, saved in zip(self.state, snapshot.state, strict=True):
+            mine.copy_(saved)
+        self._redraw(torch.arange(self.games, device=self.device))
+
+    def render(self) -> Tensor:
+        """The games' frames [B, H, W, 3] at the world's own size."""
+        size = (self.scenario.height, self.scenario.width)
+        newest = self.state.latents[:, -1].split(self._slice)
+        return torch.cat([self._decode(latents, size) for latents in newest])
+
+    def _pick_starts(self, uniform: Tensor) -> Start:
+        count = len(self.starts.latents)
+        index = (uniform * count).long().clamp_(max=count - 1)
+        return Start(*(x.index_select(0, index) for x in self.starts))
+
+    @staticmethod
+    def _begin(state: State, mask: Tensor, start: Start) -> None:
+        for mine, given in zip(state, start, strict=False):
+            torch.where(mask.view(-1, *[1] * (mine.ndim - 1)), given, mine, out=mine)
+        state.steps.masked_fill_(mask, 0)
+        state.ended.masked_fill_(mask, False)
+
+    def _redraw(self, games: Tensor) -> None:
+        for rows in games.split(self._slice) if len(games) else ():
+            self.outputs.picture[rows] = self._picture(self.state.latents[rows, -1])
+
+    def _picture(self, latents: Tensor) -> Tensor:
+        return self._decode(latents, self.screen_size) if self.screen_size else latents
+
+    def _decode(self, latents: Tensor, size: tuple[int, int]) -> Tensor:
+        autoencoder = self.world.autoencoder
+        return self.kernels.to_frames(autoencoder.decode(latents.to(autoencoder.scale.dtype)), size)
