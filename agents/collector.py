@@ -1,10 +1,15 @@
-"""The collecting agent's bad habits. An agent will find whatever the recording leaves out."""
+"""The collecting agent and its bad habits. An agent will find whatever a recording leaves out."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from stable_baselines3 import PPO
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecMonitor
 
+from neural_doom_env.progress import progress
 from neural_doom_env.scenario import Scenario
 
 # The share of an episode's steps that are random, drawn from these at each reset.
@@ -23,7 +28,7 @@ class Habits(gym.Wrapper):
 
     def __init__(self, env: gym.Env, scenario: Scenario, seed: tuple[int, ...]) -> None:
         super().__init__(env)
-        self.name = "ppo"
+        self.name = "learning ppo"
         self.randomness: tuple[float, ...] = LEARNING_RANDOMNESS
         self._rng = np.random.default_rng(seed)
         self._opposite = [scenario.action(*map(_opposite, action)) for action in scenario.actions]
@@ -53,6 +58,25 @@ class Habits(gym.Wrapper):
 
     def _seen(self, screen: np.ndarray) -> np.ndarray:
         return screen[:, ::-1].copy() if self._mirrored else screen
+
+
+def collecting_envs(make_env: Callable[[int], gym.Env], count: int) -> VecEnv:
+    """`make_env(i)` gives Habits around a Recorder."""
+    return VecMonitor(DummyVecEnv([functools.partial(make_env, i) for i in range(count)]))
+
+
+def play(model: PPO, venv: VecEnv, done: int, total: int) -> None:
+    """Let the trained agent play, with worse habits, until `done` steps have become `total`."""
+    if done >= total:
+        return
+    venv.set_attr("name", "trained ppo")
+    venv.set_attr("randomness", PLAYING_RANDOMNESS)
+    observation: Any = venv.reset()
+    with progress("Playing", total) as report:
+        for step in range(done, total, venv.num_envs):
+            observation, *_ = venv.step(model.predict(observation)[0])
+            report(step + venv.num_envs, "")
+    venv.env_method("stop_episode")
 
 
 def _opposite(button: str) -> str:

@@ -25,7 +25,7 @@ _FEATURES = 256
 
 
 class DoomFeatures(BaseFeaturesExtractor):
-    """The Nature CNN on a 60x80 screen, with game variables, if there are any, scaled to about 1."""
+    """The Nature CNN on a 60x80 screen, with any game variables scaled to about 1."""
 
     def __init__(self, observation_space: spaces.Space) -> None:
         variables = 0

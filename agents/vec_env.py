@@ -37,9 +37,15 @@ class NeuralDoomVecEnv(VecEnv):
 
     def __init__(self, n_envs: int, **arguments: Any) -> None:
         self.batch: Any = gym.make_vec(
-            "NeuralDoom-v0", n_envs, output="numpy", autoreset_mode=AutoresetMode.SAME_STEP, **arguments
+            "NeuralDoom-v0",
+            n_envs,
+            output="numpy",
+            autoreset_mode=AutoresetMode.SAME_STEP,
+            **arguments,
         )
-        super().__init__(n_envs, self.batch.single_observation_space, self.batch.single_action_space)
+        super().__init__(
+            n_envs, self.batch.single_observation_space, self.batch.single_action_space
+        )
         self.metadata["render_fps"] = self.batch.metadata["render_fps"]
 
     def reset(self) -> VecEnvObs:
@@ -63,7 +69,7 @@ class NeuralDoomVecEnv(VecEnv):
         observations, rewards, terminated, truncated, info = self.batch.step(self._actions)
         dones = terminated | truncated
         infos = [game_info(info, game) for game in range(self.num_envs)]
-        for game in np.flatnonzero(dones):
+        for game in np.flatnonzero(dones).tolist():
             self.reset_infos[game] = infos[game]
             infos[game] = game_info(info["final_info"], game)
             infos[game]["terminal_observation"] = info["final_obs"][game]
@@ -86,14 +92,18 @@ class NeuralDoomVecEnv(VecEnv):
         self._check_all(indices)
         setattr(self.batch, attr_name, value)
 
-    def env_method(self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any) -> list[Any]:
+    def env_method(
+        self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any
+    ) -> list[Any]:
         if method_name == "render":  # SB3's own way to show a human-mode env
             frames = self.batch.render() or [None] * self.num_envs
             return [frames[game] for game in self._get_indices(indices)]
         self._check_all(indices)
         return [getattr(self.batch, method_name)(*args, **kwargs)] * self.num_envs
 
-    def env_is_wrapped(self, wrapper_class: type[gym.Wrapper], indices: VecEnvIndices = None) -> list[bool]:
+    def env_is_wrapped(
+        self, wrapper_class: type[gym.Wrapper], indices: VecEnvIndices = None
+    ) -> list[bool]:
         return [False for _ in self._get_indices(indices)]
 
     def _check_all(self, indices: VecEnvIndices) -> None:

@@ -101,12 +101,18 @@ def _read(path: Path, manifest: Manifest) -> bytes:
 
 
 def _build(
-    role: str, network: Network, weights: dict[str, Tensor], device: torch.device, dtype: torch.dtype
+    role: str,
+    network: Network,
+    weights: dict[str, Tensor],
+    device: torch.device,
+    dtype: torch.dtype,
 ) -> Any:
     if network.architecture not in _ARCHITECTURES[role]:
         raise ValueError(f"unknown {role} {network.architecture!r}; a newer release may know it")
     with torch.device("meta"):  # no random weights, and no use of the global generator
         model = _ARCHITECTURES[role][network.architecture](**network.config)
-    weights = {k: v.to(device, dtype if v.is_floating_point() else None) for k, v in weights.items()}
+    weights = {
+        k: v.to(device, dtype if v.is_floating_point() else None) for k, v in weights.items()
+    }
     model.load_state_dict(weights, assign=True)
     return model.to(memory_format=torch.channels_last).requires_grad_(False).eval()

@@ -17,12 +17,16 @@ def pick_device(device: str | torch.device) -> torch.device:
     try:
         chosen = torch.device(device)
     except (RuntimeError, TypeError):
-        raise UserError(f"device must be 'auto' or a torch device such as 'cpu' or 'cuda:0', not {device!r}") from None
+        raise UserError(
+            f"device must be 'auto' or a torch device such as 'cpu' or 'cuda:0', not {device!r}"
+        ) from None
     try:
         return torch.empty(0, device=chosen).device  # with its index filled in
     except (AssertionError, RuntimeError, ImportError) as error:
         reason = str(error).splitlines()[0][:120]
-        raise UserError(f"device '{device}' is not available here ({reason}): use 'cpu' or 'auto'") from None
+        raise UserError(
+            f"device '{device}' is not available here ({reason}): use 'cpu' or 'auto'"
+        ) from None
 
 
 def has_bf16(device: torch.device) -> bool:

@@ -50,8 +50,8 @@ class Manifest(Record, frozen=True):
     reward_head: Network
     sampling: Sampling
     provenance: Provenance
-    files: dict[str, str] = {}  # SHA-256 by file name
-    scores: dict[str, Any] = {}
+    files: dict[str, str] = msgspec.field(default_factory=dict)  # SHA-256 by file name
+    scores: dict[str, Any] = msgspec.field(default_factory=dict)
 
     @property
     def world_hash(self) -> str:
@@ -73,7 +73,9 @@ def find_world(scenario: str | None, checkpoint: Location | None) -> tuple[Path,
     else:
         folder = Path(checkpoint).expanduser()
         if not folder.is_dir():
-            raise UserError(f"checkpoint must be a world's folder, and {checkpoint} is not a folder")
+            raise UserError(
+                f"checkpoint must be a world's folder, and {checkpoint} is not a folder"
+            )
         if (folder / "world" / MANIFEST_FILE).exists():  # the --out of `neural-doom train`
             folder /= "world"
     manifest = read_json(folder / MANIFEST_FILE, Manifest, FORMAT_VERSION)

@@ -17,7 +17,11 @@ _LOG_SECONDS = 30
 @contextmanager
 def progress(title: str, total: int) -> Iterator[Report]:
     """Yield `report(done, note)`. Without a terminal, it prints a line now and then."""
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn(), TextColumn("{task.fields[note]}"))
+    columns = (
+        *Progress.get_default_columns(),
+        MofNCompleteColumn(),
+        TextColumn("{task.fields[note]}"),
+    )
     with Progress(*columns, console=console, disable=not console.is_terminal) as bar:
         task = bar.add_task(title, total=total, note="")
         logged = time.monotonic()

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+import msgspec
 
 from neural_doom_env.errors import check_choice
 from neural_doom_env.storage import Record
@@ -19,9 +21,13 @@ COUNTERS = ("ammo", "kills", "health")
 AMMO, KILLS, HEALTH = range(3)
 
 
+# A manifest is a stranger's data, so it may name ViZDoom's files but no path.
+FileName = Annotated[str, msgspec.Meta(pattern=r"^\w[\w.-]*$")]
+
+
 class Scenario(Record, frozen=True):
     name: str
-    config: str  # one of ViZDoom's own .cfg files
+    config: FileName  # one of ViZDoom's own .cfg files
     actions: tuple[tuple[str, ...], ...]  # the buttons that each action holds down
     variables: tuple[str, ...]  # ViZDoom's `gamevariables`, in its order
     counter_variables: tuple[str, str, str]  # ViZDoom's names for COUNTERS
@@ -31,7 +37,7 @@ class Scenario(Record, frozen=True):
     frame_skip: int = 4
     height: int = 120
     width: int = 160
-    wad: str = "freedoom2.wad"
+    wad: FileName = "freedoom2.wad"
 
     @property
     def max_steps(self) -> int | None:

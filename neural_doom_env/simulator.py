@@ -77,7 +77,9 @@ class Simulator:
 
         latents, actions, counters, memory = (zeros(x.dtype, x.shape[1:]) for x in self.starts)
         steps, seeds, draws, self._actions = (zeros(torch.int64) for _ in range(4))
-        self.state = State(latents, actions, counters, memory, steps, zeros(torch.bool), seeds, draws)
+        self.state = State(
+            latents, actions, counters, memory, steps, zeros(torch.bool), seeds, draws
+        )
         picture = zeros(torch.uint8, (*screen_size, 3)) if screen_size else latents[:, 0].clone()
         self.outputs = Outputs(picture, zeros(torch.float32), zeros(torch.bool), zeros(torch.bool))
         self.seed([secrets.randbits(64) for _ in range(games)])
@@ -159,7 +161,10 @@ class Simulator:
 
     def restore(self, snapshot: Snapshot) -> None:
         """A snapshot of one game fills the whole batch."""
-        if not isinstance(snapshot, Snapshot) or snapshot.world_hash != self.world.manifest.world_hash:
+        if (
+            not isinstance(snapshot, Snapshot)
+            or snapshot.world_hash != self.world.manifest.world_hash
+        ):
             raise UserError("the state must come from clone_state() of an env with the same world")
         if (games := len(snapshot.state.steps)) not in (1, self.games):
             raise UserError(f"a state of {games} games cannot be restored into {self.games}")

@@ -4,7 +4,7 @@ import dataclasses
 import importlib
 import sys
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import tyro
 
@@ -55,7 +55,7 @@ def _run(command: str, flags: list[str]) -> None:
     with_json = dataclasses.make_dataclass(
         kind.__name__, [("json", json, False)], bases=(kind,), frozen=True
     )
-    settings = tyro.cli(
+    settings: Any = tyro.cli(
         with_json,
         args=flags,
         prog=f"neural-doom {command}",

@@ -1,4 +1,4 @@
-"""Each command's result, printed for people. A function takes its pipeline's result and settings."""
+"""Each command's result, printed for people, from its pipeline's result and settings."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -36,7 +36,9 @@ def record(result: Any, settings: Any) -> None:
 
 def train(result: Any, settings: Any) -> None:
     print(f"The world is in {result['world']}")
-    print(f"Try it: neural-doom transfer --checkpoint {result['world']} --out {settings.out}-transfer")
+    print(
+        f"Try it: neural-doom transfer --checkpoint {result['world']} --out {settings.out}-transfer"
+    )
 
 
 def evaluate(result: Any, settings: Any) -> None:
@@ -51,7 +53,15 @@ def bench(result: Any, settings: Any) -> None:
         for run in runs:
             speed, memory = run["steps_per_second"], run.get("peak_memory_mb")
             path = "".join(f", {part}" for part in ("graph", "kernels") if run.get(f"cuda_{part}"))
-            rows.append([game + path, run["envs"], f"{speed:,.0f}", best and speed / best, memory and f"{memory:,.0f}"])
+            rows.append(
+                [
+                    game + path,
+                    run["envs"],
+                    f"{speed:,.0f}",
+                    best and speed / best,
+                    memory and f"{memory:,.0f}",
+                ]
+            )
     _table(["game", "envs", "steps/s", "of ViZDoom's best", "peak MB"], rows)
     print(f"{result['hardware']}; {result['dtype']}; {result['denoising_steps']} denoising steps")
     if best is None:
@@ -59,7 +69,15 @@ def bench(result: Any, settings: Any) -> None:
 
 
 def info(manifests: Any, settings: Any) -> None:
-    rows = [[m.scenario.name, m.world_hash, f"{m.scenario.width}x{m.scenario.height}", f"{m.provenance.real_steps:,}"] for m in manifests]
+    rows = [
+        [
+            m.scenario.name,
+            m.world_hash,
+            f"{m.scenario.width}x{m.scenario.height}",
+            f"{m.provenance.real_steps:,}",
+        ]
+        for m in manifests
+    ]
     _table(["world", "hash", "screen", "real steps"], rows)
     if settings.lists_all:
         return
@@ -67,7 +85,10 @@ def info(manifests: Any, settings: Any) -> None:
     print(f"Made on {manifest.provenance.hardware}, by:", *manifest.provenance.commands, sep="\n  ")
     if scores := manifest.scores.get("transfer"):
         columns = ["trained_in", "seed", "neural_return", "real_return"]
-        _table(["PPO trained in", "seed", "dream return", "real return"], ([agent[name] for name in columns] for agent in scores["agents"]))
+        _table(
+            ["PPO trained in", "seed", "dream return", "real return"],
+            ([agent[name] for name in columns] for agent in scores["agents"]),
+        )
         if scores["transfer"] is not None:
             print(f"Transfer: {scores['transfer']:.0%}")
     if scores := manifest.scores.get("evaluate"):
@@ -87,7 +108,13 @@ def _fidelity(result: dict[str, Any]) -> None:
     _table(
         ["player: neural / real", "kills", "episode length", "kills without a shot"],
         (
-            [name, *(f"{_cell(games['neural'][m], False)} / {_cell(games['real'][m], False)}" for m in measures)]
+            [
+                name,
+                *(
+                    f"{_cell(games['neural'][m], False)} / {_cell(games['real'][m], False)}"
+                    for m in measures
+                ),
+            ]
             for name, games in result["mechanics"].items()
         ),
     )
@@ -95,7 +122,9 @@ def _fidelity(result: dict[str, Any]) -> None:
 
 def _cell(value: Any, margin: bool = True) -> str:
     if isinstance(value, dict):  # an Estimate, read back from JSON
-        return _cell(value["mean"]) + (f" ± {value['margin']:.2f}" if margin and value["margin"] else "")
+        return _cell(value["mean"]) + (
+            f" ± {value['margin']:.2f}" if margin and value["margin"] else ""
+        )
     if isinstance(value, float):
         return f"{value:.2f}"
     return "" if value is None else str(value)

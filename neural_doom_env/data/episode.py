@@ -59,7 +59,9 @@ class Episode:
             text = (file.metadata() or {}).get("episode", "")
         self.header = parse_json(text, EpisodeHeader, FORMAT_VERSION, path)
 
-    def array(self, name: Literal["actions", "rewards", "tics", "variables", "sprites"]) -> np.ndarray:
+    def array(
+        self, name: Literal["actions", "rewards", "tics", "variables", "sprites"]
+    ) -> np.ndarray:
         with self._open() as file:
             return file.get_tensor(name)
 
@@ -79,7 +81,9 @@ class Episode:
         """[N, H, W] uint8: the engine's label buffer. A sprite's `label` marks its pixels."""
         return self._pictures("labels", (), start, stop)
 
-    def _pictures(self, name: str, depth: tuple[int, ...], start: int, stop: int | None) -> np.ndarray:
+    def _pictures(
+        self, name: str, depth: tuple[int, ...], start: int, stop: int | None
+    ) -> np.ndarray:
         start, stop, _ = slice(start, stop).indices(self.header.frames)
         first = start // CHUNK
         with self._open() as file:
@@ -87,7 +91,9 @@ class Episode:
                 zstandard.decompress(file.get_tensor(f"{name}.{chunk}").tobytes())
                 for chunk in range(first, -(-stop // CHUNK))
             )
-        pictures = np.frombuffer(data, np.uint8).reshape(-1, self.header.height, self.header.width, *depth)
+        pictures = np.frombuffer(data, np.uint8).reshape(
+            -1, self.header.height, self.header.width, *depth
+        )
         return pictures[start - first * CHUNK : stop - first * CHUNK]
 
     @contextmanager

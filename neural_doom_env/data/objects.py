@@ -48,7 +48,9 @@ def pixel_weights(episode: Episode, frames: np.ndarray) -> np.ndarray:
     weights = np.ones((len(frames), header.height, header.width), np.float32)
     for picture, frame in zip(weights, frames, strict=True):
         rows = table["frame"] == frame
-        for x, y, w, h in zip(*(table[n][rows] for n in ("x", "y", "width", "height")), strict=True):
+        for x, y, w, h in zip(
+            *(table[n][rows] for n in ("x", "y", "width", "height")), strict=True
+        ):
             box = picture[max(y - 1, 0) : y + h + 1, max(x - 1, 0) : x + w + 1]
             smallness = min(1.0, _SMALL_BOX * picture.size / box.size)
             np.maximum(box, 1 + _TOP_WEIGHT * smallness**0.5, out=box)

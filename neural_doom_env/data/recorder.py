@@ -2,12 +2,18 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import gymnasium as gym
 import numpy as np
 
-from neural_doom_env.data.episode import FORMAT_VERSION, SPRITE_COLUMNS, EpisodeHeader, SpriteKind, write_episode
+from neural_doom_env.data.episode import (
+    FORMAT_VERSION,
+    SPRITE_COLUMNS,
+    EpisodeHeader,
+    SpriteKind,
+    write_episode,
+)
 from neural_doom_env.scenario import HEALTH
 
 # Kept beside the scenario's counters, for rewards and analyses that need more than a world does.
@@ -30,7 +36,7 @@ class Recorder(gym.Wrapper):
     def __init__(self, env: gym.Env, next_path: Callable[[], Path]) -> None:
         super().__init__(env)
         self.policy = "unknown"
-        self._game: Any = env.unwrapped
+        self._game = cast(Any, env.unwrapped)
         self._next_path = next_path
         self._names = self._game.scenario.counter_variables + _MORE_VARIABLES
         self._clear()

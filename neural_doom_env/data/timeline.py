@@ -73,7 +73,9 @@ class Timeline:
         return torch.from_numpy(np.where(known, self.actions[past.clip(0)], none))
 
     def events(self, rows: np.ndarray) -> Events:
-        return Events(torch.from_numpy(self.changes[rows]), torch.from_numpy(self.arrivals[rows]).long())
+        return Events(
+            torch.from_numpy(self.changes[rows]), torch.from_numpy(self.arrivals[rows]).long()
+        )
 
     def episode_rows(self, episode: int) -> np.ndarray:
         return self.episode_starts[episode] + np.arange(self.episode_steps[episode])
@@ -89,9 +91,16 @@ def encode_episode(autoencoder: Autoencoder, episode: Episode) -> Iterator[np.nd
 
 def cached_latents(autoencoder: Autoencoder, episodes: list[Episode], path: Path) -> np.ndarray:
     """The latents of all `episodes` [frames, C, H, W], mapped from `path`, which is made once."""
-    shape = (sum(episode.header.frames for episode in episodes), *autoencoder.config["latent_shape"])
+    shape = (
+        sum(episode.header.frames for episode in episodes),
+        *autoencoder.config["latent_shape"],
+    )
     if not path.exists():
-        with atomic(path) as partial, partial.open("wb") as file, progress("Encoding", len(episodes)) as report:
+        with (
+            atomic(path) as partial,
+            partial.open("wb") as file,
+            progress("Encoding", len(episodes)) as report,
+        ):
             for done, episode in enumerate(episodes, 1):
                 file.writelines(chunk.tobytes() for chunk in encode_episode(autoencoder, episode))
                 report(done, "episodes")

@@ -24,7 +24,9 @@ def start_from_context(world: World, context: Mapping[str, Any]) -> Start:
 
 
 @torch.no_grad()
-def states_along(world: World, frames: np.ndarray, actions: np.ndarray, counters: np.ndarray) -> Start:
+def states_along(
+    world: World, frames: np.ndarray, actions: np.ndarray, counters: np.ndarray
+) -> Start:
     """Frames [T, H, W, 3], the actions between them [T - 1], counters [T, 3] -> all T states."""
     like, autoencoder, head = world.starts["episode"], world.autoencoder, world.reward_head
 
@@ -49,9 +51,13 @@ def states_along(world: World, frames: np.ndarray, actions: np.ndarray, counters
     return Start(context.latents, context.actions[:, :-1], known, memory.float())
 
 
-def _checked(context: Mapping[str, Any], scenario: Scenario) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _checked(
+    context: Mapping[str, Any], scenario: Scenario
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     if not isinstance(context, Mapping) or not set(_KEYS[:3]) <= set(context) <= set(_KEYS):
-        raise UserError("context must be a dict of frames, actions, variables and, optionally, kills")
+        raise UserError(
+            "context must be a dict of frames, actions, variables and, optionally, kills"
+        )
     frames, actions, variables = (np.asarray(context[key]) for key in _KEYS[:3])
     screen = (scenario.height, scenario.width, 3)
     if frames.dtype != np.uint8 or frames.shape[1:] != screen or not len(frames):
@@ -61,11 +67,18 @@ def _checked(context: Mapping[str, Any], scenario: Scenario) -> tuple[np.ndarray
         )
     count = len(frames)
     if actions.shape != (count - 1,) or not np.isin(actions, range(len(scenario.actions))).all():
-        raise UserError(f"context actions must be the {count - 1} valid actions between its {count} frames")
+        raise UserError(
+            f"context actions must be the {count - 1} valid actions between its {count} frames"
+        )
     kills = np.asarray(context.get("kills", np.zeros(count)))
-    for name, values, shape in (("variables", variables, (count, len(scenario.variables))), ("kills", kills, (count,))):
+    for name, values, shape in (
+        ("variables", variables, (count, len(scenario.variables))),
+        ("kills", kills, (count,)),
+    ):
         if values.shape != shape or values.dtype.kind not in "iuf" or not np.isfinite(values).all():
-            raise UserError(f"context {name} must be numbers of shape {shape}, a row for each frame")
+            raise UserError(
+                f"context {name} must be numbers of shape {shape}, a row for each frame"
+            )
     counters = np.zeros((count, len(COUNTERS)))
     counters[:, KILLS] = kills
     counters[:, scenario.observed_counters] = variables

@@ -93,7 +93,9 @@ class Engine:
         if state is None:
             return None
         sprites = [
-            Sprite(s.object_name, s.object_category, s.object_id, s.value, s.x, s.y, s.width, s.height)
+            Sprite(
+                s.object_name, s.object_category, s.object_id, s.value, s.x, s.y, s.width, s.height
+            )
             for s in state.labels or ()
         ]
         return View(state.screen_buffer, state.labels_buffer, sprites)

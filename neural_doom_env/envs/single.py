@@ -5,8 +5,8 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.vector import AutoresetMode
 
-from neural_doom_env.envs.vector import NeuralDoomVectorEnv
 from neural_doom_env.envs.spaces import game_info, game_observation
+from neural_doom_env.envs.vector import NeuralDoomVectorEnv
 from neural_doom_env.envs.window import render_metadata
 from neural_doom_env.errors import UserError
 from neural_doom_env.scenario import get_scenario

@@ -57,9 +57,20 @@ class Interface:
         """Return the actions as int64, or raise before anything has changed."""
         count = int(self.action_space.n)
         on_device = hasattr(actions, "__cuda_array_interface__") or hasattr(actions, "cpu")
-        array = np.asarray(actions.tolist() if on_device else actions)
-        if array.shape != shape or array.dtype.kind not in "iu" or ((array < 0) | (array >= count)).any():
-            wanted = f"actions must be integers of shape {shape}" if shape else "action must be an integer"
+        try:
+            array = np.asarray(actions.tolist() if on_device else actions)
+        except ValueError:  # ragged
+            array = np.asarray(None)
+        if (
+            array.shape != shape
+            or array.dtype.kind not in "iu"
+            or ((array < 0) | (array >= count)).any()
+        ):
+            wanted = (
+                f"actions must be integers of shape {shape}"
+                if shape
+                else "action must be an integer"
+            )
             raise UserError(f"{wanted} from 0 to {count - 1}, not {actions!r}")
         return array.astype(np.int64)
 

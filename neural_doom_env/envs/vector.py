@@ -65,7 +65,9 @@ class NeuralDoomVectorEnv(VectorEnv):
         world = load_world(scenario, checkpoint, device, pick_dtype(dtype, device))
         manifest, self.scenario = world.manifest, world.manifest.scenario
         self.world_hash = manifest.world_hash
-        self.interface = Interface(self.scenario, manifest.latent_shape, obs_type, screen_size, frame_skip)
+        self.interface = Interface(
+            self.scenario, manifest.latent_shape, obs_type, screen_size, frame_skip
+        )
         self.single_observation_space = self.interface.observation_space
         self.single_action_space = self.interface.action_space
         self.observation_space = batch_space(self.single_observation_space, num_envs)
@@ -83,7 +85,9 @@ class NeuralDoomVectorEnv(VectorEnv):
         self._observed = torch.tensor(self.scenario.observed_counters, device=device)
         self._started = False
 
-    def reset(self, *, seed: Seeds = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+    def reset(
+        self, *, seed: Seeds = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
         options = options or {}
         for key in options:
             check_choice("a reset option", key, ("context", "reset_mask"))
@@ -119,7 +123,13 @@ class NeuralDoomVectorEnv(VectorEnv):
             final = self._final_info(ended)
             simulator.reset(ended)
         observation, info = self._observe()
-        return observation, self._convert(reward), self._convert(terminated), self._convert(truncated), info | final
+        return (
+            observation,
+            self._convert(reward),
+            self._convert(terminated),
+            self._convert(truncated),
+            info | final,
+        )
 
     def clone_state(self) -> Snapshot:
         """A copy of every game, random numbers included."""
@@ -194,7 +204,9 @@ class NeuralDoomVectorEnv(VectorEnv):
         }
 
 
-def _sampling(default: Sampling, steps: int | None, frame: float | None, event: float | None) -> Sampling:
+def _sampling(
+    default: Sampling, steps: int | None, frame: float | None, event: float | None
+) -> Sampling:
     given: dict[str, Any] = {}
     if steps is not None:
         check_count("denoising_steps", steps)

@@ -22,7 +22,9 @@ class Estimate(Record, frozen=True):
 def estimate(samples: Sequence[float]) -> Estimate:
     if len(samples) < 2:
         return Estimate(float(samples[0]), None)
-    return Estimate(float(np.mean(samples)), float(stats.t.ppf(0.975, len(samples) - 1) * stats.sem(samples)))
+    return Estimate(
+        float(np.mean(samples)), float(stats.t.ppf(0.975, len(samples) - 1) * stats.sem(samples))
+    )
 
 
 class Score(Record, frozen=True):

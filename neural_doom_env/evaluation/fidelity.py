@@ -44,7 +44,9 @@ def measure_fidelity(world: World, episodes: list[Episode], seed: int) -> dict[s
             forecasts.append(_forecast(world.reward_head, before, taken).cpu().numpy())
             changes.append(np.diff(counters, axis=0))
 
-            simulator = Simulator(world, len(actions), world.manifest.sampling, "episode", None, size)
+            simulator = Simulator(
+                world, len(actions), world.manifest.sampling, "episode", None, size
+            )
             simulator.seed(range(seed, seed := seed + len(actions)))
             simulator.reset(start=before)
             redrawn = world.autoencoder.decode(states.latents[:, -1].to(world.autoencoder.dtype))
@@ -59,7 +61,9 @@ def measure_fidelity(world: World, episodes: list[Episode], seed: int) -> dict[s
                 errors[name] += [[error.sum(), error.size], [error[masks].sum(), 3 * masks.sum()]]
             report(done, "episodes")
     return {
-        "psnr": {name: {"frame": _psnr(*e[0]), "objects": _psnr(*e[1])} for name, e in errors.items()},
+        "psnr": {
+            name: {"frame": _psnr(*e[0]), "objects": _psnr(*e[1])} for name, e in errors.items()
+        },
         "events": _calibration(np.concatenate(forecasts), np.concatenate(changes)),
     }
 
@@ -76,20 +80,24 @@ def _psnr(squared_error: float, count: float) -> float | None:
 
 def _forecast(head: RewardHead, states: Start, actions: Tensor) -> Tensor:
     """[N, events, 2]: each event's chance and expected size, before any of the step is known."""
-    context = Context(states.latents, torch.cat([states.actions, actions[:, None]], 1), states.counters)
+    context = Context(
+        states.latents, torch.cat([states.actions, actions[:, None]], 1), states.counters
+    )
     belief = head.belief(states.memory, head.look(context))
     # Each counter depends on those before it, so sum over all that they could do.
     paths = [(torch.zeros_like(states.counters), torch.ones_like(actions).float())]
     chances = []
     for counter in range(len(COUNTERS)):
-        longer, total = [], 0
+        longer, total = [], belief.new_zeros((), dtype=torch.float32)
         for changes, weight in paths:
-            joint = weight[:, None] * head.change_logits(belief, changes, counter).float().softmax(1)
+            joint = weight[:, None] * head.change_logits(belief, changes, counter).float().softmax(
+                1
+            )
             total = total + joint
             for value, chance in zip(head.change_table[counter], joint.T, strict=False):
                 longer.append((changes.index_fill(1, actions.new_tensor([counter]), value), chance))
         paths = longer
-        chances.append(torch.as_tensor(total))
+        chances.append(total)
     results = []
     for counter, direction in _EVENTS.values():
         sizes = (direction * head.change_table[counter, : chances[counter].shape[1]]).clamp(min=0)
@@ -99,7 +107,9 @@ def _forecast(head: RewardHead, states: Start, actions: Tensor) -> Tensor:
 
 def _calibration(forecasts: np.ndarray, changes: np.ndarray) -> dict[str, dict[str, float | None]]:
     results = {}
-    for (name, (counter, direction)), forecast in zip(_EVENTS.items(), forecasts.swapaxes(0, 1), strict=True):
+    for (name, (counter, direction)), forecast in zip(
+        _EVENTS.items(), forecasts.swapaxes(0, 1), strict=True
+    ):
         sizes = (direction * changes[:, counter]).clip(0)
         results[name] = {
             "predicted_per_100_steps": 100 * float(forecast[:, 1].mean()),

@@ -18,8 +18,8 @@ _SCRIPTS: dict[str, list[tuple[str, ...]]] = {
     "spin": [_LEFT],
     "hold fire": [_FIRE],
     "spin and shoot": [_RIGHT, _FIRE],
-    "fast spin and shoot": [_LEFT] * 3 + [_FIRE],
-    "sweep and shoot": [_LEFT, _LEFT, _FIRE] * 3 + [_RIGHT, _RIGHT, _FIRE] * 3,
+    "fast spin and shoot": [_LEFT, _LEFT, _LEFT, _FIRE],
+    "sweep and shoot": [*[_LEFT, _LEFT, _FIRE] * 3, *[_RIGHT, _RIGHT, _FIRE] * 3],
 }
 
 

@@ -39,7 +39,7 @@ def paired_strip(world: World, episodes: list[Episode], seed: int) -> np.ndarray
 
 def drift_strip(world: World, seed: int) -> np.ndarray:
     """Far longer than any player lives: standing still or turning, with health held full."""
-    rows = []
+    rows: list[tuple[np.ndarray, ...]] = []
     for name, player in scripted_players(world.manifest.scenario).items():
         if name in _DRIFT_PLAYERS:
             simulator, columns = _simulator(world, _DRIFT_GAMES, seed), []

@@ -54,6 +54,7 @@ class TransferResult(Record, frozen=True):
     def summary(self) -> dict[str, Any]:
         """The headline figures, for a manifest."""
         return {
+            "world_hash": self.world_hash,
             "hardware": self.hardware,
             "settings": self.settings,
             "transfer": self.transfer(),
@@ -77,10 +78,19 @@ def plot_curves(result: TransferResult, path: Path) -> None:
         name, colour = AGENT_NAMES[agent.trained_in], _COLOURS[agent.trained_in]
         if agent.curve:
             window = np.ones(min(_SMOOTHING, len(agent.curve)))
-            steps, returns = (np.convolve(x, window / len(window), "valid") for x in np.array(agent.curve).T)
+            steps, returns = (
+                np.convolve(x, window / len(window), "valid") for x in np.array(agent.curve).T
+            )
             axes.plot(steps, returns, color=colour, linewidth=1, label=f"{name}, while it learns")
         final = agent.scores["real"].episode_return
-        axes.errorbar(agent.steps * (1.03 if agent.trained_in == "neural" else 1.06), final.mean, final.margin, fmt="o", color=colour, label=f"{name}, finally, in real Doom")
+        axes.errorbar(
+            agent.steps * (1.03 if agent.trained_in == "neural" else 1.06),
+            final.mean,
+            final.margin,
+            fmt="o",
+            color=colour,
+            label=f"{name}, finally, in real Doom",
+        )
     random = result.references["random"]["real"].episode_return.mean
     axes.axhline(random, color="grey", linestyle=":", label="random, in real Doom")
     handles, labels = axes.get_legend_handles_labels()

@@ -5,10 +5,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 
-def to_frames(pixels: Tensor, size: tuple[int, int]) -> Tensor:
+def to_frames(pixels: Tensor, size: tuple[int, int] | None = None) -> Tensor:
     """Pixels [B, 3, H, W] on a scale of 0 to 1 -> frames [B, *size, 3] uint8, by area average."""
     pixels = pixels.float().clamp(0, 1)
-    if pixels.shape[2:] != size:
+    if size and pixels.shape[2:] != size:
         pixels = F.adaptive_avg_pool2d(pixels, size)
     return pixels.permute(0, 2, 3, 1).mul(255).add_(0.5).to(torch.uint8).contiguous()
 

@@ -40,7 +40,9 @@ class FusedKernels:
     def __init__(self, launch: Launch) -> None:
         self._launch = launch
 
-    def draw(self, seeds: Tensor, draws: Tensor, uniforms: int, normals: int) -> tuple[Tensor, Tensor]:
+    def draw(
+        self, seeds: Tensor, draws: Tensor, uniforms: int, normals: int
+    ) -> tuple[Tensor, Tensor]:
         out = torch.empty(len(seeds), uniforms + normals, dtype=torch.float32, device=seeds.device)
         self._launch("draw", out.numel(), out, seeds, draws, uniforms, uniforms + normals)
         return out[:, :uniforms], out[:, uniforms:]
@@ -53,7 +55,9 @@ class FusedKernels:
 
     def push(self, context: Tensor, latent: Tensor, hold: Tensor) -> None:
         size = latent.numel() // len(latent)
-        self._launch("push", latent.numel(), context, latent.contiguous(), hold, context.shape[1], size)
+        self._launch(
+            "push", latent.numel(), context, latent.contiguous(), hold, context.shape[1], size
+        )
 
     def to_frames(self, pixels: Tensor, size: tuple[int, int]) -> Tensor:
         out = torch.empty(len(pixels), *size, 3, dtype=torch.uint8, device=pixels.device)
@@ -111,7 +115,9 @@ def compare_with_references(fused: FusedKernels, device: torch.device) -> None:
         torch.testing.assert_close(got, wanted, atol=tolerance, rtol=0)
 
 
-def checked_kernels(make_launcher: Callable[[torch.device], Launch], device: torch.device) -> Kernels | FusedKernels:
+def checked_kernels(
+    make_launcher: Callable[[torch.device], Launch], device: torch.device
+) -> Kernels | FusedKernels:
     try:
         fused = FusedKernels(make_launcher(device))
         compare_with_references(fused, device)

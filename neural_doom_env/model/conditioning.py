@@ -52,7 +52,7 @@ class CounterEmbedding(nn.Module):
 
 
 def without_kills(counters: Tensor) -> Tensor:
-    """The score so far tells who is playing, not what happens next, so the networks never see it."""
+    """The score tells who is playing, not what happens next, so the networks never see it."""
     return counters * (torch.arange(len(COUNTERS), device=counters.device) != KILLS)
 
 

@@ -122,7 +122,9 @@ class RewardHead(ModelMixin, ConfigMixin):
         changes = torch.zeros(len(belief), len(COUNTERS), dtype=torch.int64, device=belief.device)
         for counter in range(len(COUNTERS)):
             logits = self.change_logits(belief, changes, counter)
-            changes[:, counter] = self.change_table[counter][_pick(logits, uniform[:, counter], temperature)]
+            changes[:, counter] = self.change_table[counter][
+                _pick(logits, uniform[:, counter], temperature)
+            ]
         arrivals = _pick(self.arrival_logits(belief), uniform[:, len(COUNTERS) :], temperature)
         return Events(changes, arrivals)
 

@@ -64,7 +64,9 @@ def evaluate(settings: EvaluateSettings) -> dict[str, Any]:
         "seed": settings.seed,
     }
     with claim(settings.out, "evaluate", identity):
-        write_picture(settings.out / "paired.png", paired_strip(world, episodes[-3:], settings.seed))
+        write_picture(
+            settings.out / "paired.png", paired_strip(world, episodes[-3:], settings.seed)
+        )
         write_picture(settings.out / "drift.png", drift_strip(world, settings.seed))
         result = {
             "format_version": FORMAT_VERSION,

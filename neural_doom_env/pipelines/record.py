@@ -1,7 +1,6 @@
 """Train the collecting agent in ViZDoom, and record all that it plays."""
 
 import dataclasses
-import functools
 import itertools
 from contextlib import closing
 from pathlib import Path
@@ -9,19 +8,17 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from stable_baselines3 import PPO
-from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecMonitor
 
-from neural_doom_env.agents.collector import PLAYING_RANDOMNESS, Habits
+from neural_doom_env.agents.collector import Habits, collecting_envs, play
 from neural_doom_env.agents.learning import learn
-from neural_doom_env.agents.policy_file import load_policy, save_policy
+from neural_doom_env.agents.policy_file import load_policy, read_policy, save_policy
 from neural_doom_env.agents.ppo import SCREEN_SIZE, make_ppo
 from neural_doom_env.data.recorder import Recorder
 from neural_doom_env.data.recording import Recording, create_recording, episode_path, episode_paths
 from neural_doom_env.envs.engine import wad_hashes
 from neural_doom_env.envs.real import RealDoomEnv
-from neural_doom_env.errors import UserError, check_count
-from neural_doom_env.progress import progress
+from neural_doom_env.errors import check_count
+from neural_doom_env.hardware import pick_device
 from neural_doom_env.runs import claim
 from neural_doom_env.scenario import DEFAULT_SCENARIO, get_scenario
 
@@ -60,43 +57,33 @@ class RecordSettings:
 
 def record(settings: RecordSettings) -> dict[str, Any]:
     scenario, out = get_scenario(settings.scenario), settings.out
+    device = pick_device(settings.device)
+    if settings.start_policy:
+        read_policy(settings.start_policy)  # a mistake must not claim the folder
     with claim(out, "record", {"command line": settings.command()}):
         create_recording(out, scenario, wad_hashes(scenario), settings.command())
         first = max((int(path.stem) + 1 for path in episode_paths(out)), default=0)
         numbers = itertools.count(first)
 
         def make_env(index: int) -> gym.Env:
-            env = RealDoomEnv(scenario.name, obs_type="screen", screen_size=SCREEN_SIZE, labels=True)
+            env = RealDoomEnv(
+                scenario.name, obs_type="screen", screen_size=SCREEN_SIZE, labels=True
+            )
             recorder = Recorder(env, lambda: episode_path(out, next(numbers)))
             return Habits(recorder, scenario, seed=(settings.seed, first, index))
 
-        makers: list[Any] = [functools.partial(make_env, i) for i in range(settings.envs)]
-        with closing(VecMonitor(DummyVecEnv(makers))) as venv:
+        with closing(collecting_envs(make_env, settings.envs)) as venv:
             # No engine seed may come twice, in a resumed run or in a run with the next seed:
             # equal episodes could fall on both sides of the split.
             seed = int(np.random.SeedSequence((settings.seed, first)).generate_state(1)[0]) // 2
-            model = make_ppo(venv, seed, device=settings.device)
+            model = make_ppo(venv, seed, device=device)
             if settings.start_policy:
                 load_policy(model, settings.start_policy)
-            venv.set_attr("name", "learning ppo")
             learn(model, settings.learn_steps, out / "collector.pt", "Learning")
             save_policy(model, out / "policy.safetensors")
             venv.env_method("stop_episode")
 
             done = Recording([out]).steps if episode_paths(out) else 0
-            _play(model, venv, done, model.num_timesteps + settings.play_steps)
+            play(model, venv, done, model.num_timesteps + settings.play_steps)
     recording = Recording([out])
     return {"recording": str(out), "episodes": len(recording.episodes), "steps": recording.steps}
-
-
-def _play(model: PPO, venv: VecEnv, done: int, total: int) -> None:
-    if done >= total:
-        return
-    venv.set_attr("name", "trained ppo")
-    venv.set_attr("randomness", PLAYING_RANDOMNESS)
-    observation: Any = venv.reset()
-    with progress("Playing", total) as report:
-        for step in range(done, total, venv.num_envs):
-            observation, *_ = venv.step(model.predict(observation)[0])
-            report(step + venv.num_envs, "")
-    venv.env_method("stop_episode")

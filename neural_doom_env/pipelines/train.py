@@ -15,7 +15,14 @@ from neural_doom_env.data.recording import Recording, Split
 from neural_doom_env.data.timeline import Layout, Timeline, cached_latents
 from neural_doom_env.errors import UserError, check_choice, check_count
 from neural_doom_env.hardware import describe, has_bf16, pick_device
-from neural_doom_env.manifest import FORMAT_VERSION, MANIFEST_FILE, Manifest, Provenance, Sampling, find_world
+from neural_doom_env.manifest import (
+    FORMAT_VERSION,
+    MANIFEST_FILE,
+    Manifest,
+    Provenance,
+    Sampling,
+    find_world,
+)
 from neural_doom_env.model.autoencoder import PATCH, Autoencoder
 from neural_doom_env.model.denoiser import Denoiser, Prediction
 from neural_doom_env.model.presets import PRESETS, Preset
@@ -120,7 +127,9 @@ def _fit_world(
     names = object_names(episodes[0])
     layout = Layout(scenario, preset.context_frames, preset.context_actions, names)
     training, validation = (
-        Timeline(group, cached_latents(autoencoder, group, settings.out / f"{name}.latents"), layout)
+        Timeline(
+            group, cached_latents(autoencoder, group, settings.out / f"{name}.latents"), layout
+        )
         for name, group in zip(_SPLITS, episodes, strict=True)
     )
     shared = {
@@ -163,6 +172,8 @@ def _fit_world(
         denoiser=describe_network(denoiser),
         reward_head=describe_network(head),
         sampling=Sampling(preset.denoising_steps),
-        provenance=Provenance(recording.steps, commands, msgspec.to_builtins(preset), describe(device)),
+        provenance=Provenance(
+            recording.steps, commands, msgspec.to_builtins(preset), describe(device)
+        ),
     )
     return World(manifest, autoencoder, denoiser, head, starts)

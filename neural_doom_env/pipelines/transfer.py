@@ -8,7 +8,6 @@ from typing import Any, Literal
 import gymnasium as gym
 import numpy as np
 import torch
-from stable_baselines3 import PPO
 
 from neural_doom_env.agents import load_policy, make_ppo, make_vec_env, save_policy
 from neural_doom_env.agents.learning import learn
@@ -16,14 +15,20 @@ from neural_doom_env.agents.ppo import SCREEN_SIZE, SETTINGS
 from neural_doom_env.errors import check_count
 from neural_doom_env.evaluation.episodes import Score, score
 from neural_doom_env.evaluation.players import Player, random_player, scripted_players
-from neural_doom_env.evaluation.transfer_result import AGENT_NAMES, FORMAT_VERSION, Agent, TransferResult, plot_curves
+from neural_doom_env.evaluation.transfer_result import (
+    AGENT_NAMES,
+    FORMAT_VERSION,
+    Agent,
+    TransferResult,
+    plot_curves,
+)
 from neural_doom_env.hardware import describe, pick_device
 from neural_doom_env.manifest import find_world, note_scores
 from neural_doom_env.pictures import caption, grid, write_video
 from neural_doom_env.pipelines.games import IDS, scoring_envs
 from neural_doom_env.progress import console
 from neural_doom_env.runs import claim
-from neural_doom_env.scenario import Scenario
+from neural_doom_env.scenario import COUNTERS, Scenario
 from neural_doom_env.storage import read_json, write_json
 
 # SB3 seeds env i with seed + i. Spaced out like this, no two runs share an episode, and scoring
@@ -75,13 +80,27 @@ class TransferSettings:
         if game == "neural":
             names += ["device", "denoising_steps", "frame_temperature", "event_temperature"]
             names += ["start", "max_episode_steps"] if training else []
-        return {"obs_type": "screen", "screen_size": SCREEN_SIZE} | {name: getattr(self, name) for name in names}
+        return {"obs_type": "screen", "screen_size": SCREEN_SIZE} | {
+            name: getattr(self, name) for name in names
+        }
 
 
 def transfer(settings: TransferSettings) -> TransferResult:
     folder, manifest = find_world(settings.scenario, settings.checkpoint)
-    gym.make_vec(IDS["neural"], **settings.env_arguments("neural", training=True)).close()  # fail early
-    fixed = ("steps", "episodes", "envs", "seed", "denoising_steps", "frame_temperature", "event_temperature", "start", "max_episode_steps")
+    gym.make_vec(
+        IDS["neural"], **settings.env_arguments("neural", training=True)
+    ).close()  # fail early
+    fixed = (
+        "steps",
+        "episodes",
+        "envs",
+        "seed",
+        "denoising_steps",
+        "frame_temperature",
+        "event_temperature",
+        "start",
+        "max_episode_steps",
+    )
     identity = {name: getattr(settings, name) for name in fixed} | {"ppo": SETTINGS}
     with claim(settings.out, "transfer", {"world": manifest.world_hash, **identity}):
         agents = [
@@ -119,24 +138,24 @@ def _agent(settings: TransferSettings, game: str, seed: int) -> Agent:
         model = make_ppo(venv, seed * _SEED_STRIDE % 2**31, device=settings.device)
         curve = learn(model, settings.steps, folder / "state.pt", f"PPO, {game}, seed {seed}")
     save_policy(model, folder / "policy.safetensors")
-    scores = _scores(settings, {"agent": _player(model)}, seed)["agent"]
+    scores = _scores(settings, {"agent": lambda seen, _: model.predict(seen)[0]}, seed)["agent"]
     agent = Agent(FORMAT_VERSION, game, seed, model.num_timesteps, scores, list(curve))
     write_json(folder / "agent.json", agent)
     (folder / "state.pt").unlink()
     return agent
 
 
-def _player(model: PPO) -> Player:
-    return lambda observations, _: model.predict(observations)[0]
-
-
 def _references(settings: TransferSettings, scenario: Scenario) -> dict[str, dict[str, Score]]:
     scripted = scripted_players(scenario)
     players = {name: scripted[name] for name in _REFERENCES if name in scripted}
-    return _scores(settings, {"random": random_player(scenario, settings.seed), **players}, settings.seed)
+    return _scores(
+        settings, {"random": random_player(scenario, settings.seed), **players}, settings.seed
+    )
 
 
-def _scores(settings: TransferSettings, players: dict[str, Player], seed: int) -> dict[str, dict[str, Score]]:
+def _scores(
+    settings: TransferSettings, players: dict[str, Player], seed: int
+) -> dict[str, dict[str, Score]]:
     seed = seed * _SEED_STRIDE + _SCORING_OFFSET
     scores: dict[str, dict[str, Score]] = {name: {} for name in players}
     for game in IDS:
@@ -160,7 +179,7 @@ def _film(settings: TransferSettings) -> None:
             observation: Any = venv.reset()
             frames, done, info = [], np.array([False]), venv.unwrapped.reset_infos[0]
             while not done[0]:
-                text = f"{game}   kills {info['kills']}   ammo {info['ammo']}   health {info['health']}"
+                text = "   ".join([game, *(f"{name} {info[name]}" for name in COUNTERS)])
                 frames.append(caption(np.asarray(venv.render()), text, zoom=2))
                 observation, _, done, (info,) = venv.step(model.predict(observation)[0])
             films.append(frames)

@@ -26,7 +26,9 @@ class AutoencoderStage(Stage):
         super().__init__()
         self.model = model
         self.episodes = {False: train, True: validation}
-        self.ends = {key: np.cumsum([e.header.frames for e in group]) for key, group in self.episodes.items()}
+        self.ends = {
+            key: np.cumsum([e.header.frames for e in group]) for key, group in self.episodes.items()
+        }
 
     def batch(self, size: int, rng: np.random.Generator, validation: bool) -> tuple[Tensor, Tensor]:
         """Frames [B, H, W, 3] and the weights of their pixels [B, H, W]."""
@@ -65,4 +67,4 @@ class AutoencoderStage(Stage):
     def sample_frames(self) -> np.ndarray:
         frames = self.batch(32, np.random.default_rng(1), validation=True)[0][::_FRAMES_PER_CHUNK]
         redrawn = self.model.decode(self.model.encode(to_pixels(frames.to(self.model.device))))
-        return grid([frames.numpy(), to_frames(redrawn, frames.shape[1:3]).cpu().numpy()])
+        return grid([frames.numpy(), to_frames(redrawn).cpu().numpy()])

@@ -68,7 +68,11 @@ class DenoiserStage(Stage):
     @staticmethod
     def _window(timeline: Timeline, rows: np.ndarray, steps: int) -> list[Step]:
         return [
-            (timeline.context(rows + i, 1 if i else None), timeline.events(rows + i), timeline.latent(rows + i + 1))
+            (
+                timeline.context(rows + i, 1 if i else None),
+                timeline.events(rows + i),
+                timeline.latent(rows + i + 1),
+            )
             for i in range(steps)
         ]
 
@@ -103,5 +107,5 @@ class DenoiserStage(Stage):
             past = torch.cat([past[:, 1:], drawn[:, None]], 1)
             if step in (1, 2, 4, 8, 12, 16, 24, 32):
                 pixels = self.decode(torch.stack([target, drawn], 1).flatten(0, 1))
-                columns.append(to_frames(pixels, pixels.shape[2:]).cpu().numpy())
+                columns.append(to_frames(pixels).cpu().numpy())
         return grid(list(np.stack(columns, 1)))

@@ -1,4 +1,4 @@
-"""Train the reward head on whole episodes, at the events' true rates so that it stays calibrated."""
+"""Train the reward head on whole episodes, at the events' true rates, to keep it calibrated."""
 
 import numpy as np
 import torch
@@ -20,7 +20,9 @@ _MOST_CLASSES = 64
 def change_values(timeline: Timeline) -> list[list[int]]:
     """The changes that each counter can make: the commonest ones in the recording."""
     tallies = (np.unique(column, return_counts=True) for column in timeline.changes.T)
-    return [sorted(values[np.argsort(-counts)[:_MOST_CLASSES]].tolist()) for values, counts in tallies]
+    return [
+        sorted(values[np.argsort(-counts)[:_MOST_CLASSES]].tolist()) for values, counts in tallies
+    ]
 
 
 class HeadStage(Stage):

@@ -13,9 +13,9 @@ from torch import Tensor, nn
 from torch.utils.tensorboard import SummaryWriter
 
 from neural_doom_env.model.presets import Schedule
+from neural_doom_env.pictures import write_picture
 from neural_doom_env.progress import progress
 from neural_doom_env.runs import load_state, save_state
-from neural_doom_env.pictures import write_picture
 from neural_doom_env.training.muon import Muon
 
 _SAVE_SECONDS = 30

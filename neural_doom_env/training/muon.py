@@ -37,7 +37,9 @@ class Muon(torch.optim.Optimizer):
             for parameter in group["params"]:
                 if parameter.grad is not None:
                     parameter.mul_(1 - group["lr"] * group["weight_decay"])
-                    parameter.sub_(direction(parameter.grad, self.state[parameter]), alpha=group["lr"])
+                    parameter.sub_(
+                        direction(parameter.grad, self.state[parameter]), alpha=group["lr"]
+                    )
 
 
 def _orthogonal_momentum(gradient: Tensor, state: dict[str, Any]) -> Tensor:
@@ -59,5 +61,7 @@ def _adam(gradient: Tensor, state: dict[str, Any]) -> Tensor:
         state.update(count=0, mean=torch.zeros_like(gradient), square=torch.zeros_like(gradient))
     state["count"] += 1
     mean = state["mean"].lerp_(gradient, 1 - _BETAS[0]) / (1 - _BETAS[0] ** state["count"])
-    square = state["square"].lerp_(gradient.square(), 1 - _BETAS[1]) / (1 - _BETAS[1] ** state["count"])
+    square = state["square"].lerp_(gradient.square(), 1 - _BETAS[1]) / (
+        1 - _BETAS[1] ** state["count"]
+    )
     return mean / (square.sqrt() + 1e-10)

@@ -19,7 +19,9 @@ def choose_starts(
     for episode in rng.choice(len(timeline.episode_steps), count, p=weights):
         rows = timeline.episode_rows(episode)
         rows = rows[: 1 + (rng.integers(len(rows)) if mid_game else 0)]
-        seen, events = send_to_device((timeline.context(rows, FRAMES), timeline.events(rows)), head.device)
+        seen, events = send_to_device(
+            (timeline.context(rows, FRAMES), timeline.events(rows)), head.device
+        )
         memory = head.memories(head.look(seen), events.changes, [len(rows)])[-1:].cpu()
         context = timeline.context(rows[-1:])
         # A context's actions end with the coming step's, which is now the player's to choose.

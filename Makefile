@@ -1,0 +1,36 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+# The release that the published figures come from. `make run TORCH=torch` takes the newest.
+TORCH ?= torch==2.13.0
+
+.PHONY: run test lint format
+
+run: $(VENV)/.installed
+	$(BIN)/neural-doom transfer $(ARGS)
+
+test: lint
+	$(BIN)/pytest $(ARGS)
+
+# mypy cannot follow pyproject.toml's package-dir, so links show it the installed layout.
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	mkdir -p $(VENV)/layout/neural_doom_env
+	ln -sf "$(CURDIR)/agents" "$(CURDIR)/checkpoints" $(VENV)/layout/neural_doom_env/
+	MYPYPATH=$(VENV)/layout $(BIN)/mypy -p neural_doom_env -p neural_doom_env.agents
+
+format: $(VENV)/.installed-dev
+	$(BIN)/ruff check --fix .
+	$(BIN)/ruff format .
+
+$(VENV)/.installed: pyproject.toml
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet "$(TORCH)"
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.installed-dev: $(VENV)/.installed
+	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@

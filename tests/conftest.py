@@ -1,0 +1,61 @@
+"""One tiny recording and one tiny world, made by the real pipeline, serve the whole suite."""
+
+import os
+import shutil
+from contextlib import ExitStack, closing
+
+import gymnasium as gym
+import pytest
+from hypothesis import settings
+
+import neural_doom_env  # noqa: F401
+
+os.environ["SDL_VIDEODRIVER"] = "dummy"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def recording(tmp_path_factory):
+    from neural_doom_env.pipelines.record import RecordSettings, record
+
+    out = tmp_path_factory.mktemp("recording")
+    record(RecordSettings(out, learn_steps=1, play_steps=400, envs=2, seed=7, device="cpu"))
+    return out
+
+
+@pytest.fixture(scope="session")
+def debug_world(recording, tmp_path_factory):
+    from neural_doom_env.pipelines.train import TrainSettings, train
+
+    out = tmp_path_factory.mktemp("train")
+    train(TrainSettings((recording,), out, preset="debug", device="cpu"))
+    return out / "world"
+
+
+@pytest.fixture
+def world_copy(debug_world, tmp_path):
+    return shutil.copytree(debug_world, tmp_path / "world")
+
+
+@pytest.fixture
+def keep():
+    """`keep(env)` returns the env, and closes it after the test."""
+    with ExitStack() as stack:
+        yield lambda env: stack.enter_context(closing(env))
+
+
+@pytest.fixture
+def make(keep):
+    return lambda *args, **kwargs: keep(gym.make(*args, **kwargs))
+
+
+@pytest.fixture
+def make_vec(keep):
+    return lambda *args, **kwargs: keep(gym.make_vec(*args, **kwargs))
+
+
+@pytest.fixture(params=["NeuralDoom-v0", "RealDoom-v0"])
+def env_id(request):
+    return request.param

@@ -1,0 +1,109 @@
+"""The commands, from flags to files."""
+
+import json
+
+import imageio.v2 as imageio
+import pytest
+
+from neural_doom_env.cli.main import COMMANDS, main
+from neural_doom_env.evaluation.transfer_result import read_result
+from neural_doom_env.runs import claim
+
+
+def run(*words):
+    return main([str(word) for word in words])
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help(command, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        run(command, "--help")
+    assert "--json" in capsys.readouterr().out
+
+
+def test_transfer_writes_its_results_and_can_add_the_baseline(tmp_path, capsys):
+    flags = ["transfer", "--steps", 1, "--episodes", 4, "--envs", 8, "--out", tmp_path]
+    assert run(*flags) == 0
+    table = capsys.readouterr().out
+    assert all(name in table for name in ("no-op", "random", "spin and shoot", "dream-trained"))
+    assert imageio.imread(tmp_path / "curve.png").std() > 0
+    with imageio.get_reader(tmp_path / "agent.mp4") as video:
+        assert video.count_frames() > 20
+    (first,) = read_result(tmp_path / "result.json").agents
+
+    assert run(*flags, "--baseline", "--json") == 0
+    assert json.loads(capsys.readouterr().out) == json.loads((tmp_path / "result.json").read_text())
+    dreamer, baseline = read_result(tmp_path / "result.json").agents
+    assert dreamer == first and baseline.trained_in == "real"
+    assert len(baseline.scores["neural"].returns) == len(baseline.scores["real"].returns) == 4
+
+
+def test_evaluate_saves_scores_that_info_shows(recording, world_copy, tmp_path, capsys):
+    flags = ["--recording", recording, "--episodes", 1, "--out", tmp_path / "out"]
+    assert run("evaluate", "--checkpoint", world_copy, *flags, "--save-scores") == 0
+    measured = capsys.readouterr().out.split("result.json")[0]
+    assert "copy last frame" in measured and (tmp_path / "out" / "drift.png").exists()
+    assert run("info", "--checkpoint", world_copy) == 0
+    assert measured in capsys.readouterr().out
+
+
+def test_bench_times_both_games_and_leaves_no_file(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert run("bench", "--batch-sizes", 2, 1, "--seconds", 0.01, "--json") == 0
+    result = json.loads(capsys.readouterr().out)
+    assert [row["envs"] for row in result["neural"]] == [1, 2] and result["vizdoom"]
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["dream"], "unknown command 'dream'"),
+        (["transfer", "--scenario", "e1m1"], "defend_the_center"),
+        (["transfer", "--steps", 0], "--steps"),
+        (["transfer", "--denoising-steps", 0], "denoising_steps"),
+        (["transfer", "--device", "cuda:99"], "not available"),
+        (["record", "--device", "cuda:99"], "not available"),
+        (["record", "--start-policy", "missing.safetensors"], "missing.safetensors"),
+        (["train", "--recording", "missing"], "recording.json is missing"),
+        (["train", "--preset", "huge"], "'debug', 'cpu'"),
+        (["info", "--checkpoint", "missing"], "missing is not a folder"),
+    ],
+)
+def test_a_mistake_is_one_line_and_writes_nothing(words, message, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert run(*words) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line and not list(tmp_path.iterdir())
+
+
+def test_a_misspelt_flag(capsys):
+    with pytest.raises(SystemExit, match="2"):
+        run("transfer", "--sedes", 3)
+    assert "--sedes" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("command", "message"), [("transfer", "a `record` run"), ("record", "different command line")]
+)
+def test_another_runs_folder_is_refused_and_untouched(recording, command, message, capsys):
+    before = {path: path.stat().st_mtime_ns for path in recording.rglob("*")}
+    assert run(command, "--out", recording) == 2
+    assert message in capsys.readouterr().err
+    assert before == {path: path.stat().st_mtime_ns for path in recording.rglob("*")}
+
+
+def test_a_folder_of_other_files_is_refused(tmp_path, capsys):
+    (tmp_path / "result.json").write_text("mine")
+    assert run("transfer", "--out", tmp_path) == 2
+    assert "other files" in capsys.readouterr().err
+    assert (tmp_path / "result.json").read_text() == "mine"
+
+
+def test_two_runs_cannot_share_a_folder(tmp_path):
+    with (
+        claim(tmp_path, "train", {}),
+        pytest.raises(ValueError, match="another process"),
+        claim(tmp_path, "train", {}),
+    ):
+        pass

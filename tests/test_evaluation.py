@@ -1,0 +1,55 @@
+"""The measures themselves, on cases whose answers are known."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+from neural_doom_env.checkpoint import load_world
+from neural_doom_env.data.recording import Recording
+from neural_doom_env.evaluation.episodes import estimate, score
+from neural_doom_env.evaluation.fidelity import average_precision, measure_fidelity
+
+
+class Fixed(gym.Env):
+    """Lasts `length` steps, with a kill in each and one bullet for the first."""
+
+    observation_space = action_space = gym.spaces.Discrete(1)
+
+    def __init__(self, length):
+        self.length = length
+
+    def reset(self, *, seed=None, options=None):
+        self.kills = 0
+        return 0, {"kills": 0, "ammo": 1}
+
+    def step(self, action):
+        self.kills += 1
+        return 0, 1.0, self.kills == self.length, False, {"kills": self.kills, "ammo": 0}
+
+
+def test_scoring_does_not_favour_short_episodes():
+    envs = gym.vector.SyncVectorEnv([lambda: Fixed(2), lambda: Fixed(10)])
+    result = score(envs, lambda *_: np.zeros(2, int), episodes=4, seed=0)
+    assert sorted(result.returns) == [2, 2, 10, 10]
+    assert (result.length.mean, result.kills_per_100_steps) == (6, 100)
+    assert result.kills_without_a_shot == 24 - 4
+
+
+def test_the_interval_is_students():
+    assert estimate([1, 2, 3]).margin == pytest.approx(4.303 / 3**0.5, abs=1e-3)
+    assert estimate([1]).margin is None
+
+
+def test_average_precision():
+    truth = np.array([True, False, True, False])
+    assert average_precision(np.array([4, 3, 2, 1]), truth) == pytest.approx((1 + 2 / 3) / 2)
+
+
+def test_the_shipped_world_predicts_episodes_that_it_never_saw(recording):
+    episodes = Recording([recording]).episodes[-8:]
+    result = measure_fidelity(load_world(), episodes, seed=0)
+    psnr, shots = result["psnr"], result["events"]["shots"]
+    for region in ("frame", "objects"):
+        assert psnr["world"][region] > psnr["copy_last_frame"][region] + 1
+    assert shots["predicted_per_100_steps"] == pytest.approx(shots["true_per_100_steps"], rel=0.1)
+    assert shots["average_precision"] > 0.95

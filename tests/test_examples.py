@@ -1,0 +1,37 @@
+"""The examples, and the Python blocks of the README and the docs, run as they are written."""
+
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+PAGES = [p for p in (ROOT / "README.md", *ROOT.glob("docs/*.md")) if BLOCK.search(p.read_text())]
+
+
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "printed"),
+    [
+        ("random_rollout", "ending with"),
+        ("vector_env", "screens (64, 120, 160, 3)"),
+        ("train_and_transfer", "Return in real Doom"),
+    ],
+)
+def test_an_example_runs(name, printed, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", [name, "1"])
+    runpy.run_path(ROOT / "examples" / f"{name}.py", run_name="__main__")
+    assert printed in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_pages_code_runs(page):
+    code = "\n".join(BLOCK.findall(page.read_text()))
+    exec(re.sub(r"learn\([\d_]+\)", "learn(1)", code), {})  # one rollout is enough here

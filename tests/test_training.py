@@ -1,0 +1,75 @@
+"""`train` learns, resumes, and stops safely."""
+
+import pytest
+import torch
+from accelerate import Accelerator
+
+from neural_doom_env.manifest import find_world
+from neural_doom_env.model.presets import Schedule
+from neural_doom_env.pipelines.train import TrainSettings, train
+from neural_doom_env.runs import load_state
+from neural_doom_env.training import loop
+
+
+class Line(loop.Stage):
+    name = "line"
+
+    def __init__(self, good_batches=float("inf")):
+        super().__init__()
+        self.model, self.good_batches = torch.nn.Linear(1, 1), good_batches
+
+    def batch(self, size, rng, validation):
+        self.good_batches -= not validation
+        x = torch.randn(size, 1)
+        return x if self.good_batches >= 0 else x * torch.nan
+
+    def forward(self, x):
+        return {"loss": (self.model(x) - (2 * x - 1)).square().mean()}
+
+
+def test_the_loop_learns(tmp_path):
+    stage = Line()
+    loop.fit(stage, Schedule(400, 32, 0.1, 0), tmp_path, 0, Accelerator(cpu=True))
+    assert stage.model.weight.item() == pytest.approx(2, abs=0.1)
+    assert stage.model.bias.item() == pytest.approx(-1, abs=0.1)
+
+
+def test_a_loss_that_is_not_finite_keeps_the_last_good_state(tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "_SAVE_SECONDS", 0)
+    with pytest.raises(FloatingPointError, match="at step 4"):
+        loop.fit(Line(good_batches=3), Schedule(10, 4, 0.1), tmp_path, 0, Accelerator(cpu=True))
+    state = load_state(tmp_path / "line" / "state.pt")
+    assert state["step"] == 3 and state["model"]["model.weight"].isfinite().all()
+
+
+def test_a_run_stopped_in_every_stage_equals_an_unbroken_one(
+    recording, debug_world, tmp_path, monkeypatch
+):
+    save = loop.save_state
+
+    def save_and_stop(path, state):
+        save(path, state)
+        if state["step"] == 7:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(loop, "_SAVE_SECONDS", 0)
+    monkeypatch.setattr(loop, "save_state", save_and_stop)
+    settings = TrainSettings((recording,), tmp_path, preset="debug", device="cpu")
+    for _ in range(3):
+        with pytest.raises(KeyboardInterrupt):
+            train(settings)
+    assert train(settings)["world_hash"] == find_world(None, debug_world)[1].world_hash
+
+
+def test_the_papers_settings_give_a_world_that_steps(recording, tmp_path, make):
+    train(TrainSettings((recording,), tmp_path, "debug", prediction="v", rollout=1, device="cpu"))
+    env = make("NeuralDoom-v0", checkpoint=tmp_path)
+    env.reset(seed=0)
+    assert env.step(1)[0] in env.observation_space
+    assert env.unwrapped.simulator.world.denoiser.prediction == "v"
+
+
+def test_each_stage_leaves_curves_and_pictures(debug_world):
+    for stage in ("autoencoder", "reward_head", "denoiser"):
+        assert list((debug_world.parent / stage).glob("events.out.tfevents.*"))
+    assert len(list(debug_world.parent.glob("*/samples.png"))) == 2
