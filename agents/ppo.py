@@ -25,7 +25,7 @@ _FEATURES = 256
 
 
 class DoomFeatures(BaseFeaturesExtractor):
-    """The Nature CNN on a 60x80 screen, with any game variables scaled to about 1."""
+    """A half-width Nature CNN on a 60x80 screen, with any game variables scaled to about 1."""
 
     def __init__(self, observation_space: spaces.Space) -> None:
         variables = 0
@@ -33,14 +33,14 @@ class DoomFeatures(BaseFeaturesExtractor):
             variables = spaces.flatdim(observation_space["gamevariables"])
         super().__init__(observation_space, _FEATURES + variables)
         self.cnn = nn.Sequential(
-            nn.Conv2d(3, 32, 8, stride=4),
+            nn.Conv2d(3, 16, 8, stride=4),
             nn.ReLU(),
-            nn.Conv2d(32, 64, 4, stride=2),
+            nn.Conv2d(16, 32, 4, stride=2),
             nn.ReLU(),
-            nn.Conv2d(64, 64, 3),
+            nn.Conv2d(32, 32, 3),
             nn.ReLU(),
             nn.Flatten(),
-            nn.Linear(64 * 4 * 6, _FEATURES),
+            nn.Linear(32 * 4 * 6, _FEATURES),
             nn.ReLU(),
         )
 

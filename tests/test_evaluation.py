@@ -7,7 +7,12 @@ import pytest
 from neural_doom_env.checkpoint import load_world
 from neural_doom_env.data.recording import Recording
 from neural_doom_env.evaluation.episodes import estimate, score
-from neural_doom_env.evaluation.fidelity import average_precision, measure_fidelity
+from neural_doom_env.evaluation.fidelity import (
+    average_precision,
+    frame_errors,
+    measure_fidelity,
+    psnr,
+)
 
 
 class Fixed(gym.Env):
@@ -45,11 +50,19 @@ def test_average_precision():
     assert average_precision(np.array([4, 3, 2, 1]), truth) == pytest.approx((1 + 2 / 3) / 2)
 
 
+def test_psnr():
+    truth, masks = np.zeros((2, 2, 2, 3), np.uint8), np.zeros((2, 2, 2), bool)
+    guess = truth.copy()
+    guess[0], guess[1, 0, 0], masks[:, 0, 0] = 255, 255, True
+    wanted = {"frame": 10 * np.log10(4) / 2, "pooled": 10 * np.log10(8 / 5), "objects": 0}
+    assert psnr(frame_errors(guess, truth, masks)) == pytest.approx(wanted, abs=1e-4)
+
+
 def test_the_shipped_world_predicts_episodes_that_it_never_saw(recording):
     episodes = Recording([recording]).episodes[-8:]
     result = measure_fidelity(load_world(), episodes, seed=0)
-    psnr, shots = result["psnr"], result["events"]["shots"]
-    for region in ("frame", "objects"):
-        assert psnr["world"][region] > psnr["copy_last_frame"][region] + 1
+    scores, shots = result["psnr"], result["events"]["shots"]
+    for region in ("pooled", "objects"):
+        assert scores["world"][region] > scores["copy_last_frame"][region] + 1
     assert shots["predicted_per_100_steps"] == pytest.approx(shots["true_per_100_steps"], rel=0.1)
     assert shots["average_precision"] > 0.95

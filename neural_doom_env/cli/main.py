@@ -51,19 +51,32 @@ def _run(command: str, flags: list[str]) -> None:
 
     pipeline = importlib.import_module(f"neural_doom_env.pipelines.{command}")
     kind = getattr(pipeline, f"{command.title()}Settings")
+    settings, as_json = _parse(kind, command, flags)
+    result = getattr(pipeline, command)(settings)
+    if as_json:
+        sys.stdout.write(to_json(result).decode())
+    else:
+        getattr(report, command)(result, settings)
+
+
+def _parse(kind: type, command: str, flags: list[str]) -> tuple[Any, bool]:
+    """The settings, and whether --json was given."""
     json = Annotated[bool, tyro.conf.arg(help="Print the result as JSON.")]
-    with_json = dataclasses.make_dataclass(
-        kind.__name__, [("json", json, False)], bases=(kind,), frozen=True
+    # The settings check themselves afterwards, so that tyro does not reword their messages.
+    unchecked = dataclasses.make_dataclass(
+        kind.__name__,
+        [("json", json, False)],
+        bases=(kind,),
+        namespace={"__post_init__": lambda self: None},
+        frozen=True,
     )
-    settings: Any = tyro.cli(
-        with_json,
+    parsed: Any = tyro.cli(
+        unchecked,
         args=flags,
         prog=f"neural-doom {command}",
         description=kind.__doc__,
         config=(tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone),
     )
-    result = getattr(pipeline, command)(settings)
-    if settings.json:
-        sys.stdout.write(to_json(result).decode())
-    else:
-        getattr(report, command)(result, settings)
+    values = dataclasses.asdict(parsed)
+    as_json = values.pop("json")
+    return kind(**values), as_json

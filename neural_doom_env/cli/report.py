@@ -97,7 +97,7 @@ def info(manifests: Any, settings: Any) -> None:
 
 def _fidelity(result: dict[str, Any]) -> None:
     _table(
-        [f"next frame, {result['split']} episodes", "PSNR", "PSNR over objects"],
+        [f"next frame, {result['split']} episodes", "PSNR", "pooled", "over objects"],
         ([name.replace("_", " "), *values.values()] for name, values in result["psnr"].items()),
     )
     _table(

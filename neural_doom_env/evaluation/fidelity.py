@@ -21,17 +21,15 @@ from neural_doom_env.starts import Start
 # The events that are reported: a counter, and the direction in which it moves.
 _EVENTS = {"kills": (KILLS, 1), "shots": (AMMO, -1), "damage": (HEALTH, -1)}
 
+_ROUNDING_ERROR = 1 / 12  # of 8-bit pixels: an exact copy scores 58.9 dB, not infinity
+
 
 @torch.no_grad()
 def measure_fidelity(world: World, episodes: list[Episode], seed: int) -> dict[str, dict]:
-    """Each step starts from the real past, and samples its own events as the env does.
-
-    PSNR is of the mean squared error over all frames: a mean of each frame's PSNR would reward
-    the easy ones, and be infinite for copying.
-    """
+    """Each step starts from the real past, and samples its own events as the env does."""
     scenario = world.manifest.scenario
     size = (scenario.height, scenario.width)
-    errors: dict[str, np.ndarray] = defaultdict(lambda: np.zeros((2, 2)))
+    errors: dict[str, list[np.ndarray]] = defaultdict(list)
     forecasts, changes = [], []
     with progress("Fidelity", len(episodes)) as report:
         for done, episode in enumerate(episodes, 1):
@@ -57,13 +55,10 @@ def measure_fidelity(world: World, episodes: list[Episode], seed: int) -> dict[s
             }
             masks = object_masks(episode)[1:]
             for name, guess in guesses.items():
-                error = np.square(guess.astype(np.float32) - frames[1:])
-                errors[name] += [[error.sum(), error.size], [error[masks].sum(), 3 * masks.sum()]]
+                errors[name].append(frame_errors(guess, frames[1:], masks))
             report(done, "episodes")
     return {
-        "psnr": {
-            name: {"frame": _psnr(*e[0]), "objects": _psnr(*e[1])} for name, e in errors.items()
-        },
+        "psnr": {name: psnr(np.concatenate(rows)) for name, rows in errors.items()},
         "events": _calibration(np.concatenate(forecasts), np.concatenate(changes)),
     }
 
@@ -74,8 +69,25 @@ def average_precision(scores: np.ndarray, truth: np.ndarray) -> float | None:
     return float(precision[hits].mean()) if hits.any() else None
 
 
-def _psnr(squared_error: float, count: float) -> float | None:
-    return float(10 * np.log10(255**2 * count / squared_error)) if squared_error else None
+def frame_errors(guess: np.ndarray, truth: np.ndarray, masks: np.ndarray) -> np.ndarray:
+    """[N, 3]: each frame's mean squared error, the objects' part of it, and their area's share."""
+    error = np.square(np.subtract(guess, truth, dtype=np.float32)) @ np.full(3, 1 / 3, np.float32)
+    return np.stack([x.mean((1, 2)) for x in (error, error * masks, masks)], 1)
+
+
+def psnr(errors: np.ndarray) -> dict[str, float | None]:
+    """`frame` is the usual mean of each frame's PSNR. `pooled` is the PSNR of the mean error, which
+    the hard frames rule. `objects` is pooled too."""
+
+    def decibels(error: np.ndarray) -> float:
+        return float(np.mean(10 * np.log10(255**2 / np.maximum(error, _ROUNDING_ERROR))))
+
+    whole, on_objects, area = errors.mean(0)
+    return {
+        "frame": decibels(errors[:, 0]),
+        "pooled": decibels(whole),
+        "objects": decibels(on_objects / area) if area else None,
+    }
 
 
 def _forecast(head: RewardHead, states: Start, actions: Tensor) -> Tensor:

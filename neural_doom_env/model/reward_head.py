@@ -81,22 +81,21 @@ class RewardHead(ModelMixin, ConfigMixin):
 
     def remember(self, memory: Tensor, features: Tensor, changes: Tensor) -> Tensor:
         """The memory [B, M] after a step with these features and counter changes."""
-        seen = F.layer_norm(features, features.shape[-1:]) + self.happened(changes)
+        seen = self._experience(features, changes)
         return self.gru(seen, memory.to(seen.dtype))
 
     def memories(self, features: Tensor, changes: Tensor, lengths: list[int]) -> Tensor:
         """The memory before each step [N, M] of several episodes, whose steps come end to end."""
-        memory = features.new_zeros(len(lengths), self.gru.hidden_size)
-        memories = []
-        for seen, happened in zip(
-            pad_sequence(list(features.split(lengths))),
-            pad_sequence(list(changes.split(lengths))),
-            strict=True,
-        ):
-            memories.append(memory)
-            memory = self.remember(memory, seen, happened)
-        by_episode = torch.stack(memories, 1)
-        return torch.cat([row[:length] for row, length in zip(by_episode, lengths, strict=True)])
+        steps = pad_sequence(list(self._experience(features, changes).split(lengths)))
+        empty = steps.new_zeros(1, len(lengths), self.gru.hidden_size)
+        # The cell over whole sequences in one call: with biases, one layer, no dropout, one way.
+        weights = list(self.gru.parameters())
+        after, _ = torch.gru(steps, empty, weights, True, 1, 0.0, self.training, False, False)
+        before = torch.cat([empty, after]).transpose(0, 1)
+        return torch.cat([row[:length] for row, length in zip(before, lengths, strict=True)])
+
+    def _experience(self, features: Tensor, changes: Tensor) -> Tensor:
+        return F.layer_norm(features, features.shape[-1:]) + self.happened(changes)
 
     def belief(self, memory: Tensor, features: Tensor) -> Tensor:
         """[B, width]: all that the logits depend on."""
@@ -122,9 +121,8 @@ class RewardHead(ModelMixin, ConfigMixin):
         changes = torch.zeros(len(belief), len(COUNTERS), dtype=torch.int64, device=belief.device)
         for counter in range(len(COUNTERS)):
             logits = self.change_logits(belief, changes, counter)
-            changes[:, counter] = self.change_table[counter][
-                _pick(logits, uniform[:, counter], temperature)
-            ]
+            picked = _pick(logits, uniform[:, counter], temperature)
+            changes[:, counter] = self.change_table[counter].index_select(0, picked)
         arrivals = _pick(self.arrival_logits(belief), uniform[:, len(COUNTERS) :], temperature)
         return Events(changes, arrivals)
 
