@@ -1,0 +1,60 @@
+"""Files from every released format still open, whole. Add samples; never change one."""
+
+import json
+import shutil
+import zlib
+from pathlib import Path
+
+import pytest
+
+from neural_doom_env.agents import load_policy, make_ppo, make_vec_env
+from neural_doom_env.cli.main import main
+from neural_doom_env.data.recording import Recording
+from neural_doom_env.evaluation.transfer_result import read_result
+from neural_doom_env.runs import claim
+
+SAMPLES = Path(__file__).parent / "samples"
+
+
+def test_recording_1():
+    (episode,) = Recording([SAMPLES / "recording-1"]).episodes
+    assert (episode.header.seed, episode.header.ending) == (3653403231, "timeout")
+    assert (zlib.crc32(episode.frames()), zlib.crc32(episode.labels())) == (424553048, 15047922)
+    assert episode.array("actions").tolist() == [1, 2] and episode.array("tics").tolist() == [4, 4]
+    assert episode.variables(("AMMO2", "ANGLE"))[-1].tolist() == [26, 352.96875]
+    assert episode.sprites()["x"].tolist() == [78, 74, 79, 67, 69, 67]
+
+
+def test_world_1(make):
+    env = make("NeuralDoom-v0", checkpoint=SAMPLES / "world-1", device="cpu", dtype="float32")
+    env.reset(seed=0)
+    for action in (1, 2, 3):
+        observation, *_, info = env.step(action)
+    assert env.unwrapped.world_hash == "42171a29e9d0827e"
+    assert info == {"ammo": 25, "kills": 0, "health": 100}
+    screen = observation["screen"]
+    assert (screen.mean(), screen.std()) == pytest.approx((73.781, 26.462), abs=0.01)
+
+
+def test_the_evaluation_kept_in_world_1(capsys):
+    assert main(["info", "--checkpoint", str(SAMPLES / "world-1")]) == 0
+    assert "copy last frame" in capsys.readouterr().out
+
+
+def test_policy_1(keep):
+    venv = keep(make_vec_env(checkpoint=SAMPLES / "world-1", obs_type="latent"))
+    model = make_ppo(venv, seed=1, policy_kwargs={"net_arch": []})
+    load_policy(model, SAMPLES / "policy-1.safetensors")
+    assert model.policy.action_net.weight.abs().sum().item() == pytest.approx(0.7768, abs=1e-4)
+
+
+def test_transfer_result_1():
+    result = read_result(SAMPLES / "transfer-result-1.json")
+    assert result.transfer() == pytest.approx((0.25 + 0.5) / (0.5 + 0.5))
+
+
+def test_run_1(tmp_path):
+    folder = shutil.copytree(SAMPLES / "run-1", tmp_path / "run")
+    stored = json.loads((folder / "run.json").read_text())
+    with claim(folder, "transfer", stored["settings"]):
+        assert json.loads((folder / "run.json").read_text()) == stored
