@@ -15,6 +15,7 @@ from neural_doom_env.kernels.fused import pick_kernels
 from neural_doom_env.kernels.graph import Step, checked_graph
 from neural_doom_env.kernels.noise import as_int64
 from neural_doom_env.manifest import Sampling
+from neural_doom_env.model.autoencoder import PATCH
 from neural_doom_env.model.conditioning import Context
 from neural_doom_env.model.sampler import Sampler
 from neural_doom_env.scenario import AMMO, COUNTERS
@@ -198,5 +199,9 @@ class Simulator:
         return self._decode(latents, self.screen_size) if self.screen_size else latents
 
     def _decode(self, latents: Tensor, size: tuple[int, int]) -> Tensor:
+        # As small as the decoder can draw while every pixel still lies inside one of `size`.
+        sides = zip((self.scenario.height, self.scenario.width), size, strict=True)
+        shrink = math.gcd(PATCH, *(own // new if own % new == 0 else 1 for own, new in sides))
         autoencoder = self.world.autoencoder
-        return self.kernels.to_frames(autoencoder.decode(latents.to(autoencoder.scale.dtype)), size)
+        pixels = autoencoder.decode(latents.to(autoencoder.scale.dtype), shrink)
+        return self.kernels.to_frames(pixels, size)

@@ -10,6 +10,8 @@ from gymnasium.utils.env_checker import check_env, data_equivalence
 from gymnasium.vector import AutoresetMode
 from stable_baselines3.common.env_checker import check_env as sb3_check_env
 
+from neural_doom_env.kernels.frames import to_frames, to_pixels
+
 WAIT, FIRE, RIGHT, LEFT = range(4)
 
 
@@ -33,6 +35,14 @@ def test_spaces_are_equal_and_hold_the_observations(make, arguments):
     for env in (neural, real):
         assert env.reset(seed=0)[0] in env.observation_space
         assert env.step(FIRE)[0] in env.observation_space
+
+
+@pytest.mark.parametrize("size", [(60, 80), (30, 80), (15, 20), (84, 84), (240, 320)])
+def test_a_resized_screen_is_the_area_average_of_the_whole_one(make, env_id, size):
+    env = make(env_id, obs_type="screen", screen_size=size, render_mode="rgb_array")
+    screen, _ = env.reset(seed=0)
+    wanted = to_frames(to_pixels(torch.from_numpy(env.render())[None]), size)[0].numpy()
+    assert np.abs(screen / 1.0 - wanted).mean() < 0.6
 
 
 def test_an_episode_keeps_its_books(make, env_id):

@@ -8,6 +8,7 @@ import gymnasium as gym
 import numpy as np
 import torch
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
+from PIL import Image
 
 from neural_doom_env.envs.engine import Engine, View, wad_hashes
 from neural_doom_env.envs.spaces import Interface, autoreset_from, step_limit
@@ -106,8 +107,9 @@ class RealDoomEnv(gym.Env):
         if self._interface.obs_type == "latent":
             pixels = to_pixels(torch.from_numpy(frame)[None])
             return self._world.autoencoder.encode(pixels)[0].contiguous().numpy()
-        if frame.shape[:2] == self._interface.screen_size:
-            return frame.copy()
+        factors, remainders = np.divmod(frame.shape[:2], self._interface.screen_size)
+        if not remainders.any():  # the same average, but faster
+            return np.array(Image.fromarray(frame).reduce(tuple(factors[::-1].tolist())))
         pixels = to_pixels(torch.from_numpy(frame)[None])
         return to_frames(pixels, self._interface.screen_size)[0].numpy()
 

@@ -62,12 +62,23 @@ class Autoencoder(ModelMixin, ConfigMixin):
         x = self.encoder((pixels - _MEAN) / _SPREAD) + self.encoder_position.permute(2, 0, 1)
         return self.encoder_top(x) / self.scale
 
-    def decode(self, latents: Tensor) -> Tensor:
-        """Latents [B, C, H/8, W/8] -> pixels [B, 3, H, W], channels last and not clamped."""
+    def decode(self, latents: Tensor, shrink: int = 1) -> Tensor:
+        """Latents [B, C, H/8, W/8] -> pixels [B, 3, H/shrink, W/shrink], channels last, unclamped.
+
+        The last layer is linear, so averaging its weights shrinks the picture before it is drawn.
+        """
         x = self.decoder_stem((latents * self.scale).contiguous(memory_format=torch.channels_last))
-        x = self.decoder(x + self.decoder_position.permute(2, 0, 1))
-        batch, _, rows, columns = x.shape
+        x = x.add_(self.decoder_position.permute(2, 0, 1))
+        *blocks, last = self.decoder
+        for block in blocks:
+            x = block(x)
+        side = PATCH // shrink
+        weight, bias = (
+            _SPREAD * p.reshape(side, shrink, side, shrink, 3, -1).mean((1, 3)).flatten(0, 2)
+            for p in last.parameters()
+        )
+        patches = F.linear(x.permute(0, 2, 3, 1), weight, bias[:, 0] + _MEAN)
         # A pixel shuffle that moves whole rows of a patch, not single numbers.
-        patches = x.permute(0, 2, 3, 1).reshape(batch, rows, columns, PATCH, PATCH * 3)
-        pixels = patches.transpose(2, 3).reshape(batch, rows * PATCH, columns * PATCH, 3)
-        return pixels.mul_(_SPREAD).add_(_MEAN).permute(0, 3, 1, 2)
+        batch, rows, columns, _ = patches.shape
+        patches = patches.view(batch, rows, columns, side, side * 3).transpose(2, 3)
+        return patches.reshape(batch, rows * side, columns * side, 3).permute(0, 3, 1, 2)

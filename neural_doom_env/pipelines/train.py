@@ -55,7 +55,7 @@ class TrainSettings:
     """In place of the preset's."""
     prediction: Prediction = "latent"
     """What the denoiser predicts: the clean latent, or v as in the paper."""
-    rollout: int = 3
+    rollout: int = 4
     """Steps in a training window. After the first, the denoiser sees its own frames; 1 is plain
     teacher forcing."""
     seed: int = 0

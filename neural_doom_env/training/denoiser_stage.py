@@ -21,8 +21,8 @@ MAX_CONTEXT_NOISE = 0.7
 NOISE_BUCKETS = 10
 
 _KILL_WEIGHT = 3.0  # the denoiser is told of a kill, so seeing more of them biases nothing
-_LEAST_TIME = 0.1  # few-step sampling never goes lower
-_PURE_NOISE_SHARE = 0.25  # every sample starts there
+_LEAST_TIME = 0.2  # few-step sampling never goes lower
+_PURE_NOISE_SHARE = 0.4  # every sample starts there
 _TOP_LOSS_WEIGHT = 3.0
 
 Step = tuple[Context, Events, Tensor]  # and the next latent
@@ -89,8 +89,14 @@ class DenoiserStage(Stage):
             drawn = clean_latent(output, noisy, signal, noise, self.model.prediction)
             # Unclamped, this weight makes the loss that of v-prediction.
             weight = noise.pow(-2).clamp(max=_TOP_LOSS_WEIGHT)
+            # A near monster's flicker cannot be foreseen, and would drown out every far one. The
+            # weight looks at the guess and not at the target, so it does not favour empty frames.
+            weight = weight / (1 + drawn.detach().square().mean((1, 2), keepdim=True))
             losses.append((weight * (drawn - target).square()).mean())
-            past = torch.cat([past[:, 1:], drawn.detach()[:, None]], 1)
+            if len(losses) < len(window):
+                with torch.no_grad():  # `drawn` has glimpsed the target, so sample as the env does
+                    own = self.sampler(reading, torch.randn_like(target))
+                past = torch.cat([past[:, 1:], own[:, None]], 1)
         return {"loss": torch.stack(losses).mean(), "teacher_forced": losses[0].detach()}
 
     def sample_frames(self) -> np.ndarray:
