@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 # The release that the published figures come from. `make run TORCH=torch` takes the newest.
 TORCH ?= torch==2.13.0
 
-.PHONY: run test lint format
+.PHONY: run test lint format wheels
 
 run: $(VENV)/.installed
 	$(BIN)/neural-doom transfer $(ARGS)
@@ -24,6 +24,10 @@ lint: $(VENV)/.installed-dev
 format: $(VENV)/.installed-dev
 	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
+
+wheels: $(VENV)/.installed
+	$(BIN)/pip download --quiet --dest wheels --requirement tests/gpu-requirements.txt
+	rm -f wheels/numpy-*
 
 $(VENV)/.installed: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)

@@ -5,8 +5,9 @@ Usage: python train_and_transfer.py [STEPS]
 
 import sys
 
-from neural_doom_env.agents import make_ppo, make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
+
+from neural_doom_env.agents import make_ppo, make_vec_env
 
 steps = int(sys.argv[1]) if len(sys.argv) > 1 else 120_000
 view = {"obs_type": "screen", "screen_size": (60, 80)}

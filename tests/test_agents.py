@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 import torch
-from neural_doom_env.agents import load_policy, make_ppo, make_vec_env, save_policy
-from neural_doom_env.agents.learning import learn
 from stable_baselines3.common.env_util import make_vec_env as sb3_make_vec_env
 
+from neural_doom_env.agents import load_policy, make_ppo, make_vec_env, save_policy
+from neural_doom_env.agents.learning import learn
 from neural_doom_env.errors import UserError
 
 FIRE = 1

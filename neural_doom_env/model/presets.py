@@ -62,7 +62,7 @@ PRESETS = {
         autoencoder_schedule=Schedule(4000, 16, 5e-3),
         denoiser_schedule=Schedule(2800, 32, 4e-3),
         head_schedule=Schedule(1200, 6, 4e-3, weight_decay=0.1),
-        denoising_steps=2,
+        denoising_steps=1,
         episode_starts=16,
         recorded_starts=184,
     ),

@@ -24,6 +24,7 @@ _KILL_WEIGHT = 3.0  # the denoiser is told of a kill, so seeing more of them bia
 _LEAST_TIME = 0.2  # few-step sampling never goes lower
 _PURE_NOISE_SHARE = 0.4  # every sample starts there
 _TOP_LOSS_WEIGHT = 3.0
+_FILLED_ENERGY, _FILLED_WEIGHT = 3.0, 3.0
 
 Step = tuple[Context, Events, Tensor]  # and the next latent
 
@@ -33,6 +34,17 @@ def noise_context(latents: Tensor) -> tuple[Tensor, Tensor]:
     level = torch.rand(len(latents), device=latents.device)
     noise = MAX_CONTEXT_NOISE * level.view(-1, 1, 1, 1, 1) * torch.randn_like(latents)
     return latents + noise, (level * NOISE_BUCKETS).long()
+
+
+def cell_weights(target: Tensor) -> Tensor:
+    """Latents [B, C, H, W] -> each cell's weight in the loss [B, 1, H, W].
+
+    A cell with something in it counts more, or a monster whose next place is unsure fades into the
+    mean. A crowded column counts less, or a near monster's flicker drowns out every far one.
+    """
+    energy = target.square().mean(1, keepdim=True)
+    filled = (energy / _FILLED_ENERGY).clamp(max=1)
+    return (1 + _FILLED_WEIGHT * filled) * (1 + energy.mean(2, keepdim=True)).rsqrt()
 
 
 class DenoiserStage(Stage):
@@ -89,9 +101,7 @@ class DenoiserStage(Stage):
             drawn = clean_latent(output, noisy, signal, noise, self.model.prediction)
             # Unclamped, this weight makes the loss that of v-prediction.
             weight = noise.pow(-2).clamp(max=_TOP_LOSS_WEIGHT)
-            # A near monster's flicker cannot be foreseen, and would drown out every far one. The
-            # weight looks at the guess and not at the target, so it does not favour empty frames.
-            weight = weight / (1 + drawn.detach().square().mean((1, 2), keepdim=True))
+            weight = weight * cell_weights(target)
             losses.append((weight * (drawn - target).square()).mean())
             if len(losses) < len(window):
                 with torch.no_grad():  # `drawn` has glimpsed the target, so sample as the env does
