@@ -11,6 +11,7 @@ from neural_doom_env.agents import load_policy, make_ppo, make_vec_env
 from neural_doom_env.cli.main import main
 from neural_doom_env.data.recording import Recording
 from neural_doom_env.evaluation.transfer_result import read_result
+from neural_doom_env.manifest import note_scores
 from neural_doom_env.runs import claim
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -36,9 +37,12 @@ def test_world_1(make):
     assert (screen.mean(), screen.std()) == pytest.approx((73.781, 26.462), abs=0.01)
 
 
-def test_the_evaluation_kept_in_world_1(capsys):
-    assert main(["info", "--checkpoint", str(SAMPLES / "world-1")]) == 0
-    assert "copy last frame" in capsys.readouterr().out
+def test_evaluate_result_1_kept_in_a_manifest(tmp_path, capsys):
+    folder = shutil.copytree(SAMPLES / "world-1", tmp_path / "world")
+    result = json.loads((SAMPLES / "evaluate-result-1.json").read_text())
+    note_scores(folder, "evaluate", result)
+    assert main(["info", "--checkpoint", str(folder)]) == 0
+    assert f"{result['psnr']['world']['objects']:.2f}" in capsys.readouterr().out
 
 
 def test_policy_1(keep):
