@@ -89,7 +89,7 @@ class RewardHead(ModelMixin, ConfigMixin):
         steps = pad_sequence(list(self._experience(features, changes).split(lengths)))
         empty = steps.new_zeros(1, len(lengths), self.gru.hidden_size)
         # The cell over whole sequences in one call: with biases, one layer, no dropout, one way.
-        weights = list(self.gru.parameters())
+        weights = tuple(self.gru.parameters())
         after, _ = torch.gru(steps, empty, weights, True, 1, 0.0, self.training, False, False)
         before = torch.cat([empty, after]).transpose(0, 1)
         return torch.cat([row[:length] for row, length in zip(before, lengths, strict=True)])
