@@ -83,7 +83,7 @@ def fit(stage: Stage, schedule: Schedule, run: Path, seed: int, accelerator: Acc
             if step % _LOG_STEPS == 0:
                 for name, value in figures.items():
                     board.add_scalar(f"train/{name}", value.item(), step)
-            if last or step % -(-schedule.steps // _VALIDATIONS) == 0:
+            if last or step % max(schedule.steps // _VALIDATIONS, _LOG_STEPS) == 0:
                 average.store(stage.parameters())
                 average.copy_to(stage.parameters())
                 _validate(stage, schedule.batch_size, accelerator.device, board, folder, step)
