@@ -5,13 +5,16 @@ BIN := $(VENV)/bin
 # The release that the published figures come from. `make run TORCH=torch` takes the newest.
 TORCH ?= torch==2.13.0
 
-.PHONY: run test lint format wheels
+.PHONY: run test gpu lint format wheels
 
 run: $(VENV)/.installed
 	$(BIN)/neural-doom transfer $(ARGS)
 
 test: lint
 	$(BIN)/pytest $(ARGS)
+
+gpu: $(VENV)/.installed-dev
+	PYTHON=$(BIN)/python tests/gpu.sh
 
 # mypy cannot follow pyproject.toml's package-dir, so links show it the installed layout.
 lint: $(VENV)/.installed-dev

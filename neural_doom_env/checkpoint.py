@@ -17,14 +17,20 @@ from neural_doom_env.errors import UserError
 from neural_doom_env.manifest import MANIFEST_FILE, Location, Manifest, Network, find_world
 from neural_doom_env.model.autoencoder import Autoencoder
 from neural_doom_env.model.denoiser import Denoiser
+from neural_doom_env.model.event_head import EventHead
 from neural_doom_env.model.reward_head import RewardHead
+from neural_doom_env.model.ring_head import RingHead
+from neural_doom_env.model.student import Student
+from neural_doom_env.model.tracker import Tracker
 from neural_doom_env.starts import START_KINDS, Start, pack, unpack
 from neural_doom_env.storage import write_bytes, write_json
 
 _ARCHITECTURES: dict[str, dict[str, Any]] = {
     "autoencoder": {"Autoencoder": Autoencoder},
     "denoiser": {"Denoiser": Denoiser},
-    "reward_head": {"RewardHead": RewardHead},
+    "reward_head": {"RewardHead": RewardHead, "RingHead": RingHead},
+    "student": {"Student": Student},
+    "tracker": {"Tracker": Tracker},
 }
 
 _CPU = torch.device("cpu")
@@ -35,8 +41,10 @@ class World:
     manifest: Manifest
     autoencoder: Autoencoder
     denoiser: Denoiser
-    reward_head: RewardHead
+    reward_head: EventHead
     starts: dict[str, Start]
+    student: Student | None = None
+    tracker: Tracker | None = None
 
 
 _loaded: weakref.WeakValueDictionary[tuple[Any, ...], World] = weakref.WeakValueDictionary()
@@ -50,7 +58,7 @@ def load_world(
 ) -> World:
     """Everyone who asks for the same world, device and dtype gets the same weights."""
     folder, manifest = find_world(scenario, checkpoint)
-    names = [*_ARCHITECTURES, *(f"{kind}_starts" for kind in START_KINDS)]
+    names = [*_roles(manifest), *(f"{kind}_starts" for kind in START_KINDS)]
     files = {name: _read(folder / f"{name}.safetensors", manifest) for name in names}
     key = (msgspec.json.encode(manifest), device, dtype)
     if (world := _loaded.get(key)) is not None:
@@ -59,7 +67,7 @@ def load_world(
         tensors = {name: safetensors.torch.load(data) for name, data in files.items()}
         networks = {
             name: _build(name, getattr(manifest, name), tensors[name], device, dtype)
-            for name in _ARCHITECTURES
+            for name in _roles(manifest)
         }
         starts = {
             kind: Start(*(part.to(device) for part in unpack(tensors[f"{kind}_starts"])))
@@ -79,7 +87,7 @@ def describe_network(network: ModelMixin) -> Network:
 def save_world(world: World, folder: Path) -> None:
     """Write the weights as fp16. The manifest goes last, so a folder that has one is whole."""
     contents = {f"{kind}_starts": pack(start) for kind, start in world.starts.items()}
-    for name in _ARCHITECTURES:
+    for name in _roles(world.manifest):
         weights = getattr(world, name).state_dict()
         contents[name] = {k: v.half() if v.is_floating_point() else v for k, v in weights.items()}
     folder.mkdir(parents=True, exist_ok=True)
@@ -89,6 +97,10 @@ def save_world(world: World, folder: Path) -> None:
         write_bytes(folder / f"{name}.safetensors", data)
         hashes[f"{name}.safetensors"] = hashlib.sha256(data).hexdigest()
     write_json(folder / MANIFEST_FILE, msgspec.structs.replace(world.manifest, files=hashes))
+
+
+def _roles(manifest: Manifest) -> list[str]:
+    return [role for role in _ARCHITECTURES if getattr(manifest, role)]
 
 
 def _read(path: Path, manifest: Manifest) -> bytes:

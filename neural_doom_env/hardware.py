@@ -1,5 +1,6 @@
 """Which device and number format to use, and a description of the machine for results."""
 
+import ctypes
 import os
 import platform
 from pathlib import Path
@@ -42,6 +43,17 @@ def pick_dtype(dtype: str | torch.dtype, device: torch.device) -> torch.dtype:
     if name == "auto":
         return torch.bfloat16 if has_bf16(device) else torch.float32
     return _DTYPES[name]
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from handing big tensors back to the system, only to fault them in again.
+
+    It changes the whole process, so commands call it and the library never does.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**30)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)  # the most that it takes
 
 
 def cores() -> int:

@@ -12,7 +12,7 @@ from neural_doom_env.errors import UserError, check_choice
 from neural_doom_env.scenario import DEFAULT_SCENARIO, Scenario
 from neural_doom_env.storage import Record, read_json, write_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST_FILE = "manifest.json"
 SHIPPED = Path(checkpoints.__file__).parent
 
@@ -52,6 +52,8 @@ class Manifest(Record, frozen=True):
     provenance: Provenance
     files: dict[str, str] = msgspec.field(default_factory=dict)  # SHA-256 by file name
     scores: dict[str, Any] = msgspec.field(default_factory=dict)
+    student: Network | None = None  # these two since format 2
+    tracker: Network | None = None
 
     @property
     def world_hash(self) -> str:

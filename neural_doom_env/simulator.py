@@ -11,14 +11,16 @@ from torch import Tensor
 
 from neural_doom_env.checkpoint import World
 from neural_doom_env.errors import UserError
-from neural_doom_env.kernels.fused import pick_kernels
+from neural_doom_env.kernels.fused import Kernels, pick_kernels
 from neural_doom_env.kernels.graph import Step, checked_graph
 from neural_doom_env.kernels.noise import as_int64
 from neural_doom_env.manifest import Sampling
 from neural_doom_env.model.autoencoder import PATCH
-from neural_doom_env.model.conditioning import Context
+from neural_doom_env.model.bearings import FULL_TURN
+from neural_doom_env.model.conditioning import Context, Events
+from neural_doom_env.model.mover import Happening
 from neural_doom_env.model.sampler import Sampler
-from neural_doom_env.scenario import AMMO, COUNTERS
+from neural_doom_env.scenario import AMMO
 from neural_doom_env.starts import Start
 
 _CPU_GAMES = 64  # a CPU steps this many at a time: its caches hold them, and memory stays flat
@@ -31,6 +33,8 @@ class State(NamedTuple):
     actions: Tensor  # [B, A - 1]
     counters: Tensor  # [B, 3]
     memory: Tensor  # [B, M]
+    heading: Tensor  # [B]
+    objects: Tensor  # [B, most objects, FIELDS]
     steps: Tensor  # [B], in this episode
     ended: Tensor  # [B]
     seeds: Tensor  # [B]
@@ -72,16 +76,20 @@ class Simulator:
         self.device = self.starts.latents.device
         self.kernels = pick_kernels(self.device)
         self.sampler = Sampler(world.denoiser, sampling.denoising_steps)
+        self.student = world.student if sampling.denoising_steps == 1 else None
+        self.uniforms = sum(x.random_numbers for x in (world.reward_head, world.tracker) if x)
+        latent_size = math.prod(world.manifest.latent_shape)
+        self.normals = self.student.random_numbers if self.student else latent_size
 
         def zeros(dtype: torch.dtype, shape: Sequence[int] = ()) -> Tensor:
             return torch.zeros(games, *shape, dtype=dtype, device=self.device)
 
-        latents, actions, counters, memory = (zeros(x.dtype, x.shape[1:]) for x in self.starts)
+        game = Start(*(zeros(x.dtype, x.shape[1:]) for x in self.starts))
         steps, seeds, draws, self._actions = (zeros(torch.int64) for _ in range(4))
-        self.state = State(
-            latents, actions, counters, memory, steps, zeros(torch.bool), seeds, draws
+        self.state = State(*game, steps, zeros(torch.bool), seeds, draws)
+        picture = (
+            zeros(torch.uint8, (*screen_size, 3)) if screen_size else game.latents[:, 0].clone()
         )
-        picture = zeros(torch.uint8, (*screen_size, 3)) if screen_size else latents[:, 0].clone()
         self.outputs = Outputs(picture, zeros(torch.float32), zeros(torch.bool), zeros(torch.bool))
         self.seed([secrets.randbits(64) for _ in range(games)])
 
@@ -89,7 +97,12 @@ class Simulator:
         self.graph: Step | None = None
         if self.device.type == "cuda":
             self.reset()
-            self.graph = checked_graph(self._step_all, [*self.state, *self.outputs])
+            self.use_fast_paths(graph=True, kernels=True)
+
+    def use_fast_paths(self, graph: bool, kernels: bool) -> None:
+        """Choose CUDA's graph and fused kernels. Each is kept only if it passes its own check."""
+        self.kernels = pick_kernels(self.device) if kernels else Kernels()
+        self.graph = checked_graph(self._step_all, [*self.state, *self.outputs]) if graph else None
 
     def step(self, actions: Tensor) -> Outputs:
         """Advance each game by its action [B]. One that had ended starts anew instead."""
@@ -106,21 +119,18 @@ class Simulator:
 
     def _step(self, state: State, action: Tensor, out: Outputs) -> None:
         """One step of the world. Shapes are static, and nothing here waits for the device."""
-        head, shape = self.world.reward_head, state.latents[:, 0].shape
-        uniforms = 1 + len(COUNTERS) + head.slots
-        uniform, noise = self.kernels.draw(state.seeds, state.draws, uniforms, math.prod(shape[1:]))
+        head = self.world.reward_head
+        uniform, noise = self.kernels.draw(
+            state.seeds, state.draws, 1 + self.uniforms, self.normals
+        )
         actions = torch.cat([state.actions, action[:, None]], 1)
-        context = Context(state.latents, actions, state.counters)
+        context = Context(state.latents, actions, state.counters, state.heading, state.objects)
 
         # What happens.
-        features = head.look(context)
-        belief = head.belief(state.memory, features)
-        events = head.sample(belief, uniform[:, 1:], self.sampling.event_temperature)
+        events, memory = self.next_events(state, context, uniform[:, 1:])
 
-        # What it looks like. The context carries no added noise, which is bucket 0.
-        reading = self.world.denoiser.read(context, events, torch.zeros_like(action))
-        noise = self.sampling.frame_temperature * noise.view(shape)
-        latent = self.sampler(reading, noise, self.kernels.blend)
+        # What it looks like.
+        latent = self.next_latent(context, events, self.sampling.frame_temperature * noise)
 
         # What it is worth.
         counters = state.counters + events.changes
@@ -134,11 +144,33 @@ class Simulator:
         self.kernels.push(state.latents, latent, terminated)  # an ending repeats the last frame
         state.actions.copy_(actions[:, 1:])
         state.counters.copy_(counters)
-        state.memory.copy_(head.remember(state.memory, features, events.changes))
+        state.memory.copy_(memory)
+        state.objects.copy_(events.objects)
+        state.heading.add_(head.turn(actions) * ~terminated).remainder_(FULL_TURN)
         state.draws.add_(1)
         self._begin(state, ~playing, self._pick_starts(uniform[:, 0]))
         state.ended.copy_(out.terminated | out.truncated)
-        out.picture.copy_(self._picture(state.latents[:, -1]))
+        out.picture.copy_(self._picture(state.latents[:, -1], state.heading))
+
+    def next_events(self, state: State, context: Context, uniform: Tensor) -> tuple[Events, Tensor]:
+        """From `uniform` [B, uniforms]: the step's events, and the head's memory after them."""
+        head, tracker, objects = self.world.reward_head, self.world.tracker, state.objects
+        temperature, used = self.sampling.event_temperature, head.random_numbers
+        belief = head.perceive(state.memory, context)
+        changes, arrivals = head.sample(belief, uniform[:, :used], temperature)
+        if tracker:
+            turns = torch.stack([head.turn(state.actions), head.turn(context.actions)], 1)
+            step = Happening(context.actions, turns, changes)
+            objects = tracker.move(objects, arrivals, step, uniform[:, used:], temperature)
+        return Events(changes, arrivals, objects), head.remember(belief, changes)
+
+    def next_latent(self, context: Context, events: Events, noise: Tensor) -> Tensor:
+        """From `noise` [B, normals], by the student in one step or by the denoiser in several."""
+        if self.student:
+            return self.student(context, events, noise)
+        clean = torch.zeros_like(context.heading)  # the bucket of a context with no added noise
+        reading = self.world.denoiser.read(context, events, clean)
+        return self.sampler(reading, noise.view_as(context.latents[:, 0]), self.kernels.blend)
 
     def seed(self, seeds: Sequence[int | None]) -> None:
         """Give each game a seed; one with None keeps its random numbers."""
@@ -176,8 +208,10 @@ class Simulator:
     def render(self) -> Tensor:
         """The games' frames [B, H, W, 3] at the world's own size."""
         size = (self.scenario.height, self.scenario.width)
-        newest = self.state.latents[:, -1].split(self._slice)
-        return torch.cat([self._decode(latents, size) for latents in newest])
+        slices = (x.split(self._slice) for x in (self.state.latents[:, -1], self.state.heading))
+        return torch.cat(
+            [self._decode(x, heading, size) for x, heading in zip(*slices, strict=True)]
+        )
 
     def _pick_starts(self, uniform: Tensor) -> Start:
         count = len(self.starts.latents)
@@ -193,15 +227,16 @@ class Simulator:
 
     def _redraw(self, games: Tensor) -> None:
         for rows in games.split(self._slice) if len(games) else ():
-            self.outputs.picture[rows] = self._picture(self.state.latents[rows, -1])
+            latents, heading = self.state.latents[rows, -1], self.state.heading[rows]
+            self.outputs.picture[rows] = self._picture(latents, heading)
 
-    def _picture(self, latents: Tensor) -> Tensor:
-        return self._decode(latents, self.screen_size) if self.screen_size else latents
+    def _picture(self, latents: Tensor, heading: Tensor) -> Tensor:
+        return self._decode(latents, heading, self.screen_size) if self.screen_size else latents
 
-    def _decode(self, latents: Tensor, size: tuple[int, int]) -> Tensor:
+    def _decode(self, latents: Tensor, heading: Tensor, size: tuple[int, int]) -> Tensor:
         # As small as the decoder can draw while every pixel still lies inside one of `size`.
         sides = zip((self.scenario.height, self.scenario.width), size, strict=True)
         shrink = math.gcd(PATCH, *(own // new if own % new == 0 else 1 for own, new in sides))
         autoencoder = self.world.autoencoder
-        pixels = autoencoder.decode(latents.to(autoencoder.scale.dtype), shrink)
+        pixels = autoencoder.decode(latents.to(autoencoder.scale.dtype), shrink, heading)
         return self.kernels.to_frames(pixels, size)

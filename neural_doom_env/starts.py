@@ -5,6 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from neural_doom_env.model.boxes import FIELDS
+
 START_KINDS = ("episode", "recorded")
 
 
@@ -15,6 +17,8 @@ class Start(NamedTuple):
     actions: Tensor  # [N, A - 1]: the steps before, oldest first
     counters: Tensor  # [N, 3]
     memory: Tensor  # [N, M]: the reward head's
+    heading: Tensor  # [N]
+    objects: Tensor  # [N, most objects, FIELDS]
 
 
 def pack(start: Start) -> dict[str, Tensor]:
@@ -26,13 +30,18 @@ def pack(start: Start) -> dict[str, Tensor]:
         "actions": start.actions.short(),
         "counters": start.counters.int(),
         "memory": start.memory.half(),
+        "heading": start.heading.int(),
+        "objects": start.objects.short(),
     }
 
 
 def unpack(tensors: dict[str, Tensor]) -> Start:
+    count = len(tensors["memory"])  # format 1 has neither headings nor objects
     return Start(
         tensors["latents"] * tensors["latent_step"].float(),
         tensors["actions"].long(),
         tensors["counters"].long(),
         tensors["memory"].float(),
+        tensors.get("heading", torch.zeros(count)).long(),
+        tensors.get("objects", torch.zeros(count, 0, FIELDS)).long(),
     )

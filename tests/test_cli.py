@@ -55,6 +55,17 @@ def test_bench_times_both_games_and_leaves_no_file(tmp_path, monkeypatch, capsys
     assert not list(tmp_path.iterdir())
 
 
+def test_the_full_benchmark_accounts_for_a_steps_arithmetic(monkeypatch, capsys):
+    monkeypatch.setattr("neural_doom_env.pipelines.bench._vizdoom_speed", lambda *_: 1.0)
+    flags = ["bench", "--full", "--batch-sizes", 2, "--seconds", 0.01, "--device", "cpu"]
+    assert run(*flags, "--json") == 0
+    result = json.loads(capsys.readouterr().out)
+    assert [row["obs_type"] for row in result["neural"]] == ["latent", "dict"]
+    *parts, whole = (part["flops"] for part in result["costs"]["parts"].values())
+    assert min(parts) > 0 and sum(parts) == whole
+    assert run(*flags) == 0 and "matrix-multiply peak" in capsys.readouterr().out
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [

@@ -3,6 +3,7 @@
 import gymnasium as gym
 import numpy as np
 import pytest
+import torch
 
 from neural_doom_env.checkpoint import load_world
 from neural_doom_env.data.recording import Recording
@@ -13,6 +14,7 @@ from neural_doom_env.evaluation.fidelity import (
     measure_fidelity,
     psnr,
 )
+from neural_doom_env.evaluation.samplers import compare_samplers, region_sums
 
 
 class Fixed(gym.Env):
@@ -56,6 +58,18 @@ def test_psnr():
     guess[0], guess[1, 0, 0], masks[:, 0, 0] = 255, 255, True
     wanted = {"frame": 10 * np.log10(4) / 2, "pooled": 10 * np.log10(8 / 5), "objects": 0}
     assert psnr(frame_errors(guess, truth, masks)) == pytest.approx(wanted, abs=1e-4)
+
+
+def test_spread_and_edges_count_inside_the_region_only():
+    first, region = torch.zeros(1, 3, 4, 4), torch.zeros(1, 4, 4)
+    first[..., 2:], region[0, 0] = 1, 1
+    assert region_sums(first, 1 - first, region).tolist() == [4, 0.5, 4]
+
+
+def test_the_shipped_student_is_random_and_sharp_where_one_plain_step_is_not(recording):
+    result = compare_samplers(load_world(), Recording([recording]).episodes[-4:], seed=0)
+    assert result["teacher_1"]["spread"] == 0 < result["student"]["spread"]
+    assert result["teacher_1"]["sharpness"] < result["student"]["sharpness"]
 
 
 def test_the_shipped_world_predicts_episodes_that_it_never_saw(recording):

@@ -22,6 +22,7 @@ def elsewhere(tmp_path, monkeypatch):
     [
         ("random_rollout", "ending with"),
         ("vector_env", "screens (64, 120, 160, 3)"),
+        ("ppo_on_device", "Return in real Doom"),
         ("train_and_transfer", "Return in real Doom"),
     ],
 )

@@ -55,3 +55,10 @@ def test_cupy_arrays_in_and_out(make_vec):
     envs.reset(seed=0)
     screens, *_ = envs.step(cupy.array([1, 2]))
     assert isinstance(screens, cupy.ndarray) and screens.any()
+
+
+@pytest.mark.parametrize("graph", [False, True])
+def test_the_benchmark_can_turn_each_fast_path_off(make_vec, graph):
+    simulator = make_vec(NEURAL, 2).simulator
+    simulator.use_fast_paths(graph, kernels=False)
+    assert (simulator.graph is not None) == graph and isinstance(simulator.kernels, Kernels)

@@ -1,12 +1,16 @@
 """The networks' arithmetic, against diffusers and against counting."""
 
+import math
+
 import pytest
 import torch
 from diffusers import DDIMScheduler
 
 from neural_doom_env.checkpoint import load_world
+from neural_doom_env.model.bearings import FULL_TURN
 from neural_doom_env.model.sampler import Sampler, signal_and_noise
 from neural_doom_env.training.denoiser_stage import noise_context
+from neural_doom_env.training.distillation_stage import energy_score
 
 
 class Bent:
@@ -46,11 +50,40 @@ def test_context_noise_reaches_0_7_in_ten_buckets():
     assert (noised.flatten(1).std(1) - middles).abs().max() < 0.05
 
 
-def test_the_head_samples_at_its_own_odds(debug_world):
-    head, count = load_world(checkpoint=debug_world).reward_head, 2000
-    belief = torch.ones(count, head.config["width"])
-    uniform = ((torch.arange(count) + 0.5) / count)[:, None].expand(count, 3 + head.slots)
-    changes = head.sample(belief, uniform, temperature=1).changes
-    odds = head.change_logits(belief, changes, 0)[0].softmax(0)
-    shares = head.classes(changes)[:, 0].bincount(minlength=len(odds)) / count
-    torch.testing.assert_close(shares, odds, atol=1 / count, rtol=0)
+def test_the_energy_score_prefers_the_right_spread_to_the_mean():
+    torch.manual_seed(0)
+    first, second, real = 3 * torch.randn(3, 2, 100, 4, 5, 6)
+    scores = [energy_score(size * first, size * second, real) for size in (0, 0.7, 1, 1.4)]
+    assert min(scores) == scores[2]
+
+
+def test_frames_are_as_random_as_their_temperature(debug_world, make_vec):
+    for steps, temperature, differs in ((1, 1, True), (1, 0, False), (3, 1, True)):
+        envs = make_vec(
+            "NeuralDoom-v0",
+            2,
+            checkpoint=debug_world,
+            obs_type="latent",
+            denoising_steps=steps,
+            frame_temperature=temperature,
+            event_temperature=0,
+        )
+        envs.reset(seed=0)
+        envs.simulator.state.latents.zero_()
+        first, second = envs.step([0, 0])[0]
+        assert (abs(first - second).max() > 1e-4) == differs
+
+
+def test_the_backdrop_turns_with_the_player():
+    autoencoder = load_world().autoencoder
+    latents = torch.zeros(4, *autoencoder.config["latent_shape"])
+    pixel = round(FULL_TURN / math.tau / 80)  # of turning, in the middle of the screen
+    headings = torch.tensor([0, FULL_TURN, 5 * pixel, -5 * pixel])
+    grain = (autoencoder.decode(latents, heading=headings) - autoencoder.decode(latents))[:, 0]
+    assert torch.equal(grain[0], grain[1])
+    wall, turned_left, turned_right = grain[0, 35:55, 70:90], *grain[2:, 35:55]
+
+    def likeness(other):
+        return torch.corrcoef(torch.stack([wall.flatten(), other.flatten()]))[0, 1]
+
+    assert likeness(turned_left[:, 75:95]) > 0.4 > likeness(turned_right[:, 75:95])

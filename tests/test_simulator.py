@@ -7,6 +7,7 @@ from gymnasium.utils.env_checker import data_equivalence
 from gymnasium.vector import AutoresetMode
 from hypothesis import given
 from hypothesis import strategies as st
+from torch._subclasses import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from neural_doom_env.envs.vector import NeuralDoomVectorEnv
@@ -90,3 +91,18 @@ def test_every_step_is_the_same_operations_and_none_waits_for_the_device():
     waiting = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
     assert [op for op, _ in traces[0] if waiting & set(op.tags)] == []
     assert addresses == [x.data_ptr() for x in (*envs.simulator.state, *envs.simulator.outputs)]
+
+
+@pytest.mark.parametrize("steps", [1, 4])
+def test_a_step_runs_on_tensors_that_hold_no_values(steps):
+    """A fake tensor raises if anything reads it on the host, or takes a shape from it."""
+    envs = NeuralDoomVectorEnv(GAMES, device="cpu", denoising_steps=steps)
+    envs.reset(seed=0)
+    simulator = envs.simulator
+    with FakeTensorMode(allow_non_fake_inputs=True) as mode:
+        simulator.state = type(simulator.state)(*map(mode.from_tensor, simulator.state))
+        simulator.outputs = type(simulator.outputs)(*map(mode.from_tensor, simulator.outputs))
+        picture = simulator.step(torch.zeros(GAMES, dtype=torch.int64)).picture
+        assert picture.shape == (GAMES, 120, 160, 3)
+        with pytest.raises(RuntimeError):
+            simulator.state.ended.any().item()

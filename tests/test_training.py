@@ -55,14 +55,14 @@ def test_a_run_stopped_in_every_stage_equals_an_unbroken_one(
     monkeypatch.setattr(loop, "_SAVE_SECONDS", 0)
     monkeypatch.setattr(loop, "save_state", save_and_stop)
     settings = TrainSettings((recording,), tmp_path, preset="debug", device="cpu")
-    for _ in range(3):
+    for _ in range(5):
         with pytest.raises(KeyboardInterrupt):
             train(settings)
     assert train(settings)["world_hash"] == find_world(None, debug_world)[1].world_hash
 
 
-def test_the_papers_settings_give_a_world_that_steps(recording, tmp_path, make):
-    train(TrainSettings((recording,), tmp_path, "debug", prediction="v", rollout=1, device="cpu"))
+def test_v_prediction_and_own_frames_give_a_world_that_steps(recording, tmp_path, make):
+    train(TrainSettings((recording,), tmp_path, "debug", prediction="v", rollout=2, device="cpu"))
     env = make("NeuralDoom-v0", checkpoint=tmp_path)
     env.reset(seed=0)
     assert env.step(1)[0] in env.observation_space
@@ -70,6 +70,6 @@ def test_the_papers_settings_give_a_world_that_steps(recording, tmp_path, make):
 
 
 def test_each_stage_leaves_curves_and_pictures(debug_world):
-    for stage in ("autoencoder", "reward_head", "denoiser"):
+    for stage in ("autoencoder", "reward_head", "denoiser", "tracker", "student"):
         assert list((debug_world.parent / stage).glob("events.out.tfevents.*"))
-    assert len(list(debug_world.parent.glob("*/samples.png"))) == 2
+    assert len(list(debug_world.parent.glob("*/samples.png"))) == 3

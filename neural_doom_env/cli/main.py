@@ -48,10 +48,13 @@ def _usage() -> str:
 def _run(command: str, flags: list[str]) -> None:
     # Imported on demand, so that a command loads only the libraries that it uses.
     from neural_doom_env.cli import report
+    from neural_doom_env.hardware import keep_freed_memory
 
     pipeline = importlib.import_module(f"neural_doom_env.pipelines.{command}")
     kind = getattr(pipeline, f"{command.title()}Settings")
     settings, as_json = _parse(kind, command, flags)
+    if command != "bench":  # which times the env as a user's own program would get it
+        keep_freed_memory()
     result = getattr(pipeline, command)(settings)
     if as_json:
         sys.stdout.write(to_json(result).decode())

@@ -53,6 +53,7 @@ def bench(result: Any, settings: Any) -> None:
         for run in runs:
             speed, memory = run["steps_per_second"], run.get("peak_memory_mb")
             path = "".join(f", {part}" for part in ("graph", "kernels") if run.get(f"cuda_{part}"))
+            path += ", latents" if run.get("obs_type") == "latent" else ""
             rows.append(
                 [
                     game + path,
@@ -60,9 +61,26 @@ def bench(result: Any, settings: Any) -> None:
                     f"{speed:,.0f}",
                     best and speed / best,
                     memory and f"{memory:,.0f}",
+                    run.get("memory_growth_mb"),
                 ]
             )
-    _table(["game", "envs", "steps/s", "of ViZDoom's best", "peak MB"], rows)
+    _table(["game", "envs", "steps/s", "of ViZDoom's best", "peak MB", "MB gained"], rows)
+    if costs := result["costs"]:
+        peak = costs["matmul_peak_flops"]
+        _table(
+            [f"a step, of {costs['envs']} envs", "MFLOP", "µs", "GFLOP/s", "of the peak"],
+            (
+                [
+                    name.replace("_", " "),
+                    part["flops"] / 1e6,
+                    round(part["seconds"] * 1e6),
+                    round((rate := part["flops"] / part["seconds"]) / 1e9),
+                    f"{rate / peak:.0%}",
+                ]
+                for name, part in costs["parts"].items()
+            ),
+        )
+        print(f"The matrix-multiply peak is {peak / 1e9:,.0f} GFLOP/s.")
     print(f"{result['hardware']}; {result['dtype']}; {result['denoising_steps']} denoising steps")
     if best is None:
         print("ViZDoom is not installed, so it was not timed.")
@@ -104,6 +122,14 @@ def _fidelity(result: dict[str, Any]) -> None:
         ["event", "predicted per 100 steps", "true", "average precision"],
         ([name, *values.values()] for name, values in result["events"].items()),
     )
+    if samplers := result.get("samplers"):
+        _table(
+            ["around objects", "spread between seeds", "edge sharpness"],
+            (
+                [name.replace("_", ", steps: "), *values.values()]
+                for name, values in samplers.items()
+            ),
+        )
     measures = ("kills", "length", "kills_without_a_shot")
     _table(
         ["player: neural / real", "kills", "episode length", "kills without a shot"],

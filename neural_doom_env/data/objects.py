@@ -4,15 +4,14 @@ They are a few pixels among walls and floor, and plain losses drop them. Labels 
 training and evaluation only; a world never needs them.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from neural_doom_env.data.episode import Episode, SpriteKind
+from neural_doom_env.model.boxes import SIZE_EDGES, SIZES
 
 _EFFECTS = ("BulletPuff", "Blood")
-
-# Sprite heights that divide an arrival's size classes, as shares of the screen's height.
-_SIZE_EDGES = np.array([8, 11, 16, 24, 36, 54]) / 120
-_SIZES = len(_SIZE_EDGES) + 1
 
 _TOP_WEIGHT = 40.0
 _SMALL_BOX = 1 / 480  # a box up to this share of the screen gets the top weight
@@ -58,18 +57,42 @@ def pixel_weights(episode: Episode, frames: np.ndarray) -> np.ndarray:
 
 
 def arrival_classes(names: list[str]) -> int:
-    return 1 + len(names) * _SIZES
+    return 1 + len(names) * SIZES
+
+
+class Sightings(NamedTuple):
+    """A row for each object in each frame."""
+
+    frame: np.ndarray
+    kind: np.ndarray  # among the names
+    box: np.ndarray  # [N, 3]: middle in half pixels, width, height
+    slot: np.ndarray  # the strip of the screen that holds its middle
+    before: np.ndarray  # the same object's row in the frame before, or -1
+
+
+def sightings(episode: Episode, names: list[str], slots: int) -> Sightings:
+    table, header = objects(episode), episode.header
+    kinds = np.array([names.index(k.name) if k.name in names else -1 for k in header.kinds], int)
+    rows = np.lexsort((table["frame"], table["id"]))
+    rows = rows[kinds[table["kind"][rows]] >= 0]
+    frame, number, x, width, height = (
+        table[name][rows].astype(np.int64) for name in ("frame", "id", "x", "width", "height")
+    )
+    follows = (number == np.roll(number, 1)) & (frame == np.roll(frame, 1) + 1)
+    return Sightings(
+        frame,
+        kinds[table["kind"][rows]],
+        np.column_stack([2 * x + width, width, height]),
+        (2 * x + width - 1) * slots // (2 * header.width),
+        np.where(follows, np.arange(len(rows)) - 1, -1),
+    )
 
 
 def arrivals(episode: Episode, names: list[str], slots: int) -> np.ndarray:
     """[steps, slots]: the kind and size of each object that a step brings into view, or 0."""
-    table, header = objects(episode), episode.header
-    sighting = table["id"].astype(np.int64) * (header.frames + 1) + table["frame"]
-    kind = np.array([names.index(k.name) if k.name in names else -1 for k in header.kinds], int)
-    kind = kind[table["kind"]]
-    new = ~np.isin(sighting - 1, sighting) & (table["frame"] > 0) & (kind >= 0)
-    slot = (2 * table["x"] + table["width"] - 1) * slots // (2 * header.width)
-    size = np.digitize(table["height"] / header.height, _SIZE_EDGES)
-    result = np.zeros((header.steps, slots), np.int16)
-    result[table["frame"][new] - 1, slot[new]] = (1 + kind * _SIZES + size)[new]
+    seen = sightings(episode, names, slots)
+    new = (seen.before < 0) & (seen.frame > 0)
+    size = np.digitize(seen.box[:, 2] / episode.header.height, SIZE_EDGES)
+    result = np.zeros((episode.header.steps, slots), np.int16)
+    result[seen.frame[new] - 1, seen.slot[new]] = (1 + seen.kind * SIZES + size)[new]
     return result

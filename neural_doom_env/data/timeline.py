@@ -9,9 +9,13 @@ import torch
 from torch import Tensor
 
 from neural_doom_env.data.episode import CHUNK, Episode
+from neural_doom_env.data.motion import headings
 from neural_doom_env.data.objects import arrivals
+from neural_doom_env.data.tracks import Tracks, tracks
 from neural_doom_env.kernels.frames import to_pixels
 from neural_doom_env.model.autoencoder import Autoencoder
+from neural_doom_env.model.bearings import FULL_TURN
+from neural_doom_env.model.boxes import FIELDS, MOST_ARRIVALS
 from neural_doom_env.model.conditioning import SLOTS_PER_COLUMN, Context, Events
 from neural_doom_env.progress import progress
 from neural_doom_env.scenario import Scenario
@@ -26,6 +30,7 @@ class Layout:
     context_frames: int
     context_actions: int
     object_names: list[str]
+    most_objects: int
 
 
 class Timeline:
@@ -45,16 +50,25 @@ class Timeline:
 
         slots = SLOTS_PER_COLUMN * latents.shape[-1]
         self.actions = np.zeros(len(latents), np.int64)
+        self.headings = np.zeros_like(self.actions)
         self.counters = np.zeros((len(latents), 3), np.int64)
         self.changes = np.zeros_like(self.counters)
         self.arrivals = np.zeros((len(latents), slots), np.int16)
+        count = layout.most_objects
+        shapes = ((count, FIELDS), (MOST_ARRIVALS, FIELDS), (count + MOST_ARRIVALS, 3))
+        self._tracks = [np.zeros((len(latents), *shape), np.int16) for shape in shapes]
         for episode, start in zip(episodes, self.episode_starts, strict=True):
             counters = episode.variables(layout.scenario.counter_variables)
-            self.counters[start : start + episode.header.frames] = counters[: episode.header.frames]
+            drawn = slice(start, start + episode.header.frames)
+            self.counters[drawn] = counters[: episode.header.frames]
+            self.headings[drawn] = headings(episode)[: episode.header.frames]
             steps = slice(start, start + episode.header.steps)
             self.actions[steps] = episode.array("actions")
             self.changes[steps] = np.diff(counters, axis=0)
             self.arrivals[steps] = arrivals(episode, layout.object_names, slots)
+            followed = tracks(episode, layout.object_names, count, slots)
+            for whole, part in zip(self._tracks, followed, strict=True):
+                whole[drawn] = part.numpy()
 
     def latent(self, rows: np.ndarray) -> Tensor:
         return torch.from_numpy(self.latents[rows]).float()
@@ -64,7 +78,9 @@ class Timeline:
         first = self.first[rows, None]
         past = rows[:, None] + np.arange(1 - (frames or self.layout.context_frames), 1)
         latents = self.latent(np.maximum(past, first))
-        return Context(latents, self.action_history(rows), torch.from_numpy(self.counters[rows]))
+        counters, heading = (torch.from_numpy(x[rows]) for x in (self.counters, self.headings))
+        objects = self.tracks(rows).objects
+        return Context(latents, self.action_history(rows), counters, heading, objects)
 
     def action_history(self, rows: np.ndarray) -> Tensor:
         past = rows[:, None] + np.arange(1 - self.layout.context_actions, 1)
@@ -73,9 +89,17 @@ class Timeline:
         return torch.from_numpy(np.where(known, self.actions[past.clip(0)], none))
 
     def events(self, rows: np.ndarray) -> Events:
-        return Events(
-            torch.from_numpy(self.changes[rows]), torch.from_numpy(self.arrivals[rows]).long()
-        )
+        changes, arrived = (torch.from_numpy(x[rows]).long() for x in (self.changes, self.arrivals))
+        drawn = rows + (self.frames_left[rows] > 0)  # an ending repeats its frame
+        return Events(changes, arrived, self.tracks(drawn).objects)
+
+    def turns(self, rows: np.ndarray) -> np.ndarray:
+        """How far the steps `rows`, which must have a next frame, turn the player."""
+        turns = self.headings[rows + 1] - self.headings[rows]
+        return (turns + FULL_TURN // 2) % FULL_TURN - FULL_TURN // 2
+
+    def tracks(self, rows: np.ndarray) -> Tracks:
+        return Tracks(*(torch.from_numpy(x[rows]).long() for x in self._tracks))
 
     def episode_rows(self, episode: int) -> np.ndarray:
         return self.episode_starts[episode] + np.arange(self.episode_steps[episode])

@@ -10,6 +10,7 @@ from torch import Tensor
 from neural_doom_env.checkpoint import World
 from neural_doom_env.errors import UserError
 from neural_doom_env.kernels.frames import to_pixels
+from neural_doom_env.model.bearings import FULL_TURN
 from neural_doom_env.model.conditioning import Context
 from neural_doom_env.scenario import COUNTERS, KILLS, Scenario
 from neural_doom_env.starts import Start
@@ -42,13 +43,15 @@ def states_along(
     # The step from the last frame is still to come: its action and changes here are never used.
     taken, known = tensor(np.append(actions, 0)).long(), tensor(counters).long()
     none = taken.new_full((1,), len(world.manifest.scenario.actions))
-    context = Context(
-        windows(latents, latents[:1], like.latents.shape[1]),
-        windows(taken, none, like.actions.shape[1] + 1),
-        known,
-    )
-    memory = head.memories(head.look(context), known.diff(dim=0, append=known[-1:]), [len(frames)])
-    return Start(context.latents, context.actions[:, :-1], known, memory.float())
+    history = windows(taken, none, like.actions.shape[1] + 1)
+    turns = head.turn(history)
+    heading = (turns.cumsum(0) - turns) % FULL_TURN
+    no_objects = like.objects[:1].expand(len(frames), -1, -1)  # a format 1 world carries none
+    objects = world.tracker.find(latents) if world.tracker else no_objects
+    past = windows(latents, latents[:1], like.latents.shape[1])
+    context = Context(past, history, known, heading, objects)
+    memory = head.memories(context, known.diff(dim=0, append=known[-1:]), [len(frames)])
+    return Start(past, history[:, :-1], known, memory.float(), heading, objects)
 
 
 def _checked(

@@ -12,7 +12,7 @@ from neural_doom_env.data.objects import object_masks
 from neural_doom_env.envs.context import states_along
 from neural_doom_env.kernels.frames import to_frames
 from neural_doom_env.model.conditioning import Context
-from neural_doom_env.model.reward_head import RewardHead
+from neural_doom_env.model.event_head import EventHead
 from neural_doom_env.progress import progress
 from neural_doom_env.scenario import AMMO, COUNTERS, HEALTH, KILLS
 from neural_doom_env.simulator import Simulator
@@ -47,7 +47,8 @@ def measure_fidelity(world: World, episodes: list[Episode], seed: int) -> dict[s
             )
             simulator.seed(range(seed, seed := seed + len(actions)))
             simulator.reset(start=before)
-            redrawn = world.autoencoder.decode(states.latents[:, -1].to(world.autoencoder.dtype))
+            latents = states.latents[:, -1].to(world.autoencoder.dtype)
+            redrawn = world.autoencoder.decode(latents, heading=states.heading)
             guesses = {
                 "world": simulator.step(taken).picture[:drawn].cpu().numpy(),
                 "copy_last_frame": frames[:-1],
@@ -90,17 +91,16 @@ def psnr(errors: np.ndarray) -> dict[str, float | None]:
     }
 
 
-def _forecast(head: RewardHead, states: Start, actions: Tensor) -> Tensor:
+def _forecast(head: EventHead, states: Start, actions: Tensor) -> Tensor:
     """[N, events, 2]: each event's chance and expected size, before any of the step is known."""
-    context = Context(
-        states.latents, torch.cat([states.actions, actions[:, None]], 1), states.counters
-    )
-    belief = head.belief(states.memory, head.look(context))
+    history = torch.cat([states.actions, actions[:, None]], 1)
+    context = Context(states.latents, history, states.counters, states.heading, states.objects)
+    belief = head.perceive(states.memory, context)
     # Each counter depends on those before it, so sum over all that they could do.
     paths = [(torch.zeros_like(states.counters), torch.ones_like(actions).float())]
     chances = []
     for counter in range(len(COUNTERS)):
-        longer, total = [], belief.new_zeros((), dtype=torch.float32)
+        longer, total = [], states.latents.new_zeros(())
         for changes, weight in paths:
             joint = weight[:, None] * head.change_logits(belief, changes, counter).float().softmax(
                 1

@@ -26,6 +26,13 @@ def steps_per_second(envs: VectorEnv, seconds: float) -> float:
     return steps * envs.num_envs / (time.perf_counter() - start)
 
 
+def memory_in_use(device: torch.device) -> int:
+    """Bytes, now: torch's on a GPU, and otherwise the whole process's."""
+    if device.type == "cuda":
+        return torch.cuda.memory_reserved(device)
+    return psutil.Process().memory_info().rss
+
+
 def peak_memory(device: torch.device) -> int:
     """Bytes, since the process began: torch's on a GPU, and otherwise the whole process's."""
     if device.type == "cuda":

@@ -6,6 +6,8 @@ from diffusers import ConfigMixin, ModelMixin
 from diffusers.configuration_utils import register_to_config
 from torch import Tensor, nn
 
+from neural_doom_env.model.backdrop import Backdrop
+
 PATCH = 8
 
 # Roughly the mean and spread of Doom's pixels.
@@ -35,6 +37,8 @@ class Autoencoder(ModelMixin, ConfigMixin):
         encoder_width: int,
         decoder_width: int,
         decoder_blocks: int,
+        backdrop_rows: int = 0,
+        backdrop_columns: int = 0,
     ) -> None:
         super().__init__()
         channels, rows, columns = latent_shape
@@ -54,6 +58,9 @@ class Autoencoder(ModelMixin, ConfigMixin):
         # Both halves know where a cell is, so whatever is always there costs the latent nothing.
         self.encoder_position = nn.Parameter(torch.zeros(rows, columns, encoder_width))
         self.decoder_position = nn.Parameter(torch.zeros(rows, columns, decoder_width))
+        self.backdrop = (
+            Backdrop(backdrop_rows, backdrop_columns, decoder_width) if backdrop_rows else None
+        )
         # One scale for all channels: normalising each would blow the quiet ones up into noise.
         self.register_buffer("scale", torch.ones(()))
 
@@ -62,10 +69,17 @@ class Autoencoder(ModelMixin, ConfigMixin):
         x = self.encoder((pixels - _MEAN) / _SPREAD) + self.encoder_position.permute(2, 0, 1)
         return self.encoder_top(x) / self.scale
 
-    def decode(self, latents: Tensor, shrink: int = 1) -> Tensor:
+    def decode(
+        self,
+        latents: Tensor,
+        shrink: int = 1,
+        heading: Tensor | None = None,
+        textured: Tensor | None = None,
+    ) -> Tensor:
         """Latents [B, C, H/8, W/8] -> pixels [B, 3, H/shrink, W/shrink], channels last, unclamped.
 
         The last layer is linear, so averaging its weights shrinks the picture before it is drawn.
+        With a `heading` [B], walls and floor get their texture, in all frames or where `textured`.
         """
         x = self.decoder_stem((latents * self.scale).contiguous(memory_format=torch.channels_last))
         x = x.add_(self.decoder_position.permute(2, 0, 1))
@@ -77,8 +91,11 @@ class Autoencoder(ModelMixin, ConfigMixin):
             _SPREAD * p.reshape(side, shrink, side, shrink, 3, -1).mean((1, 3)).flatten(0, 2)
             for p in last.parameters()
         )
-        patches = F.linear(x.permute(0, 2, 3, 1), weight, bias[:, 0] + _MEAN)
+        x = x.permute(0, 2, 3, 1)
+        patches = F.linear(x, weight, bias[:, 0] + _MEAN).unflatten(3, (side, side * 3))
+        if self.backdrop and heading is not None:
+            patches = self.backdrop.add_to(patches, x, heading, shrink, textured)
         # A pixel shuffle that moves whole rows of a patch, not single numbers.
-        batch, rows, columns, _ = patches.shape
-        patches = patches.view(batch, rows, columns, side, side * 3).transpose(2, 3)
-        return patches.reshape(batch, rows * side, columns * side, 3).permute(0, 3, 1, 2)
+        batch, rows, columns, _ = x.shape
+        pixels = patches.transpose(2, 3).reshape(batch, rows * side, columns * side, 3)
+        return pixels.permute(0, 3, 1, 2)

@@ -16,6 +16,8 @@ class Context(NamedTuple):
     latents: Tensor  # [B, K, C, H, W]
     actions: Tensor  # [B, A], ending with this step's; `num_actions` stands for "none yet"
     counters: Tensor  # [B, 3]
+    heading: Tensor  # [B]: how far the player has turned since the episode's first frame
+    objects: Tensor  # [B, most objects, FIELDS]: those in view
 
 
 class Events(NamedTuple):
@@ -23,6 +25,7 @@ class Events(NamedTuple):
 
     changes: Tensor  # [B, 3], to the counters
     arrivals: Tensor  # [B, slots]: the class of an object that comes into view there, or 0
+    objects: Tensor  # [B, K, FIELDS]: where the objects in view end up
 
 
 class SlotEmbedding(nn.Module):

@@ -13,6 +13,7 @@ from diffusers import ConfigMixin, ModelMixin
 from diffusers.configuration_utils import register_to_config
 from torch import Tensor, nn
 
+from neural_doom_env.model.boxes import SIZES
 from neural_doom_env.model.conditioning import (
     SLOTS_PER_COLUMN,
     Context,
@@ -22,6 +23,7 @@ from neural_doom_env.model.conditioning import (
     to_columns,
     without_kills,
 )
+from neural_doom_env.model.layout import LayoutEmbedding
 
 Prediction = Literal["latent", "v"]
 
@@ -49,9 +51,11 @@ class Warp(nn.Module):
     def forward(self, latent: Tensor, condition: Tensor) -> Tensor:
         batch, channels, rows, columns = latent.shape
         x = latent.transpose(1, 2).reshape(batch, rows, channels * columns)
-        stay, gates = self.gates(condition)[:, None, :, None].split([1, _MOTIONS], 2)
-        moved = ((x @ self.motions).unflatten(2, (_MOTIONS, -1)) * gates).sum(2)
-        x = torch.addcmul(moved, x, 0.5 + stay[:, :, 0])
+        stay, gates = self.gates(condition).split([1, _MOTIONS], 1)
+        # Blending the maps first takes a quarter of the arithmetic of applying each one.
+        motions = self.motions.unflatten(1, (_MOTIONS, -1)).transpose(0, 1).flatten(1)
+        motion = (gates @ motions).view(batch, channels * columns, -1)
+        x = torch.addcmul(x @ motion, x, 0.5 + stay[:, :, None])
         return x.view(batch, rows, channels, columns).transpose(1, 2)
 
 
@@ -101,6 +105,7 @@ class Denoiser(ModelMixin, ConfigMixin):
         condition_width: int,
         reading_blocks: int,
         drawing_blocks: int,
+        layout_width: int = 0,  # format 1 worlds have none, and are told of arrivals only
     ) -> None:
         super().__init__()
         if prediction not in ("latent", "v"):
@@ -125,7 +130,14 @@ class Denoiser(ModelMixin, ConfigMixin):
 
         self.warp = Warp(channels * columns, condition_width)
         self.past_in = nn.Linear((context_frames + 1) * channels * rows, width)
-        self.arrivals = SlotEmbedding(SLOTS_PER_COLUMN, arrival_classes, width)
+        self.layout: LayoutEmbedding | None = None
+        if layout_width:
+            self.layout = LayoutEmbedding(arrival_classes // SIZES, columns, layout_width, width)
+            self.cell_skips = nn.Linear(width, 2 * rows)
+            for parameter in self.cell_skips.parameters():
+                nn.init.zeros_(parameter)
+        else:
+            self.arrivals = SlotEmbedding(SLOTS_PER_COLUMN, arrival_classes, width)
         self.position = nn.Parameter(0.2 * torch.randn(columns, width))
         self.reading = blocks(reading_blocks)
 
@@ -136,8 +148,13 @@ class Denoiser(ModelMixin, ConfigMixin):
         for parameter in (*self.latent_out.parameters(), *self.skips.parameters()):
             nn.init.zeros_(parameter)
 
-    def read(self, context: Context, events: Events, noise_bucket: Tensor) -> Reading:
-        """`noise_bucket` [B] says how much noise was added to the context's latents."""
+    def read(
+        self, context: Context, events: Events, noise_bucket: Tensor, chance: Tensor | None = None
+    ) -> Reading:
+        """`noise_bucket` [B] says how much noise was added to the context's latents.
+
+        `chance` [B, W, width] is a student's noise.
+        """
         latents = context.latents.to(self.position.dtype)
         condition = self.condition(
             self.actions(context.actions)
@@ -148,7 +165,12 @@ class Denoiser(ModelMixin, ConfigMixin):
         condition = F.layer_norm(condition, condition.shape[1:])
         warped = self.warp(latents[:, -1], condition)
         x = self.past_in(to_columns(torch.cat([latents, warped[:, None]], 1))) + self.position
-        x = x + self.arrivals(events.arrivals.unflatten(1, (-1, SLOTS_PER_COLUMN)))
+        if self.layout:
+            x = x + self.layout(events.objects)
+        else:
+            x = x + self.arrivals(events.arrivals.unflatten(1, (-1, SLOTS_PER_COLUMN)))
+        if chance is not None:
+            x = x + chance
         for block in self.reading:
             x = block(x, condition)
         return Reading(x, condition, warped)
@@ -165,4 +187,7 @@ class Denoiser(ModelMixin, ConfigMixin):
             x = block(x, condition)
         drawn = self.latent_out(x).transpose(1, 2).reshape(noisy.shape)
         keep_past, keep_noisy = self.skips(condition)[..., None, None].chunk(2, 1)
+        if self.layout:  # where a monster has left, the past must be wiped out
+            past, heard = self.cell_skips(F.layer_norm(x, x.shape[2:])).mT[:, None].chunk(2, 2)
+            keep_past, keep_noisy = 2 * (keep_past + past).sigmoid() - 1, keep_noisy + heard / 4
         return drawn + (1 + keep_past) * reading.warped + keep_noisy * noisy

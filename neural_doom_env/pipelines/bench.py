@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import importlib.util
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,7 +13,8 @@ from gymnasium.vector import AsyncVectorEnv
 
 from neural_doom_env.envs.vector import NeuralDoomVectorEnv
 from neural_doom_env.errors import UserError, check_count
-from neural_doom_env.evaluation.speed import peak_memory, steps_per_second
+from neural_doom_env.evaluation.cost import matmul_peak, step_costs
+from neural_doom_env.evaluation.speed import memory_in_use, peak_memory, steps_per_second
 from neural_doom_env.hardware import cores, describe, pick_device, pick_dtype
 from neural_doom_env.kernels.fused import FusedKernels
 from neural_doom_env.manifest import find_world
@@ -20,6 +22,18 @@ from neural_doom_env.progress import progress
 from neural_doom_env.scenario import Scenario
 
 FORMAT_VERSION = 1
+
+_ENV_ARGUMENTS = (
+    "scenario",
+    "checkpoint",
+    "obs_type",
+    "output",
+    "denoising_steps",
+    "device",
+    "dtype",
+)
+_CUDA_PATHS = ((False, False), (True, False), (True, True))  # with the graph? with the kernels?
+_COST_GAMES = {"cuda": 1024, "cpu": 64}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,6 +51,8 @@ class BenchSettings:
     denoising_steps: int | None = None
     device: str = "auto"
     dtype: str = "auto"
+    full: bool = False
+    """Also time latents, each part of a step, and on CUDA eager, graph, and graph with CuPy."""
 
     def __post_init__(self) -> None:
         for size in self.batch_sizes or (0,):
@@ -48,28 +64,21 @@ class BenchSettings:
 def bench(settings: BenchSettings) -> dict[str, Any]:
     manifest = find_world(settings.scenario, settings.checkpoint)[1]
     device = pick_device(settings.device)
-    arguments = dataclasses.asdict(settings)
-    del arguments["batch_sizes"], arguments["seconds"]
+    arguments = {name: getattr(settings, name) for name in _ENV_ARGUMENTS}
     sizes = sorted(set(settings.batch_sizes))  # rising, so that the peak so far is each one's own
+    kinds = dict.fromkeys([*["latent"] * settings.full, settings.obs_type])
     engines = [cores() * n for n in (1, 2, 4)] if importlib.util.find_spec("vizdoom") else []
-    neural, real = [], []
+    neural: list[dict[str, Any]] = []
+    real = []
     with progress("Timing", len(sizes) + len(engines)) as report:
-        for size in sizes:
-            with contextlib.closing(NeuralDoomVectorEnv(size, **arguments)) as envs:
-                neural.append(
-                    {
-                        "envs": size,
-                        "steps_per_second": steps_per_second(envs, settings.seconds),
-                        "peak_memory_mb": peak_memory(device) / 1e6,
-                        "cuda_graph": envs.simulator.graph is not None,
-                        "cuda_kernels": isinstance(envs.simulator.kernels, FusedKernels),
-                    }
-                )
-            report(len(neural), "")
+        for done, size in enumerate(sizes, 1):
+            for kind in kinds:
+                neural += _neural_speeds(settings, size, arguments | {"obs_type": kind})
+            report(done, "")
         for count in engines:
             speed = _vizdoom_speed(manifest.scenario, count, settings.seconds)
             real.append({"envs": count, "steps_per_second": speed})
-            report(len(neural) + len(real), "")
+            report(len(sizes) + len(real), "")
     return {
         "format_version": FORMAT_VERSION,
         "world_hash": manifest.world_hash,
@@ -80,7 +89,38 @@ def bench(settings: BenchSettings) -> dict[str, Any]:
         "denoising_steps": settings.denoising_steps or manifest.sampling.denoising_steps,
         "neural": neural,
         "vizdoom": real,
+        "costs": _costs(settings, arguments) if settings.full else None,
     }
+
+
+def _neural_speeds(
+    settings: BenchSettings, size: int, arguments: dict[str, Any]
+) -> Iterator[dict[str, Any]]:
+    with contextlib.closing(NeuralDoomVectorEnv(size, **arguments)) as envs:
+        simulator = envs.simulator
+        for path in _CUDA_PATHS if settings.full and simulator.device.type == "cuda" else [None]:
+            if path:
+                simulator.use_fast_paths(*path)
+            steps_per_second(envs, settings.seconds / 10)  # until the allocator has settled
+            before = memory_in_use(simulator.device)
+            yield {
+                "envs": size,
+                "obs_type": arguments["obs_type"],
+                "steps_per_second": steps_per_second(envs, settings.seconds),
+                "peak_memory_mb": peak_memory(simulator.device) / 1e6,
+                "memory_growth_mb": (memory_in_use(simulator.device) - before) / 1e6,
+                "cuda_graph": simulator.graph is not None,
+                "cuda_kernels": isinstance(simulator.kernels, FusedKernels),
+            }
+
+
+def _costs(settings: BenchSettings, arguments: dict[str, Any]) -> dict[str, Any]:
+    device = pick_device(settings.device)
+    games = min(_COST_GAMES.get(device.type, 64), max(settings.batch_sizes))
+    with contextlib.closing(NeuralDoomVectorEnv(games, **arguments)) as envs:
+        parts = step_costs(envs.simulator, settings.seconds / 2)
+    peak = matmul_peak(device, pick_dtype(settings.dtype, device), settings.seconds)
+    return {"envs": games, "parts": parts, "matmul_peak_flops": peak}
 
 
 def _vizdoom_speed(scenario: Scenario, count: int, seconds: float) -> float:

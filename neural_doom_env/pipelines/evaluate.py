@@ -12,6 +12,7 @@ from neural_doom_env.errors import UserError, check_count
 from neural_doom_env.evaluation.episodes import score
 from neural_doom_env.evaluation.fidelity import measure_fidelity
 from neural_doom_env.evaluation.players import scripted_players
+from neural_doom_env.evaluation.samplers import compare_samplers
 from neural_doom_env.evaluation.strips import drift_strip, paired_strip
 from neural_doom_env.hardware import describe, pick_device, pick_dtype
 from neural_doom_env.manifest import find_world, note_scores
@@ -75,6 +76,7 @@ def evaluate(settings: EvaluateSettings) -> dict[str, Any]:
             "held_out_episodes": len(episodes),
             "held_out_steps": sum(episode.header.steps for episode in episodes),
             **measure_fidelity(world, episodes, settings.seed),
+            "samplers": compare_samplers(world, episodes, settings.seed),
             "mechanics": _mechanics(settings, world.manifest.scenario),
         }
         write_json(settings.out / "result.json", result)

@@ -1,4 +1,4 @@
-"""From a recording to a world: autoencoder, reward head, denoiser, start states."""
+"""From a recording to a world, one stage after another."""
 
 import dataclasses
 from pathlib import Path
@@ -26,13 +26,17 @@ from neural_doom_env.manifest import (
 from neural_doom_env.model.autoencoder import PATCH, Autoencoder
 from neural_doom_env.model.denoiser import Denoiser, Prediction
 from neural_doom_env.model.presets import PRESETS, Preset
-from neural_doom_env.model.reward_head import RewardHead
+from neural_doom_env.model.ring_head import RingHead
+from neural_doom_env.model.student import Student
+from neural_doom_env.model.tracker import Tracker
 from neural_doom_env.runs import claim
 from neural_doom_env.training.autoencoder_stage import AutoencoderStage
 from neural_doom_env.training.denoiser_stage import NOISE_BUCKETS, DenoiserStage
-from neural_doom_env.training.head_stage import HeadStage, change_values
+from neural_doom_env.training.distillation_stage import DistillationStage
+from neural_doom_env.training.head_stage import HeadStage, change_values, fit_turns
 from neural_doom_env.training.loop import fit
 from neural_doom_env.training.start_states import choose_starts
+from neural_doom_env.training.tracker_stage import TrackerStage
 
 _SPLITS: tuple[Split, Split] = ("train", "validation")
 
@@ -53,11 +57,15 @@ class TrainSettings:
     """In place of the preset's."""
     denoiser_steps: int | None = None
     """In place of the preset's."""
+    tracker_steps: int | None = None
+    """In place of the preset's."""
+    student_steps: int | None = None
+    """In place of the preset's."""
     prediction: Prediction = "latent"
     """What the denoiser predicts: the clean latent, or v as in the paper."""
-    rollout: int = 4
-    """Steps in a training window. After the first, the denoiser sees its own frames; 1 is plain
-    teacher forcing."""
+    rollout: int = 1
+    """Steps in a window of the denoiser's. After the first, it sees its own frames; 1 is plain
+    teacher forcing. The student always trains on its own frames."""
     seed: int = 0
     device: str = "auto"
 
@@ -69,7 +77,7 @@ class TrainSettings:
 
     def resolved_preset(self) -> Preset:
         preset, schedules = PRESETS[self.preset], {}
-        for stage in ("autoencoder", "head", "denoiser"):
+        for stage in ("autoencoder", "head", "denoiser", "tracker", "student"):
             if (steps := getattr(self, f"{stage}_steps")) is not None:
                 check_count(f"--{stage}-steps", steps)
                 schedule = getattr(preset, f"{stage}_schedule")
@@ -84,6 +92,8 @@ class TrainSettings:
             f"--autoencoder-steps {preset.autoencoder_schedule.steps} "
             f"--head-steps {preset.head_schedule.steps} "
             f"--denoiser-steps {preset.denoiser_schedule.steps} "
+            f"--tracker-steps {preset.tracker_schedule.steps} "
+            f"--student-steps {preset.student_schedule.steps} "
             f"--prediction {self.prediction} --rollout {self.rollout} --seed {self.seed}"
         )
 
@@ -125,7 +135,9 @@ def _fit_world(
     stage.set_scale()
 
     names = object_names(episodes[0])
-    layout = Layout(scenario, preset.context_frames, preset.context_actions, names)
+    layout = Layout(
+        scenario, preset.context_frames, preset.context_actions, names, preset.most_objects
+    )
     training, validation = (
         Timeline(
             group, cached_latents(autoencoder, group, settings.out / f"{name}.latents"), layout
@@ -135,26 +147,40 @@ def _fit_world(
     shared = {
         "latent_shape": latent_shape,
         "num_actions": len(scenario.actions),
-        "context_actions": preset.context_actions,
         "arrival_classes": arrival_classes(names),
     }
 
     torch.manual_seed(settings.seed)
-    head = RewardHead(change_values=change_values(training), **shared, **preset.reward_head)
-    fit(HeadStage(head, training, validation), preset.head_schedule, **run)
-
-    torch.manual_seed(settings.seed)
     denoiser = Denoiser(
         context_frames=preset.context_frames,
+        context_actions=preset.context_actions,
         noise_buckets=NOISE_BUCKETS,
         prediction=settings.prediction,
         **shared,
         **preset.denoiser,
     )
-    drawing = DenoiserStage(
-        denoiser, training, validation, settings.rollout, preset.denoising_steps, autoencoder.decode
-    )
+    drawing = DenoiserStage(denoiser, training, validation, settings.rollout, autoencoder)
     fit(drawing, preset.denoiser_schedule, **run)
+
+    torch.manual_seed(settings.seed)
+    head = RingHead(change_values=change_values(training), **shared, **preset.reward_head)
+    head.turns.copy_(fit_turns(training))
+    fit(HeadStage(head, training, validation), preset.head_schedule, **run)
+
+    torch.manual_seed(settings.seed)
+    tracker = Tracker(
+        context_actions=preset.context_actions,
+        most_objects=preset.most_objects,
+        **shared,
+        **preset.tracker,
+    )
+    fit(TrackerStage(tracker, training, validation), preset.tracker_schedule, **run)
+
+    torch.manual_seed(settings.seed)
+    student = Student(describe_network(denoiser).config, preset.student_noise_width)
+    student.denoiser.load_state_dict(denoiser.state_dict())
+    distilling = DistillationStage(student, training, validation, autoencoder)
+    fit(distilling, preset.student_schedule, **run)
 
     rng = np.random.default_rng(settings.seed)
     starts = {
@@ -171,9 +197,11 @@ def _fit_world(
         autoencoder=describe_network(autoencoder),
         denoiser=describe_network(denoiser),
         reward_head=describe_network(head),
-        sampling=Sampling(preset.denoising_steps),
+        student=describe_network(student),
+        tracker=describe_network(tracker),
+        sampling=Sampling(denoising_steps=1),
         provenance=Provenance(
             recording.steps, commands, msgspec.to_builtins(preset), describe(device)
         ),
     )
-    return World(manifest, autoencoder, denoiser, head, starts)
+    return World(manifest, autoencoder, denoiser, head, starts, student, tracker)

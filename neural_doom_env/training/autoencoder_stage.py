@@ -1,10 +1,14 @@
 """Train the autoencoder, so that its latent is mostly about the objects."""
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
+from accelerate.utils import send_to_device
 from torch import Tensor
 
 from neural_doom_env.data.episode import CHUNK, Episode
+from neural_doom_env.data.motion import at_home, headings
 from neural_doom_env.data.objects import pixel_weights
 from neural_doom_env.kernels.frames import to_frames, to_pixels
 from neural_doom_env.model.autoencoder import Autoencoder
@@ -18,6 +22,17 @@ _LATENT_PRICE = 0.01
 
 _FRAMES_PER_CHUNK = 4  # unpacking a whole chunk for one frame would cost more than the training
 
+# The backdrop is true only from where an episode begins. Counting every frame from elsewhere would
+# wash it out; counting none would make it too sure of itself.
+_AWAY_SHARE = 0.3
+
+
+class Pictures(NamedTuple):
+    frames: Tensor  # [B, H, W, 3]
+    weights: Tensor  # [B, H, W], of the pixels in the loss
+    heading: Tensor  # [B]
+    textured: Tensor  # [B]: whether the backdrop is drawn
+
 
 class AutoencoderStage(Stage):
     name = "autoencoder"
@@ -30,25 +45,27 @@ class AutoencoderStage(Stage):
             key: np.cumsum([e.header.frames for e in group]) for key, group in self.episodes.items()
         }
 
-    def batch(self, size: int, rng: np.random.Generator, validation: bool) -> tuple[Tensor, Tensor]:
-        """Frames [B, H, W, 3] and the weights of their pixels [B, H, W]."""
-        frames, weights = [], []
-        ends = self.ends[validation]
+    def batch(self, size: int, rng: np.random.Generator, validation: bool) -> Pictures:
+        parts, ends = [], self.ends[validation]
         for row in rng.integers(ends[-1], size=-(-size // _FRAMES_PER_CHUNK)):
             index = int(np.searchsorted(ends, row, side="right"))
             episode = self.episodes[validation][index]
             start = (row - ends[index] + episode.header.frames) // CHUNK * CHUNK
             chunk = episode.frames(start, start + CHUNK)
             chosen = rng.integers(len(chunk), size=_FRAMES_PER_CHUNK)
-            frames.append(chunk[chosen])
-            weights.append(pixel_weights(episode, start + chosen))
-        return torch.from_numpy(np.concatenate(frames)), torch.from_numpy(np.concatenate(weights))
+            rows = start + chosen
+            textured = at_home(episode)[rows] | (rng.random(len(rows)) < _AWAY_SHARE)
+            parts.append(
+                (chunk[chosen], pixel_weights(episode, rows), headings(episode)[rows], textured)
+            )
+        return Pictures(*(torch.from_numpy(np.concatenate(x)) for x in zip(*parts, strict=True)))
 
-    def forward(self, batch: tuple[Tensor, Tensor]) -> dict[str, Tensor]:
-        frames, weights = batch
+    def forward(self, batch: Pictures) -> dict[str, Tensor]:
+        frames, weights, heading, textured = batch
         pixels = to_pixels(frames)
         latents = self.model.encode(pixels)
-        redrawn = self.model.decode(latents + _LATENT_NOISE * torch.randn_like(latents))
+        noised = latents + _LATENT_NOISE * torch.randn_like(latents)
+        redrawn = self.model.decode(noised, heading=heading, textured=textured)
         error = (redrawn - pixels).permute(0, 2, 3, 1).square()
         size = latents.square().mean()
         return {
@@ -60,11 +77,12 @@ class AutoencoderStage(Stage):
     @torch.no_grad()
     def set_scale(self) -> None:
         """After training: bring the latents to unit size, as the denoiser's noise assumes."""
-        frames, _ = self.batch(512, np.random.default_rng(0), validation=False)
+        frames = self.batch(512, np.random.default_rng(0), validation=False).frames
         latents = self.model.encode(to_pixels(frames.to(self.model.device)))
         self.model.scale *= latents.square().mean().sqrt()
 
     def sample_frames(self) -> np.ndarray:
-        frames = self.batch(32, np.random.default_rng(1), validation=True)[0][::_FRAMES_PER_CHUNK]
-        redrawn = self.model.decode(self.model.encode(to_pixels(frames.to(self.model.device))))
-        return grid([frames.numpy(), to_frames(redrawn).cpu().numpy()])
+        batch = send_to_device(self.batch(32, np.random.default_rng(1), True), self.model.device)
+        redrawn = self.model.decode(self.model.encode(to_pixels(batch.frames)), 1, batch.heading)
+        rows = (batch.frames, to_frames(redrawn))
+        return grid([row[::_FRAMES_PER_CHUNK].cpu().numpy() for row in rows])

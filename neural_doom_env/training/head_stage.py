@@ -6,13 +6,14 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from neural_doom_env.data.timeline import Timeline
+from neural_doom_env.model.bearings import FULL_TURN
 from neural_doom_env.model.conditioning import Context, Events
-from neural_doom_env.model.reward_head import FRAMES, RewardHead
+from neural_doom_env.model.ring_head import TURN_ACTIONS, RingHead
 from neural_doom_env.scenario import COUNTERS
 from neural_doom_env.training.denoiser_stage import noise_context
 from neural_doom_env.training.loop import Stage
 
-_MOST_STEPS = 256
+_MOST_STEPS = 320
 _MID_EPISODE_SHARE = 0.1  # a reset from given frames starts mid-game with an empty memory
 _MOST_CLASSES = 64
 
@@ -25,10 +26,23 @@ def change_values(timeline: Timeline) -> list[list[int]]:
     ]
 
 
+def fit_turns(timeline: Timeline) -> Tensor:
+    """The median turn after each run of actions. An unseen run gets its longest seen end's."""
+    rows = np.flatnonzero(timeline.frames_left > 0)
+    turns = timeline.turns(rows)
+    actions = timeline.action_history(rows).numpy()
+    table = np.zeros([len(timeline.layout.scenario.actions) + 1] * TURN_ACTIONS, np.int64)
+    for length in range(1, TURN_ACTIONS + 1):
+        runs, which = np.unique(actions[:, -length:], axis=0, return_inverse=True)
+        for index, run in enumerate(runs):
+            table[..., *run] = np.median(turns[which == index])
+    return torch.from_numpy(table)
+
+
 class HeadStage(Stage):
     name = "reward_head"
 
-    def __init__(self, model: RewardHead, train: Timeline, validation: Timeline) -> None:
+    def __init__(self, model: RingHead, train: Timeline, validation: Timeline) -> None:
         super().__init__()
         self.model = model
         self.timelines = {False: train, True: validation}
@@ -41,25 +55,24 @@ class HeadStage(Stage):
         for episode in rng.integers(len(timeline.episode_steps), size=size):
             rows = timeline.episode_rows(episode)
             start = rng.integers(len(rows)) if rng.random() < _MID_EPISODE_SHARE else 0
-            if len(rows) > _MOST_STEPS:  # any piece of it, so that its ending counts too
-                start = rng.choice(np.arange(0, len(rows), _MOST_STEPS))
             pieces.append(rows[start : start + _MOST_STEPS])
         rows = np.concatenate(pieces)
-        lengths = torch.tensor([len(piece) for piece in pieces])
-        return timeline.context(rows, FRAMES), timeline.events(rows), lengths
+        lengths = [len(piece) for piece in pieces]
+        context = timeline.context(rows, 1)
+        origins = np.repeat([timeline.headings[piece[0]] for piece in pieces], lengths)
+        heading = (context.heading - torch.from_numpy(origins)) % FULL_TURN
+        return context._replace(heading=heading), timeline.events(rows), torch.tensor(lengths)
 
     def forward(self, batch: tuple[Context, Events, Tensor]) -> dict[str, Tensor]:
         context, events, lengths = batch
         head = self.model
-        if self.training:  # in a dream it reads the denoiser's latents, which are never exact
+        if self.training:  # in a dream it reads drawn latents, which are never exact
             context = context._replace(latents=noise_context(context.latents)[0])
-        features = head.look(context)
-        belief = head.belief(head.memories(features, events.changes, lengths.tolist()), features)
+        belief = head.beliefs(context, events.changes, lengths.tolist())
         classes = head.classes(events.changes)
         losses = {
             name: F.cross_entropy(head.change_logits(belief, events.changes, i), classes[:, i])
             for i, name in enumerate(COUNTERS)
         }
-        logits = head.arrival_logits(belief).flatten(0, 1)
-        losses["arrivals"] = head.slots * F.cross_entropy(logits, events.arrivals.flatten())
+        losses["arrivals"] = head.arrivals.loss(belief.detail, events.arrivals)
         return {"loss": torch.stack(list(losses.values())).sum(), **losses}

@@ -20,7 +20,7 @@ class Muon(torch.optim.Optimizer):
         matrices = {
             weight
             for layer in model.modules()
-            if isinstance(layer, nn.Linear | nn.Conv2d | nn.GRUCell)
+            if isinstance(layer, nn.Linear | nn.Conv2d)
             for weight in layer.parameters()
             if weight.ndim > 1 and min(weight.flatten(1).shape) >= _SMALLEST_MATRIX
         }

@@ -5,13 +5,13 @@ import torch
 from accelerate.utils import send_to_device
 
 from neural_doom_env.data.timeline import Timeline
-from neural_doom_env.model.reward_head import FRAMES, RewardHead
+from neural_doom_env.model.ring_head import RingHead
 from neural_doom_env.starts import Start
 
 
 @torch.no_grad()
 def choose_starts(
-    timeline: Timeline, head: RewardHead, count: int, mid_game: bool, rng: np.random.Generator
+    timeline: Timeline, head: RingHead, count: int, mid_game: bool, rng: np.random.Generator
 ) -> Start:
     """Episodes' first states; or any states, with what the head remembers on reaching them."""
     starts = []
@@ -20,10 +20,10 @@ def choose_starts(
         rows = timeline.episode_rows(episode)
         rows = rows[: 1 + (rng.integers(len(rows)) if mid_game else 0)]
         seen, events = send_to_device(
-            (timeline.context(rows, FRAMES), timeline.events(rows)), head.device
+            (timeline.context(rows, 1), timeline.events(rows)), head.device
         )
-        memory = head.memories(head.look(seen), events.changes, [len(rows)])[-1:].cpu()
-        context = timeline.context(rows[-1:])
+        memory = head.memories(seen, events.changes, [len(rows)])[-1:].cpu()
+        latents, actions, counters, heading, objects = timeline.context(rows[-1:])
         # A context's actions end with the coming step's, which is now the player's to choose.
-        starts.append((context.latents, context.actions[:, :-1], context.counters, memory))
+        starts.append(Start(latents, actions[:, :-1], counters, memory, heading, objects))
     return Start(*map(torch.cat, zip(*starts, strict=True)))

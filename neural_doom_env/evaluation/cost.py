@@ -1,0 +1,68 @@
+"""Where a step's time and arithmetic go, and how fast the machine can multiply matrices."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from neural_doom_env.model.conditioning import Context
+from neural_doom_env.simulator import Simulator
+
+_PEAK_SIDES = {"cpu": (256, 512, 1024), "cuda": (4096, 8192)}
+
+
+@torch.no_grad()
+def step_costs(simulator: Simulator, seconds: float) -> dict[str, dict[str, float]]:
+    """Each part of a step alone, and then the whole, for one game of the simulator's batch."""
+    simulator.reset()
+    state, device = simulator.state, simulator.device
+    actions = torch.cat([state.actions, torch.zeros_like(state.actions[:, :1])], 1)
+    context = Context(state.latents, actions, state.counters, state.heading, state.objects)
+    uniform, noise = simulator.kernels.draw(
+        state.seeds, state.draws, simulator.uniforms, simulator.normals
+    )
+
+    events, _ = simulator.next_events(state, context, uniform)
+    parts: dict[str, Callable[[], Any]] = {
+        "events": lambda: simulator.next_events(state, context, uniform),
+        "denoiser": lambda: simulator.next_latent(context, events, noise),
+        "decoder": simulator.render,
+        "whole_step": lambda: simulator.step(actions[:, -1]),
+    }
+    costs = {}
+    for name, part in parts.items():
+        graph, simulator.graph = simulator.graph, None  # a replayed graph shows the counter nothing
+        with FlopCounterMode(display=False) as counter:
+            part()
+        simulator.graph = graph
+        costs[name] = {
+            "flops": counter.get_total_flops() / simulator.games,
+            "seconds": _seconds_per_call(part, device, seconds) / simulator.games,
+        }
+    return costs
+
+
+def matmul_peak(device: torch.device, dtype: torch.dtype, seconds: float) -> float:
+    """FLOP/s of the fastest of a few square matrix products."""
+
+    def rate(side: int) -> float:
+        x = torch.full((side, side), 0.01, dtype=dtype, device=device)
+        return 2 * side**3 / _seconds_per_call(lambda: x @ x, device, seconds / len(sides))
+
+    sides = _PEAK_SIDES.get(device.type, _PEAK_SIDES["cpu"])
+    return max(map(rate, sides))
+
+
+def _seconds_per_call(call: Callable[[], Any], device: torch.device, seconds: float) -> float:
+    def clock() -> float:
+        torch.zeros((), device=device).item()  # waits for the device
+        return time.perf_counter()
+
+    call()
+    calls, start, now = 0, clock(), 0.0
+    while now < start + seconds:
+        call()
+        calls, now = calls + 1, clock()
+    return (now - start) / calls

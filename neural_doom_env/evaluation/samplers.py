@@ -1,0 +1,102 @@
+"""The one-step student against its many-step teacher: is it as random, and as sharp?"""
+
+from collections import defaultdict
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from neural_doom_env.checkpoint import World
+from neural_doom_env.data.episode import Episode
+from neural_doom_env.data.objects import arrivals, object_masks
+from neural_doom_env.data.tracks import tracks
+from neural_doom_env.envs.context import states_along
+from neural_doom_env.kernels.frames import to_pixels
+from neural_doom_env.model.conditioning import SLOTS_PER_COLUMN, Context, Events
+from neural_doom_env.model.sampler import Sampler
+from neural_doom_env.progress import progress
+from neural_doom_env.starts import Start
+
+_TEACHER_STEPS = (1, 4, 8)
+_STRIDE = 8  # neighbouring steps say much the same
+_MARGIN = 3  # pixels around a real object in which a drawn one's edges count
+
+
+@torch.no_grad()
+def compare_samplers(world: World, episodes: list[Episode], seed: int) -> dict[str, dict]:
+    """Each sampler draws held-out steps twice, from the real past and with the real events.
+
+    Both figures are root mean squares in 8-bit levels, in and around the real objects: `spread` of
+    the difference between the two draws, and `sharpness` of that between neighbouring pixels.
+    """
+    generator = torch.Generator(world.autoencoder.device).manual_seed(seed)
+    sums: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(3))
+    with progress("Samplers", len(episodes)) as report:
+        for done, episode in enumerate(episodes, 1):
+            for name, values in _episode_sums(world, episode, generator).items():
+                sums[name] += values
+            report(done, "episodes")
+    return {
+        name: {"spread": 255 * (spread / area) ** 0.5, "sharpness": 255 * (edges / area) ** 0.5}
+        for name, (spread, edges, area) in ((n, x.tolist()) for n, x in sums.items())
+        if area
+    }
+
+
+def region_sums(first: Tensor, second: Tensor, region: Tensor) -> np.ndarray:
+    """Two draws [N, 3, H, W] -> summed squared spread, squared edges and area in `region`."""
+    spread = (first - second).square()
+    edges = (
+        F.pad(first.diff(dim=3), (0, 1)).square() + F.pad(first.diff(dim=2), (0, 0, 0, 1)).square()
+    )
+    maps = (spread.mean(1), edges.mean(1) / 2, 1)
+    return np.array([(x * region).sum().item() for x in maps])
+
+
+def _episode_sums(
+    world: World, episode: Episode, generator: torch.Generator
+) -> dict[str, np.ndarray]:
+    manifest, autoencoder = world.manifest, world.autoencoder
+    frames, actions = episode.frames(), episode.array("actions").astype(np.int64)
+    rows = np.arange(0, len(frames) - 1, _STRIDE)
+    if not len(rows):
+        return {}
+
+    def tensor(array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(autoencoder.device)
+
+    counters = episode.variables(manifest.scenario.counter_variables)[: len(frames)]
+    states = states_along(world, frames, actions[: len(frames) - 1], counters)
+    now = Start(*(x[rows] for x in states))
+    history = torch.cat([now.actions, tensor(actions[rows, None])], 1)
+    context = Context(now.latents, history, now.counters, now.heading, now.objects)
+    names, slots = manifest.object_names, SLOTS_PER_COLUMN * manifest.latent_shape[2]
+    events = Events(
+        states.counters.diff(dim=0)[rows],
+        tensor(arrivals(episode, names, slots)[rows]).long(),
+        tracks(episode, names, states.objects.shape[1], slots).objects[rows + 1].to(history.device),
+    )
+
+    def noises(*shape: int) -> Tensor:
+        return torch.randn(2, len(rows), *shape, generator=generator, device=generator.device)
+
+    latents = {"autoencoder": [states.latents[rows + 1, -1]] * 2}
+    reading = world.denoiser.read(context, events, torch.zeros_like(context.heading))
+    for steps in _TEACHER_STEPS:
+        sampler = Sampler(world.denoiser, steps)
+        latents[f"teacher_{steps}"] = [sampler(reading, x) for x in noises(*manifest.latent_shape)]
+    if student := world.student:
+        latents["student"] = [student(context, events, x) for x in noises(student.random_numbers)]
+
+    heading = states.heading[rows + 1]
+    pixels = {"real": [to_pixels(tensor(frames[rows + 1]))] * 2} | {
+        name: [
+            autoencoder.decode(x.to(autoencoder.dtype), 1, heading).float().clamp(0, 1)
+            for x in pair
+        ]
+        for name, pair in latents.items()
+    }
+    masks = tensor(object_masks(episode)[rows + 1]).float()
+    region = F.max_pool2d(masks, 2 * _MARGIN + 1, stride=1, padding=_MARGIN)
+    return {name: region_sums(first, second, region) for name, (first, second) in pixels.items()}

@@ -1,0 +1,64 @@
+"""Which objects come into view in a step, and where.
+
+They are drawn one after another: a slot or "no more", then a kind and size. Drawn independently
+for each slot, a remembered monster would often come back twice, or not at all.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from neural_doom_env.model.boxes import MOST_ARRIVALS
+from neural_doom_env.model.event_head import pick
+
+
+class Arrivals(nn.Module):
+    """Its methods take `features` [B, slots, width]. Choice number `slots` is "no more"."""
+
+    def __init__(self, slots: int, classes: int, width: int) -> None:
+        super().__init__()
+        self.slots = slots
+        self.place = nn.Linear(width, 1)
+        self.kind = nn.Sequential(nn.Linear(width, width), nn.GELU(), nn.Linear(width, classes - 1))
+        self.stop = nn.Parameter(torch.full((MOST_ARRIVALS,), 5.0))
+        self.crowding = nn.Parameter(-3 / (1 + torch.arange(slots) / 2))  # by distance
+
+    def sample(self, features: Tensor, uniform: Tensor, temperature: float) -> Tensor:
+        """With `uniform` [B, 2 * MOST_ARRIVALS] -> each slot's class, or 0 [B, slots]."""
+        odds, choices = self.place(features)[..., 0].float(), []
+        for number in range(MOST_ARRIVALS):
+            choices.append(pick(self._logits(odds, number), uniform[:, number], temperature))
+            odds = self._after(odds, choices[-1])
+        chosen = torch.stack(choices, 1)
+        kinds = pick(self._kind_logits(features, chosen), uniform[:, MOST_ARRIVALS:], temperature)
+        return chosen.new_zeros(len(chosen), self.slots + 1).scatter_(1, chosen, 1 + kinds)[:, :-1]
+
+    def loss(self, features: Tensor, arrivals: Tensor) -> Tensor:
+        """The mean negative log-likelihood of `arrivals` [B, slots], taken in a random order."""
+        present = arrivals > 0
+        order = (present + torch.rand_like(features[..., 0], dtype=torch.float32)).topk(
+            MOST_ARRIVALS
+        )
+        real = present.gather(1, order.indices)
+        chosen = order.indices.masked_fill(~real, self.slots)
+        odds, losses = self.place(features)[..., 0].float(), []
+        for number, choice in enumerate(chosen.T):
+            losses.append(F.cross_entropy(self._logits(odds, number), choice))
+            odds = self._after(odds, choice)
+        kinds = arrivals.gather(1, order.indices) - 1
+        logits = self._kind_logits(features, chosen).flatten(0, 1)
+        kind_loss = F.cross_entropy(logits, kinds.flatten(), ignore_index=-1, reduction="sum")
+        return torch.stack(losses).sum() + kind_loss / len(arrivals)
+
+    def _logits(self, odds: Tensor, number: int) -> Tensor:
+        return torch.cat([odds, self.stop[number].float().expand(len(odds), 1)], 1)
+
+    def _after(self, odds: Tensor, choice: Tensor) -> Tensor:
+        """An arrival takes its slot and discourages those near it; "no more" closes them all."""
+        distance = (torch.arange(self.slots, device=odds.device) - choice[:, None]).abs()
+        odds = odds + self.crowding.take(distance.clamp(max=self.slots - 1))
+        return odds.masked_fill((distance == 0) | (choice[:, None] == self.slots), -torch.inf)
+
+    def _kind_logits(self, features: Tensor, chosen: Tensor) -> Tensor:
+        index = chosen.clamp(max=self.slots - 1)[..., None].expand(-1, -1, features.shape[2])
+        return self.kind(features.gather(1, index))

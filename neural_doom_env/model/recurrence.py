@@ -1,0 +1,51 @@
+"""A gated memory whose gates depend on its input alone, so whole episodes train in one pass."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+
+class Recurrence(nn.Module):
+    """The state is fp32 in any dtype: bf16 would round a slow memory's small steps away."""
+
+    def __init__(self, input_width: int, width: int) -> None:
+        super().__init__()
+        self.project = nn.Linear(input_width, 2 * width)
+        with torch.no_grad():  # time scales of 2 to 100 steps
+            self.project.bias[:width] = torch.linspace(0, 4.5, width)
+
+    def step(self, x: Tensor, state: Tensor) -> Tensor:
+        """Inputs [B, ..., D] and the state [B, M] -> the new state [B, ..., width]."""
+        keep, new = self._gates(x)
+        return torch.addcmul(new, keep, state.reshape(keep.shape))
+
+    def unroll(self, x: Tensor, first: Tensor) -> Tensor:
+        """The state after each input [N, ..., D]. Episodes begin where `first` [N] is set."""
+        keep, new = self._gates(x)
+        return _Scan.apply(keep * ~first.view(-1, *[1] * (keep.ndim - 1)), new)
+
+    def _gates(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        keep, value = self.project(F.gelu(x)).float().chunk(2, -1)
+        keep = keep.sigmoid()
+        return keep, (1 - keep) * value
+
+
+class _Scan(torch.autograd.Function):
+    """state[t] = keep[t] * state[t - 1] + new[t], without a graph node for every step."""
+
+    @staticmethod
+    def forward(ctx: Any, keep: Tensor, new: Tensor) -> Tensor:
+        states = new.clone()
+        rows = states.unbind()
+        for before, row, kept in zip(rows, rows[1:], keep[1:], strict=False):
+            row.addcmul_(kept, before)
+        ctx.save_for_backward(keep, states)
+        return states
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        keep, states = ctx.saved_tensors
+        total = _Scan.apply(keep.roll(-1, 0).flip(0), gradient.flip(0)).flip(0)
+        return total * torch.cat([torch.zeros_like(states[:1]), states[:-1]]), total

@@ -1,0 +1,53 @@
+"""Train the tracker: to move objects as the recording's labels do, and to find them in latents."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from neural_doom_env.data.timeline import Timeline
+from neural_doom_env.data.tracks import Tracks
+from neural_doom_env.model.boxes import FRESH, KIND, SHIFT
+from neural_doom_env.model.mover import Happening
+from neural_doom_env.model.tracker import Tracker
+from neural_doom_env.training.loop import Stage
+
+_FRESH_SHARE = 0.1  # objects found in a real frame have no history
+_SPOTTED_SHARE = 8  # the spotter costs far more than the mover, so it sees one step in this many
+
+
+class Moves(NamedTuple):
+    tracks: Tracks
+    step: Happening
+    latents: Tensor  # of the first few
+
+
+class TrackerStage(Stage):
+    name = "tracker"
+
+    def __init__(self, model: Tracker, train: Timeline, validation: Timeline) -> None:
+        super().__init__()
+        self.model = model
+        self.timelines = {False: train, True: validation}
+        self.rows = {key: np.flatnonzero(t.frames_left > 0) for key, t in self.timelines.items()}
+
+    def batch(self, size: int, rng: np.random.Generator, validation: bool) -> Moves:
+        timeline, rows = self.timelines[validation], rng.choice(self.rows[validation], size)
+        tracks = timeline.tracks(rows)
+        fresh = torch.from_numpy(rng.random(size) < _FRESH_SHARE)
+        tracks.objects[fresh, :, SHIFT:] = FRESH
+        turns = np.stack(
+            [timeline.turns(np.maximum(rows - 1, timeline.first[rows])), timeline.turns(rows)], 1
+        )
+        step = Happening(
+            timeline.action_history(rows), torch.from_numpy(turns), timeline.events(rows).changes
+        )
+        return Moves(tracks, step, timeline.latent(rows[: -(-size // _SPOTTED_SHARE)]))
+
+    def forward(self, batch: Moves) -> dict[str, Tensor]:
+        (objects, arriving, boxes), step, latents = batch
+        every, mover = torch.cat([objects, arriving], 1), self.model.mover
+        moving = (mover.loss(mover(every, step), boxes) * (every[..., KIND] > 0)).sum(1).mean()
+        finding = self.model.spotter.loss(latents, objects[: len(latents)])
+        return {"loss": moving + finding, "moving": moving.detach(), "finding": finding.detach()}

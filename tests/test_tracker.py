@@ -1,0 +1,73 @@
+"""The objects in view: their labels, their moves, and finding them in real frames."""
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from neural_doom_env.checkpoint import load_world
+from neural_doom_env.data.recording import Recording
+from neural_doom_env.data.tracks import tracks
+from neural_doom_env.envs.vector import NeuralDoomVectorEnv
+from neural_doom_env.kernels.frames import to_pixels
+from neural_doom_env.model.boxes import BOX, HEIGHT, KIND, MIDDLE, moved
+from neural_doom_env.model.mover import NUMBERS_PER_OBJECT, Forecast, Mover
+
+NAMES = ["Demon", "MarineChainsawVzd"]
+
+
+def test_moving_a_frames_objects_gives_the_next_frames(recording):
+    """So the world carries its objects in the very form that the mover was trained on."""
+    steps = agreeing = 0
+    for episode in Recording([recording]).episodes:
+        objects, arriving, boxes = tracks(episode, NAMES, count=8, slots=40)
+        for mine, wanted in zip(
+            moved(torch.cat([objects, arriving], 1), boxes), objects[1:], strict=False
+        ):
+            steps += 1
+            agreeing += {*map(tuple, mine.tolist())} == {*map(tuple, wanted.tolist())}
+    assert agreeing > 0.995 * steps  # two arrivals in one slot count as one
+
+
+def test_boxes_are_sampled_at_the_odds_that_the_loss_scores():
+    torch.manual_seed(0)
+    mover, count = Mover((4, 4), kinds=1, num_actions=1, actions=1, width=2), 50_000
+    forecast = Forecast(
+        torch.randn(1, 1, 7), 6 * torch.rand(1, 1, 6, 3), 0.3 + torch.rand(1, 1, 6, 3)
+    )
+
+    def times(count):
+        return Forecast(*(x.expand(count, *x.shape[1:]) for x in forecast))
+
+    drawn = mover.sample(times(count), torch.rand(count, 1, NUMBERS_PER_OBJECT), 1.0)
+    boxes, counts = drawn.unique(dim=0, return_counts=True)
+    odds = (-mover.loss(times(len(boxes)), boxes)).exp()[:, 0]
+    torch.testing.assert_close(counts / count, odds, atol=0.004, rtol=0)
+    assert odds.sum().item() == pytest.approx(1, abs=0.002)
+
+
+@given(seed=st.integers(0, 2**32), actions=st.lists(st.integers(0, 3), max_size=8))
+def test_objects_stay_on_the_screen_and_empty_places_stay_empty(debug_world, seed, actions):
+    envs = NeuralDoomVectorEnv(
+        4, checkpoint=debug_world, obs_type="latent", start="recorded", event_temperature=3
+    )
+    envs.reset(seed=seed)
+    for action in actions:
+        envs.step([action] * 4)
+        objects = envs.simulator.state.objects
+        here = objects[..., KIND] > 0
+        middle, width, height = objects[here][:, BOX].T
+        assert not objects[~here].any() and (width > 0).all() and (height <= 120).all()
+        assert (middle - width >= 0).all() and (middle + width <= 320).all()
+
+
+def test_the_shipped_world_finds_the_monsters_in_real_frames(recording):
+    world, episode = load_world(), Recording([recording]).episodes[0]
+    found = world.tracker.find(world.autoencoder.encode(to_pixels(torch.tensor(episode.frames()))))
+    real = tracks(episode, NAMES, found.shape[1], 40).objects
+    near = (real[:, :, None, MIDDLE] - found[:, None, :, MIDDLE]).abs() <= 4 + real[
+        :, :, None, HEIGHT
+    ] / 4
+    matched = (near & (real[:, :, None, KIND] == found[:, None, :, KIND])).any(2)
+    assert matched[real[..., KIND] > 0].float().mean() > 0.8
+    assert (found[..., KIND] > 0).sum() < 1.1 * (real[..., KIND] > 0).sum()
