@@ -45,6 +45,14 @@ def pick_dtype(dtype: str | torch.dtype, device: torch.device) -> torch.dtype:
     return _DTYPES[name]
 
 
+def expect_large_tensors() -> None:
+    """Free one large block, as any big tensor would. glibc then reuses smaller ones.
+
+    Otherwise it maps a step's scratch tensors afresh every time, which takes a third of the step.
+    """
+    torch.empty(2**25 - 2**16, dtype=torch.uint8, device="cpu")  # it ignores 32 MiB and more
+
+
 def keep_freed_memory() -> None:
     """Stop glibc from handing big tensors back to the system, only to fault them in again.
 

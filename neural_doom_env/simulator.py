@@ -11,6 +11,7 @@ from torch import Tensor
 
 from neural_doom_env.checkpoint import World
 from neural_doom_env.errors import UserError
+from neural_doom_env.hardware import expect_large_tensors
 from neural_doom_env.kernels.fused import Kernels, pick_kernels
 from neural_doom_env.kernels.graph import Step, checked_graph
 from neural_doom_env.kernels.noise import as_int64
@@ -23,7 +24,8 @@ from neural_doom_env.model.sampler import Sampler
 from neural_doom_env.scenario import AMMO
 from neural_doom_env.starts import Start
 
-_CPU_GAMES = 64  # a CPU steps this many at a time: its caches hold them, and memory stays flat
+# A CPU steps and decodes this many games at a time: its caches hold them, and memory stays flat.
+_CPU_GAMES, _CPU_FRAMES = 128, 64
 
 
 class State(NamedTuple):
@@ -93,8 +95,10 @@ class Simulator:
         self.outputs = Outputs(picture, zeros(torch.float32), zeros(torch.bool), zeros(torch.bool))
         self.seed([secrets.randbits(64) for _ in range(games)])
 
-        self._slice = _CPU_GAMES if self.device.type == "cpu" else games
+        on_cpu = self.device.type == "cpu"
+        self._slice, self._frames = (_CPU_GAMES, _CPU_FRAMES) if on_cpu else (games, games)
         self.graph: Step | None = None
+        expect_large_tensors()
         if self.device.type == "cuda":
             self.reset()
             self.use_fast_paths(graph=True, kernels=True)
@@ -110,7 +114,7 @@ class Simulator:
         (self.graph or self._step_all)()
         return self.outputs
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def _step_all(self) -> None:
         for first in range(0, self.games, self._slice):
             rows = slice(first, first + self._slice)
@@ -150,7 +154,9 @@ class Simulator:
         state.draws.add_(1)
         self._begin(state, ~playing, self._pick_starts(uniform[:, 0]))
         state.ended.copy_(out.terminated | out.truncated)
-        out.picture.copy_(self._picture(state.latents[:, -1], state.heading))
+        parts = (x.split(self._frames) for x in (out.picture, state.latents[:, -1], state.heading))
+        for picture, latents, heading in zip(*parts, strict=True):
+            picture.copy_(self._picture(latents, heading))
 
     def next_events(self, state: State, context: Context, uniform: Tensor) -> tuple[Events, Tensor]:
         """From `uniform` [B, uniforms]: the step's events, and the head's memory after them."""
@@ -208,7 +214,7 @@ class Simulator:
     def render(self) -> Tensor:
         """The games' frames [B, H, W, 3] at the world's own size."""
         size = (self.scenario.height, self.scenario.width)
-        slices = (x.split(self._slice) for x in (self.state.latents[:, -1], self.state.heading))
+        slices = (x.split(self._frames) for x in (self.state.latents[:, -1], self.state.heading))
         return torch.cat(
             [self._decode(x, heading, size) for x, heading in zip(*slices, strict=True)]
         )
@@ -226,7 +232,7 @@ class Simulator:
         state.ended.masked_fill_(mask, False)
 
     def _redraw(self, games: Tensor) -> None:
-        for rows in games.split(self._slice) if len(games) else ():
+        for rows in games.split(self._frames) if len(games) else ():
             latents, heading = self.state.latents[rows, -1], self.state.heading[rows]
             self.outputs.picture[rows] = self._picture(latents, heading)
 

@@ -18,17 +18,17 @@ def play(env, actions=ACTIONS):
 
 @pytest.mark.parametrize("start", ["episode", "recorded"])
 def test_env_i_of_a_batch_is_a_single_env_with_seed_s_plus_i(make, make_vec, start):
-    envs, env = make_vec(NEURAL, 70, start=start, **EXACT), make(NEURAL, start=start, **EXACT)
+    envs, env = make_vec(NEURAL, 135, start=start, **EXACT), make(NEURAL, start=start, **EXACT)
     envs.reset(seed=10)
-    env.reset(seed=10 + 66)  # beyond the first slice of a CPU's batch
+    env.reset(seed=10 + 130)  # beyond the first slice of a CPU's batch
     rng = np.random.default_rng(0)
     for action in ACTIONS[:4]:
-        actions = rng.integers(4, size=70)
-        actions[66] = action
+        actions = rng.integers(4, size=135)
+        actions[130] = action
         latents, *_, infos = envs.step(actions)
         latent, *_, info = env.step(action)
-        np.testing.assert_allclose(latents[66], latent, atol=0.01)
-        assert info == {name: infos[name][66] for name in info}
+        np.testing.assert_allclose(latents[130], latent, atol=0.01)
+        assert info == {name: infos[name][130] for name in info}
 
 
 def test_seeds_differ_and_an_unseeded_reset_goes_on(make):

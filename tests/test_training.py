@@ -69,6 +69,14 @@ def test_v_prediction_and_own_frames_give_a_world_that_steps(recording, tmp_path
     assert env.unwrapped.simulator.world.denoiser.prediction == "v"
 
 
+def test_every_stage_runs_in_bf16_whatever_this_cpu_has(recording, tmp_path):
+    stages = ("autoencoder", "head", "denoiser", "tracker", "student")
+    steps = {f"{stage}_steps": 1 for stage in stages}
+    with torch.autocast("cpu", torch.bfloat16, cache_enabled=False):
+        train(TrainSettings((recording,), tmp_path, "debug", device="cpu", **steps))
+    assert find_world(None, tmp_path)[1].student
+
+
 def test_each_stage_leaves_curves_and_pictures(debug_world):
     for stage in ("autoencoder", "reward_head", "denoiser", "tracker", "student"):
         assert list((debug_world.parent / stage).glob("events.out.tfevents.*"))

@@ -7,10 +7,11 @@ from torch import Tensor
 
 def to_frames(pixels: Tensor, size: tuple[int, int] | None = None) -> Tensor:
     """Pixels [B, 3, H, W] on a scale of 0 to 1 -> frames [B, *size, 3] uint8, by area average."""
-    pixels = pixels.float().clamp(0, 1)
+    pixels = pixels.to(torch.float32, copy=True).clamp_(0, 1)
     if size and pixels.shape[2:] != size:
         pixels = F.adaptive_avg_pool2d(pixels, size)
-    return pixels.permute(0, 2, 3, 1).mul(255).add_(0.5).to(torch.uint8).contiguous()
+    # A CPU converts a float to uint8 one number at a time, but to int16 many at once.
+    return pixels.permute(0, 2, 3, 1).mul_(255).add_(0.5).short().byte().contiguous()
 
 
 def to_pixels(frames: Tensor) -> Tensor:

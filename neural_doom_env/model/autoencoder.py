@@ -93,9 +93,9 @@ class Autoencoder(ModelMixin, ConfigMixin):
         )
         x = x.permute(0, 2, 3, 1)
         patches = F.linear(x, weight, bias[:, 0] + _MEAN).unflatten(3, (side, side * 3))
-        if self.backdrop and heading is not None:
-            patches = self.backdrop.add_to(patches, x, heading, shrink, textured)
         # A pixel shuffle that moves whole rows of a patch, not single numbers.
         batch, rows, columns, _ = x.shape
         pixels = patches.transpose(2, 3).reshape(batch, rows * side, columns * side, 3)
+        if self.backdrop and heading is not None:
+            pixels = self.backdrop.add_to(pixels, x, heading, shrink, textured)
         return pixels.permute(0, 3, 1, 2)

@@ -20,35 +20,34 @@ class Backdrop(nn.Module):
         self.cover = nn.Linear(feature_width, 1)  # how much of a cell a sprite hides
 
     def add_to(
-        self, patches: Tensor, features: Tensor, heading: Tensor, shrink: int, shown: Tensor | None
+        self, pixels: Tensor, features: Tensor, heading: Tensor, shrink: int, shown: Tensor | None
     ) -> Tensor:
-        """Patches [B, H, W, side, side * 3] gain the grain seen at `heading` [B], in place.
+        """Pixels [B, H, W, 3] gain the grain seen at `heading` [B], in place.
 
-        `features` [B, H, W, D] are the decoder's. `shown` [B] turns the grain off for some frames.
+        `features` [B, rows, columns, D] are the decoder's. `shown` [B] turns some frames' grain off.
         """
-        batch, rows, columns, side, _ = patches.shape
-        height, width = self.panorama.shape
-        offsets, bearings = _lookup(rows, columns, side, height, width, patches.device)
-        across = (heading[:, None] + bearings) % FULL_TURN * width // FULL_TURN
+        batch, height, width, _ = pixels.shape
+        rows, columns = features.shape[1:3]
+        side, around = width // columns, self.panorama.shape[1]
+        offsets, bearings = _lookup(height, width, *self.panorama.shape, pixels.device)
+        across = (heading[:, None] + bearings) % FULL_TURN * around // FULL_TURN
+        grain = self.panorama.flatten().index_select(0, (offsets + across[:, None].int()).flatten())
         # A shrunk pixel shows the middle of what it covers, as faint as averaging would leave it.
-        grain = self.panorama.take(offsets + across.view(batch, 1, columns, 1, side))
         strength = (1 - self.cover(features)) / shrink**0.5
         if shown is not None:
             strength = strength * shown.view(-1, 1, 1, 1)
+        strength = strength.expand(-1, -1, -1, side).reshape(batch, rows, 1, width)
+        grain = (grain.view(batch, rows, side, width) * strength).view(-1, side).to(pixels.dtype)
         # A product with a small matrix is far quicker than broadcasting over three colours.
-        spread = torch.block_diag(*[self.tint[None]] * side)
-        flat = patches.view(-1, side * 3).addmm_(
-            (grain * strength[..., None]).view(-1, side), spread
-        )
-        return flat.view_as(patches)
+        spread = torch.block_diag(*[self.tint[None]] * side).to(pixels.dtype)
+        return pixels.view(-1, side * 3).addmm_(grain, spread).view_as(pixels)
 
 
 @functools.cache
 def _lookup(
-    rows: int, columns: int, side: int, height: int, width: int, device: torch.device
+    height: int, width: int, rows: int, columns: int, device: torch.device
 ) -> tuple[Tensor, Tensor]:
-    """Where each pixel's panorama row starts [H, W, side, side], and each column's bearing."""
-    slant = (1 + screen_offsets(columns * side).square()).rsqrt()
-    row = ((screen_offsets(rows * side)[:, None] * slant + 1) / 2 * height).long()
-    offsets = (row * width).view(rows, side, columns, side).transpose(1, 2).contiguous()
-    return offsets.to(device), screen_bearings(columns * side).to(device)
+    """Where each pixel's row of the panorama starts [H, W], and each screen column's bearing."""
+    slant = (1 + screen_offsets(width).square()).rsqrt()
+    row = ((screen_offsets(height)[:, None] * slant + 1) / 2 * rows).int()
+    return (row * columns).to(device), screen_bearings(width).to(device)

@@ -61,4 +61,4 @@ def without_kills(counters: Tensor) -> Tensor:
 
 def to_columns(latents: Tensor) -> Tensor:
     """[B, ..., W] -> [B, W, D]: one token for each column of the screen."""
-    return latents.flatten(1, -2).transpose(1, 2)
+    return latents.flatten(1, -2).transpose(1, 2).contiguous()  # or a Linear copies its weights

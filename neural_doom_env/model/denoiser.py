@@ -56,7 +56,7 @@ class Warp(nn.Module):
         motions = self.motions.unflatten(1, (_MOTIONS, -1)).transpose(0, 1).flatten(1)
         motion = (gates @ motions).view(batch, channels * columns, -1)
         x = torch.addcmul(x @ motion, x, 0.5 + stay[:, :, None])
-        return x.view(batch, rows, channels, columns).transpose(1, 2)
+        return x.view(batch, rows, channels, columns).transpose(1, 2).contiguous()
 
 
 class ColumnBlock(nn.Module):
@@ -175,19 +175,27 @@ class Denoiser(ModelMixin, ConfigMixin):
             x = block(x, condition)
         return Reading(x, condition, warped)
 
-    def forward(self, noisy: Tensor, time: Tensor, reading: Reading) -> Tensor:
-        """A noisy latent [B, C, H, W] at `time` [B] (1 is pure noise) -> the clean one, or v."""
-        noisy = noisy.to(self.position.dtype)
+    def forward(self, noisy: Tensor | None, time: Tensor, reading: Reading) -> Tensor:
+        """A noisy latent [B, C, H, W] at `time` [B] (1 is pure noise) -> the clean one, or v.
+
+        None stands for a latent of zeros, and saves the work on it.
+        """
+        dtype = self.position.dtype
         waves = torch.arange(1, _TIME_FEATURES + 1, device=time.device) * (torch.pi / 2)
-        condition = reading.condition + self.time((time[:, None] * waves).cos().to(noisy.dtype))
-        # Pure noise says nothing about the answer, so it fades out instead of distracting.
-        heard = (1 - time).to(noisy.dtype)[:, None, None, None] * noisy
-        x = reading.tokens + self.noisy_in(to_columns(2 * heard))
+        condition = reading.condition + self.time((time[:, None] * waves).cos().to(dtype))
+        if noisy is None:
+            x = reading.tokens + self.noisy_in.bias
+        else:  # pure noise says nothing about the answer, so it fades out instead of distracting
+            heard = (1 - time).to(dtype)[:, None, None, None] * noisy.to(dtype)
+            x = reading.tokens + self.noisy_in(to_columns(2 * heard))
         for block in self.drawing:
             x = block(x, condition)
-        drawn = self.latent_out(x).transpose(1, 2).reshape(noisy.shape)
+        drawn = self.latent_out(x).mT.contiguous().view_as(reading.warped)
         keep_past, keep_noisy = self.skips(condition)[..., None, None].chunk(2, 1)
         if self.layout:  # where a monster has left, the past must be wiped out
-            past, heard = self.cell_skips(F.layer_norm(x, x.shape[2:])).mT[:, None].chunk(2, 2)
-            keep_past, keep_noisy = 2 * (keep_past + past).sigmoid() - 1, keep_noisy + heard / 4
-        return drawn + (1 + keep_past) * reading.warped + keep_noisy * noisy
+            cells = self.cell_skips(F.layer_norm(x, x.shape[2:])).mT.contiguous()
+            cell_past, cell_noisy = cells[:, None].chunk(2, 2)
+            drawn = drawn.addcmul((keep_past + cell_past).sigmoid(), reading.warped, value=2)
+        else:
+            drawn, cell_noisy = drawn.addcmul(1 + keep_past, reading.warped), 0
+        return drawn if noisy is None else drawn + (keep_noisy + cell_noisy / 4) * noisy.to(dtype)

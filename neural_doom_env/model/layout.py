@@ -45,4 +45,5 @@ class LayoutEmbedding(nn.Module):
         waves = across[..., None] * torch.arange(1, _PLACE_WAVES + 1, device=device) * 1.5
         where = self.place(2 * torch.cat([waves.sin(), waves.cos()], 3).to(dtype))
         touches = (across.abs() < 1) & (objects[..., KIND, None] > 0)
-        return self.out((F.relu(where + what[:, :, None]) * touches[..., None].to(dtype)).sum(1))
+        parts = where.add_(what[:, :, None]).mul_(touches[..., None].to(where.dtype)).relu_()
+        return self.out(parts.sum(1))

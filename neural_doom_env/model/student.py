@@ -27,11 +27,12 @@ class Student(ModelMixin, ConfigMixin):
         self.columns = teacher["latent_shape"][2]
         self.random_numbers = self.columns * noise_width
         self.chance = nn.Linear(noise_width, teacher["width"], bias=False)
-        self._step = Sampler(self.denoiser, 1)
+        (self._update,) = Sampler(self.denoiser, 1).updates
 
     def forward(self, context: Context, events: Events, noise: Tensor) -> Tensor:
         """With `noise` [B, random_numbers] -> the next latent [B, C, H, W]."""
         chance = self.chance(noise.unflatten(1, (self.columns, -1)).to(self.chance.weight.dtype))
         clean = torch.zeros_like(context.heading)
         reading = self.denoiser.read(context, events, clean, chance)
-        return self._step(reading, torch.zeros_like(context.latents[:, 0]))
+        time, _, take = self._update
+        return take * self.denoiser(None, noise.new_full(clean.shape, time), reading).float()
