@@ -11,6 +11,8 @@ from neural_doom_env.errors import UserError, check_choice
 
 _DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 
+_LEAST_BF16_GAMES = 16  # a CPU takes longer to set up a smaller bf16 product than it saves
+
 
 def pick_device(device: str | torch.device) -> torch.device:
     if device == "auto":
@@ -37,11 +39,14 @@ def has_bf16(device: torch.device) -> bool:
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
-def pick_dtype(dtype: str | torch.dtype, device: torch.device) -> torch.dtype:
+def pick_dtype(
+    dtype: str | torch.dtype, device: torch.device, games: int = _LEAST_BF16_GAMES
+) -> torch.dtype:
     name = str(dtype).removeprefix("torch.")
     check_choice("dtype", name, ("auto", *_DTYPES))
     if name == "auto":
-        return torch.bfloat16 if has_bf16(device) else torch.float32
+        pays = device.type != "cpu" or games >= _LEAST_BF16_GAMES
+        return torch.bfloat16 if pays and has_bf16(device) else torch.float32
     return _DTYPES[name]
 
 

@@ -4,7 +4,7 @@ import dataclasses
 import math
 import secrets
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,7 +13,7 @@ from neural_doom_env.checkpoint import World
 from neural_doom_env.errors import UserError
 from neural_doom_env.hardware import expect_large_tensors
 from neural_doom_env.kernels.fused import Kernels, pick_kernels
-from neural_doom_env.kernels.graph import Step, checked_graph
+from neural_doom_env.kernels.graph import Step, checked_graph, trace
 from neural_doom_env.kernels.noise import as_int64
 from neural_doom_env.manifest import Sampling
 from neural_doom_env.model.autoencoder import PATCH
@@ -26,6 +26,9 @@ from neural_doom_env.starts import Start
 
 # A CPU steps and decodes this many games at a time: its caches hold them, and memory stays flat.
 _CPU_GAMES, _CPU_FRAMES = 128, 64
+
+# In a small batch Python takes much of the time. Tracing it away pays once an env is really in use.
+_MOST_TRACED_GAMES, _STEPS_BEFORE_TRACING = 32, 30
 
 
 class State(NamedTuple):
@@ -98,10 +101,15 @@ class Simulator:
         on_cpu = self.device.type == "cpu"
         self._slice, self._frames = (_CPU_GAMES, _CPU_FRAMES) if on_cpu else (games, games)
         self.graph: Step | None = None
+        self._calls = 0
         expect_large_tensors()
         if self.device.type == "cuda":
             self.reset()
             self.use_fast_paths(graph=True, kernels=True)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A graph is tied to this simulator's tensors, so a copy goes without."""
+        return self.__dict__ | {"graph": None, "_calls": 0}
 
     def use_fast_paths(self, graph: bool, kernels: bool) -> None:
         """Choose CUDA's graph and fused kernels. Each is kept only if it passes its own check."""
@@ -111,8 +119,18 @@ class Simulator:
     def step(self, actions: Tensor) -> Outputs:
         """Advance each game by its action [B]. One that had ended starts anew instead."""
         self._actions.copy_(actions)
+        self._calls += 1
+        small = self.device.type == "cpu" and self.games <= _MOST_TRACED_GAMES
+        if small and self._calls == _STEPS_BEFORE_TRACING:
+            self.graph = checked_graph(self._step_all, [*self.state, *self.outputs], self._trace)
         (self.graph or self._step_all)()
         return self.outputs
+
+    def _trace(self, *_: object) -> Step:
+        def step(actions: Tensor, *rest: Tensor) -> None:
+            self._step(State(*rest[: len(self.state)]), actions, Outputs(*rest[len(self.state) :]))
+
+        return trace(step, [self._actions, *self.state, *self.outputs])
 
     @torch.inference_mode()
     def _step_all(self) -> None:
@@ -166,7 +184,7 @@ class Simulator:
         changes, arrivals = head.sample(belief, uniform[:, :used], temperature)
         if tracker:
             turns = torch.stack([head.turn(state.actions), head.turn(context.actions)], 1)
-            step = Happening(context.actions, turns, changes)
+            step = Happening(context.actions, turns, changes, state.heading, head.age(state.memory))
             objects = tracker.move(objects, arrivals, step, uniform[:, used:], temperature)
         return Events(changes, arrivals, objects), head.remember(belief, changes)
 
@@ -229,7 +247,7 @@ class Simulator:
         for mine, given in zip(state, start, strict=False):
             torch.where(mask.view(-1, *[1] * (mine.ndim - 1)), given, mine, out=mine)
         state.steps.masked_fill_(mask, 0)
-        state.ended.masked_fill_(mask, False)
+        state.ended.masked_fill_(mask, 0)
 
     def _redraw(self, games: Tensor) -> None:
         for rows in games.split(self._frames) if len(games) else ():

@@ -9,10 +9,12 @@ from hypothesis import strategies as st
 from neural_doom_env.checkpoint import load_world
 from neural_doom_env.data.motion import headings
 from neural_doom_env.data.recording import Recording
+from neural_doom_env.model.aim import Sighting
 from neural_doom_env.model.arrivals import Arrivals
 from neural_doom_env.model.bearings import FULL_TURN
 from neural_doom_env.model.boxes import MOST_ARRIVALS
 from neural_doom_env.model.conditioning import Context
+from neural_doom_env.model.last_seen import BINS, LastSeen
 from neural_doom_env.model.recurrence import Recurrence
 from neural_doom_env.model.ring import Ring
 
@@ -77,6 +79,29 @@ def test_arrivals_are_sampled_at_the_odds_that_the_loss_scores():
         assert share.item() == pytest.approx(
             (-model.loss(features[:1], arrivals[None])).exp().item(), rel=0.15
         )
+
+
+def test_a_sure_arrival_at_an_unsure_place_is_seldom_drawn_twice():
+    torch.manual_seed(0)
+    model, count = Arrivals(slots=8, classes=2, width=1).requires_grad_(False), 1000
+    model.place.weight.copy_(torch.tensor([[20.0], [0.0]]))
+    features = torch.tensor([0, 0, 1.0, 1, 0, 0, 0, 0]).view(1, -1, 1).expand(count, -1, -1)
+    drawn = (model.sample(features, torch.rand(count, 2 * MOST_ARRIVALS), 1.0) > 0).sum(1)
+    assert drawn.min() == 1 and drawn.float().mean() < 1.1
+
+
+@given(bearing=st.integers(-7000, 7000), heading=st.integers(0, FULL_TURN - 1))
+def test_a_sight_stays_on_the_map_until_its_place_is_seen_empty(bearing, heading):
+    model = LastSeen(kinds=1, width=1)
+
+    def look(state, heading, kind):
+        seen = ([heading], [[kind]], [[bearing]], [[3.0]])
+        return model.step(Sighting(*map(torch.tensor, seen)), state)
+
+    state = look(look(torch.zeros(1, BINS, 3), heading, 1), heading + FULL_TURN // 2, 0)
+    place = (heading + bearing) * BINS / FULL_TURN
+    assert state[0, round(place) % BINS, 0] >= 0.49 and state[..., 0].sum() < 1.01
+    assert not look(state, heading, 0)[..., 0].any()
 
 
 @given(bearing=st.integers(-FULL_TURN, FULL_TURN))

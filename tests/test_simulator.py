@@ -1,5 +1,8 @@
 """Properties of the simulator's state under any sequence of calls."""
 
+import copy
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -10,6 +13,7 @@ from hypothesis import strategies as st
 from torch._subclasses import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from neural_doom_env import simulator as simulator_module
 from neural_doom_env.envs.vector import NeuralDoomVectorEnv
 
 GAMES, LIMIT = 3, 4
@@ -65,6 +69,22 @@ def test_a_game_does_not_depend_on_its_neighbours(debug_world, mode, sequence):
         alone = argument * (np.arange(GAMES) == 0)
         for mine, theirs in zip(call(envs, argument), call(other, alone), strict=True):
             assert np.array_equal(mine[0], theirs[0])
+
+
+@pytest.mark.parametrize("world", [None, Path(__file__).parent / "samples" / "world-1"])
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_a_traced_step_equals_a_plain_one_and_a_copy_plays_alone(world, dtype, monkeypatch):
+    envs = NeuralDoomVectorEnv(
+        GAMES, checkpoint=world, device="cpu", dtype=dtype, start="recorded", max_episode_steps=4
+    )
+    envs.reset(seed=0)
+    monkeypatch.setattr(simulator_module, "_STEPS_BEFORE_TRACING", 1)
+    envs.step([1] * GAMES)
+    monkeypatch.undo()
+    plain = copy.deepcopy(envs)
+    for action in np.random.default_rng(0).integers(4, size=(10, GAMES)):
+        assert data_equivalence(envs.step(action), plain.step(action), exact=True)
+    assert envs.simulator.graph and not plain.simulator.graph
 
 
 class Operations(TorchDispatchMode):

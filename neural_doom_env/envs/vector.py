@@ -62,7 +62,7 @@ class NeuralDoomVectorEnv(VectorEnv):
         self.autoreset_mode = autoreset_from(autoreset_mode)
         self._output, self._convert = output, converter(output, device, copy)
 
-        world = load_world(scenario, checkpoint, device, pick_dtype(dtype, device))
+        world = load_world(scenario, checkpoint, device, pick_dtype(dtype, device, num_envs))
         manifest, self.scenario = world.manifest, world.manifest.scenario
         self.world_hash = manifest.world_hash
         self.interface = Interface(

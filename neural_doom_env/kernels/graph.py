@@ -1,4 +1,4 @@
-"""Capture a step as one CUDA graph: one launch in place of a few hundred."""
+"""Record a step once and replay it: as one CUDA graph, or on a CPU as a trace without Python."""
 
 import warnings
 from collections.abc import Callable, Sequence
@@ -23,6 +23,23 @@ def capture(step: Step, device: torch.device) -> Step:
     return graph.replay
 
 
+def trace(step: Callable[..., None], tensors: Sequence[Tensor]) -> Step:
+    """`step(*tensors)` as the very same operations, so its results are equal to the bit."""
+
+    def traceable(*inputs: Tensor) -> Tensor:
+        step(*inputs)
+        return inputs[0]
+
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():  # fixed shapes are meant
+        traced = torch.jit.trace(traceable, tuple(tensors), check_trace=False)
+
+    def replay() -> None:
+        with torch.inference_mode(), torch.jit.optimized_execution(False):
+            traced(*tensors)
+
+    return replay
+
+
 def checked_graph(
     step: Step, tensors: Sequence[Tensor], capture: Callable[[Step, torch.device], Step] = capture
 ) -> Step | None:
@@ -45,8 +62,10 @@ def checked_graph(
         for tensor, expected in zip(tensors, wanted, strict=True):
             tolerance = 2 if tensor.dtype == torch.uint8 else 0.05
             torch.testing.assert_close(tensor, expected, atol=tolerance, rtol=0)
-    except (AssertionError, RuntimeError) as error:
-        warnings.warn(f"The CUDA graph failed its check; stepping without: {error}", stacklevel=2)
+    except (AssertionError, AttributeError, RuntimeError) as error:
+        warnings.warn(
+            f"The recorded graph failed its check; stepping without: {error}", stacklevel=2
+        )
         return None
     finally:
         rewind()

@@ -24,12 +24,13 @@ class Backdrop(nn.Module):
     ) -> Tensor:
         """Pixels [B, H, W, 3] gain the grain seen at `heading` [B], in place.
 
-        `features` [B, rows, columns, D] are the decoder's. `shown` [B] turns some frames' grain off.
+        `features` [B, rows, columns, D] are the decoder's. Only `shown` [B] frames get grain.
         """
         batch, height, width, _ = pixels.shape
         rows, columns = features.shape[1:3]
         side, around = width // columns, self.panorama.shape[1]
-        offsets, bearings = _lookup(height, width, *self.panorama.shape, pixels.device)
+        sizes = map(int, (height, width, *self.panorama.shape))  # in a trace they are tensors
+        offsets, bearings = _lookup(*sizes, pixels.device)
         across = (heading[:, None] + bearings) % FULL_TURN * around // FULL_TURN
         grain = self.panorama.flatten().index_select(0, (offsets + across[:, None].int()).flatten())
         # A shrunk pixel shows the middle of what it covers, as faint as averaging would leave it.

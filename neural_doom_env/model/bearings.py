@@ -19,3 +19,10 @@ def screen_offsets(count: int) -> Tensor:
 def screen_bearings(count: int) -> Tensor:
     """[count]: how far left of the heading each strip looks. The view is 90 degrees wide."""
     return (-screen_offsets(count).atan() * FULL_TURN / math.tau).round().long()
+
+
+def compass_waves(bearings: Tensor, octaves: int) -> Tensor:
+    """[...] -> [..., 2 * octaves]: the sines and cosines of a direction, doubled each time."""
+    rates = 2 ** torch.arange(octaves, device=bearings.device) * (math.tau / FULL_TURN)
+    angles = bearings[..., None] * rates
+    return torch.cat([angles.sin(), angles.cos()], -1)

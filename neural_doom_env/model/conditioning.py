@@ -38,7 +38,9 @@ class SlotEmbedding(nn.Module):
         nn.init.normal_(self.table.weight, std=slots**-0.5)
 
     def forward(self, indices: Tensor) -> Tensor:
-        offsets = torch.arange(indices.shape[-1], device=indices.device) * self.classes
+        offsets = torch.arange(
+            0, indices.shape[-1] * self.classes, self.classes, device=indices.device
+        )
         return self.table(indices + offsets).sum(-2)
 
 
@@ -55,7 +57,7 @@ class CounterEmbedding(nn.Module):
 
 
 def without_kills(counters: Tensor) -> Tensor:
-    """The score tells who is playing, not what happens next, so the networks never see it."""
+    """The score is not in the picture, so the denoiser never sees it."""
     return counters * (torch.arange(len(COUNTERS), device=counters.device) != KILLS)
 
 

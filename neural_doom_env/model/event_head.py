@@ -51,6 +51,10 @@ class EventHead(ModelMixin, ConfigMixin):
     def sample_arrivals(self, belief: Belief, uniform: Tensor, temperature: float) -> Tensor:
         raise NotImplementedError
 
+    def age(self, memory: Tensor) -> Tensor:
+        """[B]: the steps since the memory was empty."""
+        raise NotImplementedError
+
     def turn(self, actions: Tensor) -> Tensor:
         """Actions [B, A] that end with a step's own -> how far that step turns the player [B]."""
         return torch.zeros_like(actions[:, 0])
@@ -79,7 +83,8 @@ def pick(logits: Tensor, uniform: Tensor, temperature: float) -> Tensor:
     """Sample classes by inverting their cumulative distribution."""
     if temperature == 0:
         return logits.argmax(-1)
-    cumulative = (logits.float() / temperature).softmax(-1).cumsum(-1)
+    scaled = logits if temperature == 1 else logits.float() / temperature
+    cumulative = scaled.softmax(-1, torch.float32).cumsum(-1)
     return (cumulative < uniform[..., None] * cumulative[..., -1:]).sum(-1)
 
 

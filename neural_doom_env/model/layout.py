@@ -1,7 +1,6 @@
 """Tell each column of the latent which objects it must show, and which part of them."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from neural_doom_env.model.autoencoder import PATCH
@@ -12,8 +11,8 @@ _SIZE_CODES, _SHAPE_CODES, _PLACE_WAVES = 16, 8, 5
 
 def soft_bins(x: Tensor, low: float, high: float, count: int) -> Tensor:
     """[...] -> [..., count]: a one-hot code of `x` that blends into its neighbours."""
-    position = (x.clamp(low, high) - low) * ((count - 1) / (high - low))
-    return (1 - (position[..., None] - torch.arange(count, device=x.device)).abs() / 1.5).relu()
+    apart = x.clamp(low, high)[..., None] - torch.linspace(low, high, count, device=x.device)
+    return torch.rsub(apart.abs(), 1, alpha=(count - 1) / (high - low) / 1.5).relu()
 
 
 class LayoutEmbedding(nn.Module):

@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from neural_doom_env.model import boxes
-from neural_doom_env.model.bearings import FULL_TURN
+from neural_doom_env.model.bearings import FULL_TURN, compass_waves
 from neural_doom_env.model.boxes import GROWTH, KIND, SHIFT, STATUS
 from neural_doom_env.model.conditioning import CounterEmbedding, SlotEmbedding
 from neural_doom_env.model.event_head import pick
@@ -23,6 +23,8 @@ NUMBERS_PER_OBJECT = 4  # random ones: a choice of mode, and the box's three sid
 _MODES = 6
 _CODES = 12
 _PAIR_WIDTH = 8
+_OCTAVES = 7  # of an object's direction on the map: monsters walk along the compass
+_AGES = 48  # every episode opens in much the same way
 
 
 class Happening(NamedTuple):
@@ -31,6 +33,8 @@ class Happening(NamedTuple):
     actions: Tensor  # [B, A]
     turns: Tensor  # [B, 2]: the last step's, and this one's
     changes: Tensor  # [B, 3]
+    heading: Tensor  # [B], before the step
+    age: Tensor  # [B]: the episode's steps so far
 
 
 class Forecast(NamedTuple):
@@ -51,8 +55,10 @@ class Mover(nn.Module):
         self.actions = SlotEmbedding(actions, num_actions + 1, width)
         self.changes = CounterEmbedding(width)
         self.pair = nn.Linear(4, _PAIR_WIDTH)
-        self.own = nn.Linear(3 * _CODES + 11 + _PAIR_WIDTH, width)
-        self.layers = nn.ModuleList(nn.Linear(width, width) for _ in range(2))
+        self.own = nn.Linear(3 * _CODES + 11 + 2 * _OCTAVES + _PAIR_WIDTH, width)
+        self.age = nn.Embedding(_AGES, width)
+        nn.init.normal_(self.age.weight, std=0.1)
+        self.layers = nn.ModuleList(nn.Linear(width, width) for _ in range(3))
         self.out = nn.Linear(width, 7 * _MODES + 1)
         with torch.no_grad():
             self.out.weight.mul_(0.1)
@@ -80,7 +86,10 @@ class Mover(nn.Module):
             ((self.width - (turned - self.width).abs() + wide) / unit).asinh() / 2,  # to leaving
             step.turns[:, 1:].expand_as(tall) * (32 / FULL_TURN),
         ]
+        ahead = (step.heading + step.turns[:, 1])[:, None]
+        bearing = ahead - (turned / self.width - 1).atan() * (FULL_TURN / math.tau)
         codes = [
+            compass_waves(bearing, _OCTAVES),
             soft_bins(tall.log(), 1.6, 4.8, _CODES),
             soft_bins((wide / tall).log(), -2.0, 0.2, _CODES),
             soft_bins(turned / self.width, -0.1, 2.1, _CODES),
@@ -89,7 +98,8 @@ class Mover(nn.Module):
         others = self._others(turned, wide, tall, here)
         x = self.own(2 * torch.cat([*(code.to(dtype) for code in codes), others], 2))
         x = x + self.labels(torch.stack([objects[..., KIND], status], 2))
-        x = x + (self.actions(step.actions) / 2 + self.changes(step.changes))[:, None]
+        shared = self.actions(step.actions) / 2 + self.changes(step.changes)
+        x = x + (shared + self.age(step.age.clamp(max=_AGES - 1)))[:, None]
         for layer in self.layers:
             x = x + layer(F.gelu(x))
         logits, shapes = self.out(F.gelu(x)).float().split([_MODES + 1, 6 * _MODES], 2)

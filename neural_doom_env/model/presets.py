@@ -22,7 +22,7 @@ class Preset(Record, frozen=True):
     student_noise_width: int
     autoencoder_schedule: Schedule  # a batch counts frames
     denoiser_schedule: Schedule  # windows
-    head_schedule: Schedule  # episodes
+    head_schedule: Schedule  # steps of whole episodes
     tracker_schedule: Schedule  # steps
     student_schedule: Schedule  # steps of windows, each dreamed twice
     episode_starts: int
@@ -62,7 +62,7 @@ PRESETS = {
         student_noise_width=2,
         autoencoder_schedule=Schedule(20, 4, 1e-2),
         denoiser_schedule=Schedule(20, 4, 1e-2),
-        head_schedule=Schedule(20, 2, 1e-2),
+        head_schedule=Schedule(20, 128, 1e-2),
         tracker_schedule=Schedule(20, 16, 1e-2),
         student_schedule=Schedule(10, 8, 1e-2),
         episode_starts=2,
@@ -96,13 +96,13 @@ PRESETS = {
             "sector_width": 24,
             "dropout": 0.1,
         },
-        tracker={"mover_width": 96, "spotter_width": 64},
+        tracker={"mover_width": 128, "spotter_width": 64},
         student_noise_width=4,
         autoencoder_schedule=Schedule(5000, 16, 5e-3),
         denoiser_schedule=Schedule(4000, 96, 4e-3),
-        head_schedule=Schedule(1200, 6, 4e-3, weight_decay=0.1),
-        tracker_schedule=Schedule(3000, 512, 5e-3),
-        student_schedule=Schedule(4000, 96, 2e-3),
+        head_schedule=Schedule(1600, 1024, 4e-3, weight_decay=0.1),
+        tracker_schedule=Schedule(5000, 512, 5e-3),
+        student_schedule=Schedule(2000, 96, 2e-3),
         episode_starts=16,
         recorded_starts=184,
     ),

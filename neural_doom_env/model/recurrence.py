@@ -23,13 +23,16 @@ class Recurrence(nn.Module):
 
     def unroll(self, x: Tensor, first: Tensor) -> Tensor:
         """The state after each input [N, ..., D]. Episodes begin where `first` [N] is set."""
-        keep, new = self._gates(x)
-        return _Scan.apply(keep * ~first.view(-1, *[1] * (keep.ndim - 1)), new)
+        return scan(*self._gates(x), first)
 
     def _gates(self, x: Tensor) -> tuple[Tensor, Tensor]:
         keep, value = self.project(F.gelu(x)).float().chunk(2, -1)
         keep = keep.sigmoid()
         return keep, (1 - keep) * value
+
+
+def scan(keep: Tensor, new: Tensor, first: Tensor) -> Tensor:
+    return _Scan.apply(keep * ~first.view(-1, *[1] * (keep.ndim - 1)), new)
 
 
 class _Scan(torch.autograd.Function):

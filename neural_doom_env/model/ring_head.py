@@ -4,7 +4,8 @@ It holds the world's only long memory, because these are what depends on things 
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -22,23 +23,25 @@ from neural_doom_env.model.conditioning import (
     CounterEmbedding,
     SlotEmbedding,
     to_columns,
-    without_kills,
 )
 from neural_doom_env.model.event_head import Belief, EventHead, one_step_later
+from neural_doom_env.model.last_seen import BINS, LastSeen
 from neural_doom_env.model.recurrence import Recurrence
 from neural_doom_env.model.ring import Ring
-from neural_doom_env.scenario import COUNTERS
+from neural_doom_env.model.weapon import Weapon
+from neural_doom_env.scenario import AMMO, COUNTERS
 
 TURN_ACTIONS = 3  # a held turn speeds up, so a step's turn depends on the actions before it
 
+_SHOTS = 16  # steps of ammo changes: they tell when the next bullet can leave, to the tic
 _CLOCKS = 8
 _SWEEP_BINS = 256
 
-Recur = Callable[[Tensor], Tensor]  # a recurrent cell's inputs -> its new state
+Recur = Callable[[Any], Tensor]  # a recurrent cell's inputs -> its new state
 
 
 class RingHead(EventHead):
-    """Its memory is the episode's age, the last changes, a flat state and the ring's sectors."""
+    """Its memory is the episode's age, the last changes and shots, and three cells' states."""
 
     turns: Tensor
     slot_bearings: Tensor
@@ -62,7 +65,6 @@ class RingHead(EventHead):
         channels, rows, columns = latent_shape
         slots, slot_width = SLOTS_PER_COLUMN * columns, 2 * sector_width
         self.random_numbers = len(COUNTERS) + 2 * MOST_ARRIVALS
-        self._memory_parts = [1, len(COUNTERS), memory_width, sectors * sector_width]
         self.register_buffer("turns", torch.zeros([num_actions + 1] * TURN_ACTIONS).long())
         self.register_buffer("slot_bearings", screen_bearings(slots))
         self.register_buffer("column_bearings", screen_bearings(columns))
@@ -73,13 +75,17 @@ class RingHead(EventHead):
             nn.Linear(3 * column_width, column_width),
             nn.GELU(),
         )
-        self.screen = nn.Linear(columns * column_width, width)
         self.actions = SlotEmbedding(TURN_ACTIONS, num_actions + 1, width)
         self.counters = CounterEmbedding(width)
         self.happened = CounterEmbedding(width)
         self.clock = nn.Linear(_CLOCKS, width)
 
-        self.intent = nn.Linear(width, slot_width)
+        self.shots = nn.Linear(_SHOTS, width)
+        self.weapon = Weapon(_SHOTS, num_actions, width)
+        self.delay = nn.Sequential(
+            nn.Linear(_SHOTS, slot_width), nn.GELU(), nn.Linear(slot_width, 1)
+        )
+        self.rules = nn.ParameterList(torch.zeros(2, len(row)) for row in change_values[1:])
         self.aim = Aim(PATCH * columns, arrival_classes // SIZES, slot_width, sector_width)
 
         self.ring = Ring(sectors, sector_width)
@@ -97,32 +103,50 @@ class RingHead(EventHead):
         self.sweep = nn.Embedding(_SWEEP_BINS, slot_width)
         nn.init.normal_(self.sweep.weight, std=0.1)
         self.slot_summary = nn.Linear(width, slot_width)
+        self.compass = nn.Embedding(_SWEEP_BINS, slot_width)
+        nn.init.normal_(self.compass.weight, std=0.1)
+        self.last_seen = LastSeen(arrival_classes // SIZES, slot_width)
         self.arrivals = Arrivals(slots, arrival_classes, slot_width)
+
+        self._cells: list[Any] = [self.flat, self.ring.cell, self.last_seen]
+        states = [memory_width, sectors * sector_width, BINS * self.last_seen.channels]
+        self._memory_parts = [1, len(COUNTERS) + _SHOTS, *states]
+
+    def age(self, memory: Tensor) -> Tensor:
+        return memory[:, 0].long()
 
     def turn(self, actions: Tensor) -> Tensor:
         return self.turns[actions[:, -TURN_ACTIONS:].unbind(1)]
 
     def perceive(self, memory: Tensor, context: Context) -> Belief:
-        age, changes, flat, ring = memory.split(self._memory_parts, 1)
-        return self._believe(
-            context,
-            age,
-            changes,
-            functools.partial(self.ring.cell.step, state=ring),
-            functools.partial(self.flat.step, state=flat),
-        )
+        age, recent, *states = memory.split(self._memory_parts, 1)
+        pairs = zip(self._cells, states, strict=True)
+        cells = [functools.partial(cell.step, state=state) for cell, state in pairs]
+        return self._believe(context, age, recent, cells)
 
     def beliefs(self, context: Context, changes: Tensor, lengths: list[int]) -> Belief:
         """`perceive` for every step of several episodes at once, whose steps come end to end."""
         age = torch.cat([torch.arange(length, device=changes.device) for length in lengths])
-        cells = (functools.partial(c.unroll, first=age == 0) for c in (self.ring.cell, self.flat))
-        return self._believe(
-            context, age[:, None].float(), one_step_later(changes, lengths), *cells
-        )
+        cells = [functools.partial(cell.unroll, first=age == 0) for cell in self._cells]
+        recent = [one_step_later(changes, lengths)]
+        recent.append(recent[0][:, AMMO, None])
+        for _ in range(_SHOTS - 1):
+            recent.append(one_step_later(recent[-1], lengths))
+        return self._believe(context, age[:, None].float(), torch.cat(recent, 1), cells)
 
     def remember(self, belief: Belief, changes: Tensor) -> Tensor:
-        age, _, flat, ring = belief.memory.split(self._memory_parts, 1)
-        return torch.cat([age + 1, changes, flat, ring], 1)
+        age, recent, *states = belief.memory.split(self._memory_parts, 1)
+        older = recent[:, len(COUNTERS) : -1]
+        return torch.cat([age + 1, changes, changes[:, AMMO, None], older, *states], 1)
+
+    def change_logits(self, belief: Belief, changes: Tensor, counter: int) -> Tensor:
+        weapon, rest = belief.summary.chunk(2, 1)
+        if counter == AMMO:
+            return super().change_logits(belief._replace(summary=weapon), changes, counter)
+        logits = super().change_logits(belief._replace(summary=rest), changes, counter)
+        # A short path for near-certainties, such as no kill without a shot. It learns quickly.
+        moved = (changes[:, counter - 1] != 0).long()
+        return logits + 4 * self.rules[counter - 1].index_select(0, moved)
 
     def memories(self, context: Context, changes: Tensor, lengths: list[int]) -> Tensor:
         after = self.remember(self.beliefs(context, changes, lengths), changes)
@@ -132,40 +156,49 @@ class RingHead(EventHead):
         return self.arrivals.sample(belief.detail, uniform, temperature)
 
     def _believe(
-        self, context: Context, age: Tensor, changes: Tensor, ring_cell: Recur, flat_cell: Recur
+        self, context: Context, age: Tensor, recent: Tensor, cells: Sequence[Recur]
     ) -> Belief:
-        dtype = self.mix.weight.dtype
+        dtype, (flat_cell, ring_cell, map_cell) = self.mix.weight.dtype, cells
         columns = self.column(to_columns(context.latents[:, -1].to(dtype)))
         clocks = (-age / 2 ** torch.arange(1, _CLOCKS + 1, device=age.device)).exp()
+        changes, shots = recent.split([len(COUNTERS), _SHOTS], 1)
         x = self.happened(changes) + self.clock(clocks.to(dtype))
 
         # Older actions would tell who is playing, and a good player's luck would rub off on any.
         actions = self.actions(context.actions[:, -TURN_ACTIONS:])
-        target, sights, bearings = self.aim(context.objects, self.intent(actions))
+        shots, turn = 3 * shots.sign().to(dtype), self.turn(context.actions)[:, None]
+        actions = actions + self.shots(shots)
+        target, sights, seen = self.aim(context, turn * (0.5 + self.delay(shots).float() / 2))
 
         # The last step's changes go to the sector ahead, where a shot lands.
         sights = torch.cat([sights, self.sight(columns), self.ahead(changes)[:, None]], 1)
-        fixed = F.pad(self.column_bearings, (0, 1)).expand(len(bearings), -1)
-        bearings = context.heading[:, None] + torch.cat([bearings, fixed], 1)
+        fixed = F.pad(self.column_bearings, (0, 1)).expand(len(turn), -1)
+        bearings = context.heading[:, None] + torch.cat([seen.bearings, fixed], 1)
         now = self.broadcast(x)[:, None]
         sectors = ring_cell(self.ring.spread(sights, bearings) + now)
         ring = sectors.to(dtype)
 
         threats = F.gelu(self.threat(ring + now))
         x = x + self.threats(torch.cat([threats.sum(1) / 8, threats.amax(1), target], 1))
-        x = x + self.screen(columns.flatten(1)) + self.counters(without_kills(context.counters))
+        x = x + self.counters(context.counters)
         flat = flat_cell(F.layer_norm(x, x.shape[1:]))
         x = x + actions
         x = x + self.mix(F.gelu(x))
         summary = x + self.recall(torch.cat([F.gelu(x), self.drop(flat.to(dtype))], 1))
 
-        memory = torch.cat([age, changes, flat, sectors.flatten(1)], 1)
-        return Belief(summary, self._slots(context, ring, summary), memory)
+        places = map_cell(seen)
+        memory = torch.cat([age, recent, flat, sectors.flatten(1), places.flatten(1)], 1)
+        slots = self._slots(context.heading, turn, ring, places, summary)
+        return Belief(torch.cat([self.weapon(shots, context), summary], 1), slots, memory)
 
-    def _slots(self, context: Context, ring: Tensor, summary: Tensor) -> Tensor:
+    def _slots(
+        self, heading: Tensor, turn: Tensor, ring: Tensor, places: Tensor, summary: Tensor
+    ) -> Tensor:
         """[B, slots, D]: what is known of each direction that the next frame will show."""
-        sweep = self.turn(context.actions)[:, None] + self.slot_bearings  # from today's heading
+        sweep = turn + self.slot_bearings  # from today's heading
+        bearings = heading[:, None] + sweep
         around = self.neighbours(torch.cat([ring.roll(1, 1), ring, ring.roll(-1, 1)], 2))
-        x = self.ring.read(around, context.heading[:, None] + sweep) + self.slot
+        x = self.ring.read(around, bearings) + self.last_seen.read(places, bearings) + self.slot
+        x = x + self.compass(bearings % FULL_TURN * _SWEEP_BINS // FULL_TURN)
         x = x + self.sweep(sweep % FULL_TURN * _SWEEP_BINS // FULL_TURN)
         return F.gelu(x + self.slot_summary(F.gelu(summary))[:, None])

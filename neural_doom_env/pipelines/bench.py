@@ -83,7 +83,7 @@ def bench(settings: BenchSettings) -> dict[str, Any]:
         "format_version": FORMAT_VERSION,
         "world_hash": manifest.world_hash,
         "hardware": describe(device),
-        "dtype": str(pick_dtype(settings.dtype, device)),
+        "dtype": neural[-1]["dtype"],
         "obs_type": settings.obs_type,
         "output": settings.output,
         "denoising_steps": settings.denoising_steps or manifest.sampling.denoising_steps,
@@ -106,10 +106,11 @@ def _neural_speeds(
             yield {
                 "envs": size,
                 "obs_type": arguments["obs_type"],
+                "dtype": str(simulator.world.autoencoder.dtype),
                 "steps_per_second": steps_per_second(envs, settings.seconds),
                 "peak_memory_mb": peak_memory(simulator.device) / 1e6,
                 "memory_growth_mb": (memory_in_use(simulator.device) - before) / 1e6,
-                "cuda_graph": simulator.graph is not None,
+                "cuda_graph": simulator.device.type == "cuda" and simulator.graph is not None,
                 "cuda_kernels": isinstance(simulator.kernels, FusedKernels),
             }
 
@@ -119,7 +120,7 @@ def _costs(settings: BenchSettings, arguments: dict[str, Any]) -> dict[str, Any]
     games = min(_COST_GAMES.get(device.type, 64), max(settings.batch_sizes))
     with contextlib.closing(NeuralDoomVectorEnv(games, **arguments)) as envs:
         parts = step_costs(envs.simulator, settings.seconds / 2)
-    peak = matmul_peak(device, pick_dtype(settings.dtype, device), settings.seconds)
+    peak = matmul_peak(device, pick_dtype(settings.dtype, device, games), settings.seconds)
     return {"envs": games, "parts": parts, "matmul_peak_flops": peak}
 
 

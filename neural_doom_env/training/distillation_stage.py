@@ -21,6 +21,9 @@ from neural_doom_env.training.windows import Step, Windows, dream, dream_picture
 
 _ROLLOUTS = (1, 2, 2, 4, 8)  # a batch has one of these lengths, and always as many steps in all
 
+# At 1 the dreams are as varied as the game, and this small a network then draws stray limbs.
+_REPULSION = 0.68
+
 # A latent has unit size. A far monster's squares sum to about 300, and a near one's to 20,000.
 _QUIET = 13.0  # for each column: differences below this are the background's
 
@@ -36,7 +39,9 @@ def distance(a: Tensor, b: Tensor) -> Tensor:
 
 
 def energy_score(first: Tensor, second: Tensor, real: Tensor) -> Tensor:
-    return (distance(first, real) + distance(second, real) - distance(first, second)) / 2
+    return (
+        distance(first, real) + distance(second, real) - _REPULSION * distance(first, second)
+    ) / 2
 
 
 class DistillationStage(Stage):

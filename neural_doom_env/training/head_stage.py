@@ -50,12 +50,16 @@ class HeadStage(Stage):
     def batch(
         self, size: int, rng: np.random.Generator, validation: bool
     ) -> tuple[Context, Events, Tensor]:
-        """The steps of `size` episodes end to end, and each one's length."""
+        """`size` steps of episodes end to end, and each one's length.
+
+        The last is cut short, because a CPU builds its bf16 kernels anew for every new shape.
+        """
         timeline, pieces = self.timelines[validation], []
-        for episode in rng.integers(len(timeline.episode_steps), size=size):
-            rows = timeline.episode_rows(episode)
+        while size:
+            rows = timeline.episode_rows(int(rng.integers(len(timeline.episode_steps))))
             start = rng.integers(len(rows)) if rng.random() < _MID_EPISODE_SHARE else 0
-            pieces.append(rows[start : start + _MOST_STEPS])
+            pieces.append(rows[start : start + min(size, _MOST_STEPS)])
+            size -= len(pieces[-1])
         rows = np.concatenate(pieces)
         lengths = [len(piece) for piece in pieces]
         context = timeline.context(rows, 1)

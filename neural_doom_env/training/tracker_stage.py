@@ -14,7 +14,7 @@ from neural_doom_env.model.tracker import Tracker
 from neural_doom_env.training.loop import Stage
 
 _FRESH_SHARE = 0.1  # objects found in a real frame have no history
-_SPOTTED_SHARE = 8  # the spotter costs far more than the mover, so it sees one step in this many
+_SPOTTED_SHARE = 16  # the spotter costs far more than the mover, so it sees one step in this many
 
 
 class Moves(NamedTuple):
@@ -41,7 +41,11 @@ class TrackerStage(Stage):
             [timeline.turns(np.maximum(rows - 1, timeline.first[rows])), timeline.turns(rows)], 1
         )
         step = Happening(
-            timeline.action_history(rows), torch.from_numpy(turns), timeline.events(rows).changes
+            timeline.action_history(rows),
+            torch.from_numpy(turns),
+            timeline.events(rows).changes,
+            torch.from_numpy(timeline.headings[rows]),
+            torch.from_numpy(rows - timeline.first[rows]),
         )
         return Moves(tracks, step, timeline.latent(rows[: -(-size // _SPOTTED_SHARE)]))
 
