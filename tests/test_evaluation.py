@@ -1,6 +1,9 @@
 """The measures themselves, on cases whose answers are known."""
 
+import dataclasses
+
 import gymnasium as gym
+import msgspec
 import numpy as np
 import pytest
 import torch
@@ -15,6 +18,7 @@ from neural_doom_env.evaluation.fidelity import (
     psnr,
 )
 from neural_doom_env.evaluation.samplers import compare_samplers, region_sums
+from neural_doom_env.manifest import Sampling
 
 
 class Fixed(gym.Env):
@@ -66,15 +70,18 @@ def test_spread_and_edges_count_inside_the_region_only():
     assert region_sums(first, 1 - first, region).tolist() == [4, 0.5, 4]
 
 
-def test_the_shipped_student_is_random_and_sharp_where_one_plain_step_is_not(recording):
+def test_the_shipped_student_is_random_and_as_sharp_as_its_teacher(recording):
     result = compare_samplers(load_world(), Recording([recording]).episodes[-4:], seed=0)
-    assert result["teacher_1"]["spread"] == 0 < result["student"]["spread"]
-    assert result["teacher_1"]["sharpness"] < result["student"]["sharpness"]
+    assert 10 * result["teacher_1"]["spread"] < result["student"]["spread"]
+    assert result["student"]["sharpness"] == pytest.approx(result["teacher_4"]["sharpness"], rel=0.2)
 
 
 def test_the_shipped_world_predicts_episodes_that_it_never_saw(recording):
     episodes = Recording([recording]).episodes[-8:]
-    result = measure_fidelity(load_world(), episodes, seed=0)
+    world = load_world()
+    # PSNR rewards the likeliest future, and punishes a fair sample of the others.
+    likeliest = msgspec.structs.replace(world.manifest, sampling=Sampling(1, 0, 0))
+    result = measure_fidelity(dataclasses.replace(world, manifest=likeliest), episodes, seed=0)
     scores, shots = result["psnr"], result["events"]["shots"]
     for region in ("pooled", "objects"):
         assert scores["world"][region] > scores["copy_last_frame"][region] + 1

@@ -26,15 +26,22 @@ def test_recording_1():
     assert episode.sprites()["x"].tolist() == [78, 74, 79, 67, 69, 67]
 
 
-def test_world_1(make):
-    env = make("NeuralDoom-v0", checkpoint=SAMPLES / "world-1", device="cpu", dtype="float32")
+@pytest.mark.parametrize(
+    ("name", "world_hash", "counters", "pixels"),
+    [
+        ("world-1", "42171a29e9d0827e", (25, 0, 100), (73.781, 26.462)),
+        ("world-2", "984658ef2e60a994", (25, 0, 100), (77.682, 35.101)),
+    ],
+)
+def test_a_world(make, name, world_hash, counters, pixels):
+    env = make("NeuralDoom-v0", checkpoint=SAMPLES / name, device="cpu", dtype="float32")
     env.reset(seed=0)
     for action in (1, 2, 3):
         observation, *_, info = env.step(action)
-    assert env.unwrapped.world_hash == "42171a29e9d0827e"
-    assert info == {"ammo": 25, "kills": 0, "health": 100}
+    assert env.unwrapped.world_hash == world_hash
+    assert (info["ammo"], info["kills"], info["health"]) == counters
     screen = observation["screen"]
-    assert (screen.mean(), screen.std()) == pytest.approx((73.781, 26.462), abs=0.01)
+    assert (screen.mean(), screen.std()) == pytest.approx(pixels, abs=0.01)
 
 
 def test_evaluate_result_1_kept_in_a_manifest(tmp_path, capsys):

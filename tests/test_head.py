@@ -71,6 +71,7 @@ def test_arrivals_are_sampled_at_the_odds_that_the_loss_scores():
     torch.manual_seed(0)
     model, count = Arrivals(slots=5, classes=3, width=4).requires_grad_(False), 20_000
     model.stop.zero_().add_(1.5)
+    model.crowding.zero_()
     features = torch.randn(1, 5, 4).expand(count, -1, -1)
     drawn = model.sample(features, torch.rand(count, 2 * MOST_ARRIVALS), 1.0)
     assert set((drawn > 0).sum(1).tolist()) == set(range(MOST_ARRIVALS + 1))

@@ -75,7 +75,7 @@ def test_an_arrival_marks_where_a_monster_is(episodes):
 def test_no_window_crosses_an_episode(episodes):
     owners = np.repeat(np.arange(len(episodes)), [e.header.frames for e in episodes])
     latents = np.broadcast_to(owners[:, None, None, None], (len(owners), 1, 1, 20))
-    timeline = Timeline(episodes, latents, Layout(SCENARIO, 4, 6, []))
+    timeline = Timeline(episodes, latents, Layout(SCENARIO, 4, 6, [], 3))
     rows = np.arange(len(owners))
     context = timeline.context(rows)
     assert (context.latents[:, :, 0, 0, 0].numpy() == owners[:, None]).all()

@@ -29,12 +29,15 @@ class Backdrop(nn.Module):
         batch, height, width, _ = pixels.shape
         rows, columns = features.shape[1:3]
         side, around = width // columns, self.panorama.shape[1]
-        sizes = map(int, (height, width, *self.panorama.shape))  # in a trace they are tensors
+        # In a trace, sizes are tensors, which the cache would never find again.
+        sizes = map(int, (height * shrink, width * shrink, *self.panorama.shape))
         offsets, bearings = _lookup(*sizes, pixels.device)
         across = (heading[:, None] + bearings) % FULL_TURN * around // FULL_TURN
         grain = self.panorama.flatten().index_select(0, (offsets + across[:, None].int()).flatten())
-        # A shrunk pixel shows the middle of what it covers, as faint as averaging would leave it.
-        strength = (1 - self.cover(features)) / shrink**0.5
+        if shrink > 1:  # one axis at a time, which is quicker than pooling
+            grain = grain.view(-1, shrink, width * shrink).sum(1).view(-1, shrink)
+            grain = grain @ grain.new_full((shrink, 1), shrink**-2)
+        strength = 1 - self.cover(features)
         if shown is not None:
             strength = strength * shown.view(-1, 1, 1, 1)
         strength = strength.expand(-1, -1, -1, side).reshape(batch, rows, 1, width)

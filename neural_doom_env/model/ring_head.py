@@ -116,7 +116,8 @@ class RingHead(EventHead):
         return memory[:, 0].long()
 
     def turn(self, actions: Tensor) -> Tensor:
-        return self.turns[actions[:, -TURN_ACTIONS:].unbind(1)]
+        digits = torch.arange(TURN_ACTIONS - 1, -1, -1, device=actions.device)
+        return self.turns.take((actions[:, -TURN_ACTIONS:] * len(self.turns) ** digits).sum(1))
 
     def perceive(self, memory: Tensor, context: Context) -> Belief:
         age, recent, *states = memory.split(self._memory_parts, 1)

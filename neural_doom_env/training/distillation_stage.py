@@ -2,8 +2,8 @@
 
 The student starts as the teacher's first step, which is the mean. It then dreams each recorded
 window twice, and the energy score pulls both dreams towards the real one and pushes them apart.
-That score is least when dreams and recordings have the same distribution, at every step of the
-rollout. A squared error would be least for the mean again, which is a blur.
+At full repulsion that score is least when dreams and recordings have the same distribution, at
+every step of the rollout. A squared error would be least for the mean again, which is a blur.
 """
 
 import numpy as np
@@ -22,6 +22,7 @@ from neural_doom_env.training.windows import Step, Windows, dream, dream_picture
 _ROLLOUTS = (1, 2, 2, 4, 8)  # a batch has one of these lengths, and always as many steps in all
 
 # At 1 the dreams are as varied as the game, and this small a network then draws stray limbs.
+# This makes them about as varied as the teacher's.
 _REPULSION = 0.68
 
 # A latent has unit size. A far monster's squares sum to about 300, and a near one's to 20,000.
@@ -69,7 +70,7 @@ class DistillationStage(Stage):
         first, second = dreams.chunk(2, 1)
         return {
             "loss": energy_score(first, second, real),
-            # Both are 1 for a perfect student, and less for one that draws the mean.
+            # Both are 1 for the game's own variety, and less for one that draws the mean.
             "spread": ((first - second).norm() / (first - real).norm()).detach(),
             "last_size": first[-1].detach().norm() / real[-1].norm(),
         }
