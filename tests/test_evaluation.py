@@ -73,7 +73,9 @@ def test_spread_and_edges_count_inside_the_region_only():
 def test_the_shipped_student_is_random_and_as_sharp_as_its_teacher(recording):
     result = compare_samplers(load_world(), Recording([recording]).episodes[-4:], seed=0)
     assert 10 * result["teacher_1"]["spread"] < result["student"]["spread"]
-    assert result["student"]["sharpness"] == pytest.approx(result["teacher_4"]["sharpness"], rel=0.2)
+    assert result["student"]["sharpness"] == pytest.approx(
+        result["teacher_4"]["sharpness"], rel=0.2
+    )
 
 
 def test_the_shipped_world_predicts_episodes_that_it_never_saw(recording):

@@ -25,7 +25,8 @@ class Arrivals(nn.Module):
 
     def sample(self, features: Tensor, uniform: Tensor, temperature: float) -> Tensor:
         """With `uniform` [B, 2 * MOST_ARRIVALS] -> each slot's class, or 0 [B, slots]."""
-        (odds, ends), choices = self._odds(features), []
+        odds, ends = self._odds(features)
+        choices: list[Tensor] = []
         for number in range(MOST_ARRIVALS):
             odds = self._after(odds, ends, choices[-1]) if choices else odds
             choices.append(pick(odds, uniform[:, number], temperature))
