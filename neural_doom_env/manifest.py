@@ -62,6 +62,12 @@ class Manifest(Record, frozen=True):
 
 
 def shipped_worlds() -> list[str]:
+    """Each scenario's default world, which has the scenario's name."""
+    return [name for name in shipped_checkpoints() if "-" not in name]
+
+
+def shipped_checkpoints() -> list[str]:
+    """Those, and any others, which are named `scenario-variant`."""
     return sorted(path.parent.name for path in SHIPPED.glob(f"*/{MANIFEST_FILE}"))
 
 
@@ -72,6 +78,8 @@ def find_world(scenario: str | None, checkpoint: Location | None) -> tuple[Path,
         folder = SHIPPED / scenario
     elif str(checkpoint).startswith(_HUB):
         folder = _download(str(checkpoint))
+    elif checkpoint in shipped_checkpoints() and not Path(checkpoint).exists():
+        folder = SHIPPED / checkpoint
     else:
         folder = Path(checkpoint).expanduser()
         if not folder.is_dir():

@@ -39,6 +39,11 @@ def world_copy(debug_world, tmp_path):
     return shutil.copytree(debug_world, tmp_path / "world")
 
 
+@pytest.fixture(params=["defend_the_center", "defend_the_center-tracked"])
+def shipped(request):
+    return request.param
+
+
 @pytest.fixture
 def keep():
     """`keep(env)` returns the env, and closes it after the test."""

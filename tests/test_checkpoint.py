@@ -9,7 +9,7 @@ import torch
 
 from neural_doom_env.envs.engine import wad_hashes
 from neural_doom_env.errors import UserError
-from neural_doom_env.manifest import find_world, shipped_worlds
+from neural_doom_env.manifest import find_world, shipped_checkpoints
 
 FILES = ["manifest.json", "denoiser.safetensors", "episode_starts.safetensors"]
 
@@ -24,9 +24,9 @@ def edit(folder, change):
     (folder / "manifest.json").write_text(json.dumps(manifest))
 
 
-@pytest.mark.parametrize("name", shipped_worlds())
+@pytest.mark.parametrize("name", shipped_checkpoints())
 def test_a_shipped_world_is_small_and_measured(name):
-    folder, manifest = find_world(name, None)
+    folder, manifest = find_world(None, name)
     assert sum(path.stat().st_size for path in folder.iterdir()) <= 8 * 2**20
     for path in folder.glob("*.safetensors"):
         tensors = safetensors.torch.load_file(path).values()

@@ -1,7 +1,6 @@
 """Properties of the simulator's state under any sequence of calls."""
 
 import copy
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -71,11 +70,10 @@ def test_a_game_does_not_depend_on_its_neighbours(debug_world, mode, sequence):
             assert np.array_equal(mine[0], theirs[0])
 
 
-@pytest.mark.parametrize("world", [None, Path(__file__).parent / "samples" / "world-1"])
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
-def test_a_traced_step_equals_a_plain_one_and_a_copy_plays_alone(world, dtype, monkeypatch):
+def test_a_traced_step_equals_a_plain_one_and_a_copy_plays_alone(shipped, dtype, monkeypatch):
     envs = NeuralDoomVectorEnv(
-        GAMES, checkpoint=world, device="cpu", dtype=dtype, start="recorded", max_episode_steps=4
+        GAMES, checkpoint=shipped, device="cpu", dtype=dtype, start="recorded", max_episode_steps=4
     )
     envs.reset(seed=0)
     monkeypatch.setattr(simulator_module, "_STEPS_BEFORE_TRACING", 1)
@@ -97,9 +95,11 @@ class Operations(TorchDispatchMode):
         return operation(*args, **(kwargs or {}))
 
 
-def test_every_step_is_the_same_operations_and_none_waits_for_the_device():
+def test_every_step_is_the_same_operations_and_none_waits_for_the_device(shipped):
     """That is what a CUDA graph needs. Endings and resets are among these steps."""
-    envs = NeuralDoomVectorEnv(GAMES, max_episode_steps=2, device="cpu", screen_size=(60, 80))
+    envs = NeuralDoomVectorEnv(
+        GAMES, checkpoint=shipped, max_episode_steps=2, device="cpu", screen_size=(60, 80)
+    )
     envs.reset(seed=0)
     addresses = [x.data_ptr() for x in (*envs.simulator.state, *envs.simulator.outputs)]
     traces = []
@@ -114,9 +114,9 @@ def test_every_step_is_the_same_operations_and_none_waits_for_the_device():
 
 
 @pytest.mark.parametrize("steps", [1, 4])
-def test_a_step_runs_on_tensors_that_hold_no_values(steps):
+def test_a_step_runs_on_tensors_that_hold_no_values(shipped, steps):
     """A fake tensor raises if anything reads it on the host, or takes a shape from it."""
-    envs = NeuralDoomVectorEnv(GAMES, device="cpu", denoising_steps=steps)
+    envs = NeuralDoomVectorEnv(GAMES, checkpoint=shipped, device="cpu", denoising_steps=steps)
     envs.reset(seed=0)
     simulator = envs.simulator
     with FakeTensorMode(allow_non_fake_inputs=True) as mode:

@@ -128,6 +128,7 @@ def _vizdoom_speed(scenario: Scenario, count: int, seconds: float) -> float:
     from neural_doom_env.envs.engine import stock_env
 
     with tempfile.TemporaryDirectory() as litter, contextlib.chdir(Path(litter)):
+        Path("_vizdoom").mkdir()  # engines that start together race to make it, and the loser exits
         makers = [functools.partial(stock_env, scenario)] * count
         with contextlib.closing(AsyncVectorEnv(makers)) as envs:
             return steps_per_second(envs, seconds)
