@@ -12,7 +12,7 @@ from torch import Tensor
 from neural_doom_env.checkpoint import World
 from neural_doom_env.errors import UserError
 from neural_doom_env.hardware import expect_large_tensors
-from neural_doom_env.kernels.fused import Kernels, pick_kernels
+from neural_doom_env.kernels.fused import FusedKernels, Kernels, pick_kernels
 from neural_doom_env.kernels.graph import Step, checked_graph, trace
 from neural_doom_env.kernels.noise import as_int64
 from neural_doom_env.manifest import Sampling
@@ -79,7 +79,7 @@ class Simulator:
         self.max_steps = max_steps or 2**62
         self.screen_size = screen_size
         self.device = self.starts.latents.device
-        self.kernels = pick_kernels(self.device)
+        self.kernels: Kernels | FusedKernels = Kernels()
         self.sampler = Sampler(world.denoiser, sampling.denoising_steps)
         self.student = world.student if sampling.denoising_steps == 1 else None
         self.uniforms = sum(x.random_numbers for x in (world.reward_head, world.tracker) if x)
@@ -247,7 +247,7 @@ class Simulator:
         for mine, given in zip(state, start, strict=False):
             torch.where(mask.view(-1, *[1] * (mine.ndim - 1)), given, mine, out=mine)
         state.steps.masked_fill_(mask, 0)
-        state.ended.masked_fill_(mask, 0)
+        state.ended.masked_fill_(mask, 0)  # a trace cannot take False
 
     def _redraw(self, games: Tensor) -> None:
         for rows in games.split(self._frames) if len(games) else ():

@@ -1,6 +1,6 @@
 """The reward head of format 1 worlds: one flat memory, and independent arrivals.
 
-It is here so that those worlds keep opening. `train` makes a RingHead.
+The default shipped world is one of them. `train` makes a RingHead.
 """
 
 import torch
