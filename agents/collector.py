@@ -22,7 +22,7 @@ _MEAN_HOLDS = (1, 2, 4, 12)  # steps for which a random action sticks
 class Habits(gym.Wrapper):
     """Gives each episode a character: how often the agent is overruled, by what, and for how long.
 
-    Half of the episodes are also played in a mirror, or PPO would only ever turn one way.
+    In an arena, half of the episodes are played in a mirror, or PPO would only ever turn one way.
     Observations must be screens.
     """
 
@@ -31,6 +31,7 @@ class Habits(gym.Wrapper):
         self.name = "learning ppo"
         self.randomness: tuple[float, ...] = LEARNING_RANDOMNESS
         self._rng = np.random.default_rng(seed)
+        self._mirror_share = 0 if scenario.is_level else 0.5
         self._opposite = [scenario.action(*map(_opposite, action)) for action in scenario.actions]
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
@@ -41,7 +42,7 @@ class Habits(gym.Wrapper):
         # The chance of starting a hold that makes `share` of all steps random.
         self._chance = share / (share + self._mean_hold * (1 - share))
         self._taste = rng.dirichlet(np.ones(len(self._opposite)))
-        self._mirrored = rng.random() < 0.5
+        self._mirrored = rng.random() < self._mirror_share
         self._hold = 0
         self.env.set_wrapper_attr("policy", f"{self.name}, {share:.0%} random")
         return self._seen(screen), info
@@ -56,25 +57,33 @@ class Habits(gym.Wrapper):
         screen, *rest = self.env.step(self._opposite[action] if self._mirrored else action)
         return self._seen(screen), *rest
 
+    def stop_learning(self) -> None:
+        self.name, self.randomness = "trained ppo", PLAYING_RANDOMNESS
+
     def _seen(self, screen: np.ndarray) -> np.ndarray:
         return screen[:, ::-1].copy() if self._mirrored else screen
 
 
 def collecting_envs(make_env: Callable[[int], gym.Env], count: int) -> VecEnv:
-    """`make_env(i)` gives Habits around a Recorder."""
+    """`make_env(i)` gives a wrapper around a Recorder."""
     return VecMonitor(DummyVecEnv([functools.partial(make_env, i) for i in range(count)]))
 
 
-def play(model: PPO, venv: VecEnv, done: int, total: int) -> None:
-    """Let the trained agent play, with worse habits, until `done` steps have become `total`."""
+def play(model: PPO | None, venv: VecEnv, done: int, total: int, seed: int = 0) -> None:
+    """Play until `done` steps have become `total`: the trained agent, or with None at random."""
     if done >= total:
         return
-    venv.set_attr("name", "trained ppo")
-    venv.set_attr("randomness", PLAYING_RANDOMNESS)
+    if model:
+        venv.env_method("stop_learning")
+    venv.action_space.seed(seed)
     observation: Any = venv.reset()
     with progress("Playing", total) as report:
         for step in range(done, total, venv.num_envs):
-            observation, *_ = venv.step(model.predict(observation)[0])
+            if model:
+                actions = model.predict(observation)[0]
+            else:
+                actions = np.array([venv.action_space.sample() for _ in range(venv.num_envs)])
+            observation, *_ = venv.step(actions)
             report(step + venv.num_envs, "")
     venv.env_method("stop_episode")
 

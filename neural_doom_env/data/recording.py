@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
-from neural_doom_env.data.episode import FORMAT_VERSION, Episode
+from neural_doom_env.data.episode import Episode
 from neural_doom_env.errors import UserError
 from neural_doom_env.scenario import Scenario
 from neural_doom_env.storage import Record, read_json, write_json
 
 Split = Literal["train", "validation", "test"]
 
+FORMAT_VERSION = 2  # of the header. Each episode has its own
 HEADER_FILE = "recording.json"
 
 
@@ -41,11 +42,16 @@ def split_of(path: Path) -> Split:
 
 
 class Recording:
-    """One or more recording folders of the same game, read as one."""
+    """One or more recordings of the same game, read as one. A folder of them counts as all."""
 
     def __init__(self, folders: Sequence[Path]) -> None:
         if not folders:
             raise UserError("no recording was given")
+        folders = [
+            part
+            for folder in folders
+            for part in sorted(p.parent for p in folder.glob(f"*/{HEADER_FILE}")) or [folder]
+        ]
         headers = [read_json(f / HEADER_FILE, RecordingHeader, FORMAT_VERSION) for f in folders]
         self.scenario, self.wads = headers[0].scenario, headers[0].wads
         self.commands = [header.command for header in headers]

@@ -8,12 +8,14 @@ import sys
 import tempfile
 import weakref
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 import vizdoom
 
+from neural_doom_env.envs.wad import find_wad
+from neural_doom_env.manifest import Location
 from neural_doom_env.scenario import Scenario
 from neural_doom_env.storage import sha256
 
@@ -42,21 +44,35 @@ class View(NamedTuple):
     frame: np.ndarray  # [H, W, 3] uint8
     labels: np.ndarray | None  # [H, W] uint8
     sprites: list[Sprite]
+    automap: np.ndarray | None = None  # [H, W, 3] uint8
+
+
+def wad_hashes(scenario: Scenario, wad: Location | None = None) -> dict[str, str]:
+    """The SHA-256 of the game's WAD and of any arena's, by file name."""
+    game = _configure(scenario, wad)
+    hashes = {scenario.wad: _hash(game.get_doom_game_path())}
+    if arena := game.get_doom_scenario_path():
+        hashes[Path(arena).name] = _hash(arena)
+    return hashes
 
 
 @functools.cache
-def wad_hashes(scenario: Scenario) -> dict[str, str]:
-    """The SHA-256 of the game's and the scenario's WAD, by file name."""
-    game = _configure(scenario)
-    paths = map(Path, (game.get_doom_game_path(), game.get_doom_scenario_path()))
-    return {path.name: sha256(path) for path in paths}
+def _hash(path: str) -> str:
+    return sha256(Path(path))
 
 
 class Engine:
-    def __init__(self, scenario: Scenario, labels: bool = False) -> None:
+    def __init__(
+        self,
+        scenario: Scenario,
+        labels: bool = False,
+        automap: bool = False,
+        wad: Location | None = None,
+    ) -> None:
         self._scenario = scenario
-        self._game = game = _configure(scenario)
+        self._game = game = _configure(scenario, wad)
         game.set_labels_buffer_enabled(labels)
+        game.set_automap_buffer_enabled(automap)
         buttons = [button.name for button in game.get_available_buttons()]
         self._presses = [[name in action for name in buttons] for action in scenario.actions]
 
@@ -98,20 +114,24 @@ class Engine:
             )
             for s in state.labels or ()
         ]
-        return View(state.screen_buffer, state.labels_buffer, sprites)
+        return View(state.screen_buffer, state.labels_buffer, sprites, state.automap_buffer)
 
 
 def stock_env(scenario: Scenario) -> gym.Env:
     """ViZDoom's own Gymnasium env, to measure against. It litters the working directory."""
     from vizdoom.gymnasium_wrapper.base_gymnasium_env import VizdoomEnv
 
+    level: dict[str, Any] = {"doom_map": scenario.map} if scenario.is_level else {}
     return VizdoomEnv(
         str(_HOME / "scenarios" / scenario.config),
         frame_skip=scenario.frame_skip,
         max_buttons_pressed=1,
-        doom_game_path=str(_HOME / scenario.wad),
+        doom_game_path=str(find_wad(scenario, _HOME)),
         screen_resolution=_resolution(scenario),
         screen_format=vizdoom.ScreenFormat.RGB24,
+        automap_buffer_enabled=False,
+        audio_buffer_enabled=False,
+        **level,
     )
 
 
@@ -119,10 +139,19 @@ def _resolution(scenario: Scenario) -> vizdoom.ScreenResolution:
     return getattr(vizdoom.ScreenResolution, f"RES_{scenario.width}X{scenario.height}")
 
 
-def _configure(scenario: Scenario) -> vizdoom.DoomGame:
+def _configure(scenario: Scenario, wad: Location | None) -> vizdoom.DoomGame:
     game = vizdoom.DoomGame()
     game.load_config(str(_HOME / "scenarios" / scenario.config))
-    game.set_doom_game_path(str(_HOME / scenario.wad))  # or a stray doom2.wad changes every sprite
+    # Pinned, or a stray doom2.wad changes every sprite.
+    game.set_doom_game_path(str(find_wad(scenario, _HOME, wad)))
+    if scenario.map:
+        game.set_doom_map(scenario.map)
+        game.set_kill_reward(scenario.kill_reward)
+        game.set_death_reward(scenario.death_reward)
+        game.set_map_exit_reward(0)
+        game.set_audio_buffer_enabled(False)
+        game.set_render_messages(False)  # unreadable at these sizes
+        game.set_render_decals(False)  # Doom itself leaves no bullet holes
     game.set_screen_resolution(_resolution(scenario))
     game.set_screen_format(vizdoom.ScreenFormat.RGB24)
     game.set_window_visible(False)

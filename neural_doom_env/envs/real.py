@@ -16,7 +16,7 @@ from neural_doom_env.envs.window import Display, render_metadata
 from neural_doom_env.errors import UserError, check_count
 from neural_doom_env.kernels.frames import to_frames, to_pixels
 from neural_doom_env.manifest import Location, find_world
-from neural_doom_env.scenario import COUNTERS, get_scenario
+from neural_doom_env.scenario import COUNTERS, Scenario, get_scenario
 
 
 class RealDoomEnv(gym.Env):
@@ -26,7 +26,7 @@ class RealDoomEnv(gym.Env):
 
     def __init__(
         self,
-        scenario: str | None = None,
+        scenario: str | Scenario | None = None,
         checkpoint: Location | None = None,
         obs_type: str = "dict",
         screen_size: tuple[int, int] | None = None,
@@ -34,27 +34,30 @@ class RealDoomEnv(gym.Env):
         render_mode: str | None = None,
         max_episode_steps: int | None = None,
         labels: bool = False,
+        automap: bool = False,
+        wad: Location | None = None,
     ) -> None:
         latent_shape = None
         if checkpoint is None and obs_type != "latent":
             self.scenario = get_scenario(scenario)
         else:
+            scenario = scenario.name if isinstance(scenario, Scenario) else scenario
             manifest = find_world(scenario, checkpoint)[1]
             self.scenario, latent_shape = manifest.scenario, manifest.latent_shape
-            if wad_hashes(self.scenario) != manifest.wads:
+            if wad_hashes(self.scenario, wad) != manifest.wads:
                 warnings.warn("This ViZDoom's WADs are not those the world learned.", stacklevel=2)
         self._interface = Interface(self.scenario, latent_shape, obs_type, screen_size, frame_skip)
         if obs_type == "latent":
             from neural_doom_env.checkpoint import load_world  # slow to import, and rarely needed
 
-            self._world = load_world(scenario, checkpoint)
+            self._world = load_world(self.scenario.name, checkpoint)
         self.observation_space = self._interface.observation_space
         self.action_space = self._interface.action_space
         self.render_mode = render_mode
         self.metadata = render_metadata(self.scenario)
         self._display = Display(render_mode, self.scenario)
         self._max_steps = step_limit(self.scenario, max_episode_steps)
-        self.engine = Engine(self.scenario, labels)
+        self.engine = Engine(self.scenario, labels, automap, wad)
         self.view: View | None = None
         self._running = False
 

@@ -4,12 +4,15 @@ import dataclasses
 import itertools
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import gymnasium as gym
+import msgspec
 import numpy as np
 
+from neural_doom_env.agents import paper_collector
 from neural_doom_env.agents.collector import Habits, collecting_envs, play
+from neural_doom_env.agents.human_reward import HumanLikeReward
 from neural_doom_env.agents.learning import learn
 from neural_doom_env.agents.policy_file import load_policy, read_policy, save_policy
 from neural_doom_env.agents.ppo import SCREEN_SIZE, make_ppo
@@ -17,10 +20,13 @@ from neural_doom_env.data.recorder import Recorder
 from neural_doom_env.data.recording import Recording, create_recording, episode_path, episode_paths
 from neural_doom_env.envs.engine import wad_hashes
 from neural_doom_env.envs.real import RealDoomEnv
-from neural_doom_env.errors import check_count
+from neural_doom_env.envs.wad import own_level
+from neural_doom_env.errors import UserError, check_choice, check_count
 from neural_doom_env.hardware import pick_device
 from neural_doom_env.runs import claim
-from neural_doom_env.scenario import DEFAULT_SCENARIO, get_scenario
+from neural_doom_env.scenario import DEFAULT_SCENARIO, Scenario, get_scenario
+
+_REWARD_SCALE = 0.002  # brings the paper's reward to the size that `make_ppo` was tuned for
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,57 +39,114 @@ class RecordSettings:
     learn_steps: int = 120_000
     """Steps for which the agent learns."""
     play_steps: int = 280_000
-    """Steps that the trained agent then plays, with 3% to 100% of sticky random actions."""
+    """Steps that the trained agent then plays; `ppo` with 3% to 100% of sticky random actions."""
     start_policy: Path | None = None
     """A saved policy to start from, in place of a new one."""
-    envs: int = 16
+    envs: int | None = None
+    """Games at once: 16, or 8 for the paper's agent."""
     seed: int = 0
     device: str = "auto"
+    policy: Literal["ppo", "paper", "random"] = "ppo"
+    """`ppo` learns quickly on a CPU, `paper` is GameNGen's agent, and `random` never learns."""
+    resolution: Literal["160x120", "320x240"] = "160x120"
+    wad: Path | None = None
+    """Your own Doom, such as DOOM.WAD, to play by the rules of --scenario freedoom_e1m1."""
+    map: str | None = None
+    """Another level, such as E1M2 or MAP01."""
 
     def __post_init__(self) -> None:
-        check_count("--envs", self.envs)
+        check_choice("--policy", self.policy, ("ppo", "paper", "random"))
+        check_choice("--resolution", self.resolution, ("160x120", "320x240"))
+        check_count("--envs", self.games)
         check_count("--seed", self.seed, least=0)
         check_count("--learn-steps", self.learn_steps, least=0)
         check_count("--play-steps", self.play_steps, least=0 if self.learn_steps else 1)
+        if self.start_policy and self.policy == "random":
+            raise UserError("--policy random has no use for --start-policy")
+
+    @property
+    def games(self) -> int:
+        usual = paper_collector.GAMES if self.policy == "paper" else 16
+        return usual if self.envs is None else self.envs
+
+    def resolved_scenario(self) -> Scenario:
+        scenario = get_scenario(self.scenario)
+        if self.wad or self.map:
+            if not scenario.is_level:
+                raise UserError("--wad and --map need a level's rules: --scenario freedoom_e1m1")
+            scenario = own_level(scenario, self.wad, self.map)
+        width, height = map(int, self.resolution.split("x"))
+        return msgspec.structs.replace(scenario, height=height, width=width)
 
     def command(self) -> str:
         """The command as provenance, which names no folder of the user's."""
-        start = f" --start-policy {self.start_policy.name}" if self.start_policy else ""
+        rare = ("start_policy", "policy", "resolution", "wad", "map")
+        flags = "".join(
+            f" --{name.replace('_', '-')} {Path(value).name}"
+            for name in rare
+            if (value := getattr(self, name)) != getattr(RecordSettings, name)
+        )
         return (
             f"neural-doom record --scenario {self.scenario} --learn-steps {self.learn_steps} "
-            f"--play-steps {self.play_steps} --envs {self.envs} --seed {self.seed}{start}"
+            f"--play-steps {self.play_steps} --envs {self.games} --seed {self.seed}{flags}"
         )
 
 
 def record(settings: RecordSettings) -> dict[str, Any]:
-    scenario, out = get_scenario(settings.scenario), settings.out
-    device = pick_device(settings.device)
+    scenario, out = settings.resolved_scenario(), settings.out
+    # A mistake must not claim the folder.
+    device, wads = pick_device(settings.device), wad_hashes(scenario, settings.wad)
     if settings.start_policy:
-        read_policy(settings.start_policy)  # a mistake must not claim the folder
+        read_policy(settings.start_policy)
     with claim(out, "record", {"command line": settings.command()}):
-        create_recording(out, scenario, wad_hashes(scenario), settings.command())
+        create_recording(out, scenario, wads, settings.command())
         first = max((int(path.stem) + 1 for path in episode_paths(out)), default=0)
-        numbers = itertools.count(first)
+        paths = (episode_path(out, number) for number in itertools.count(first))
 
         def make_env(index: int) -> gym.Env:
-            env = RealDoomEnv(
-                scenario.name, obs_type="screen", screen_size=SCREEN_SIZE, labels=True
-            )
-            recorder = Recorder(env, lambda: episode_path(out, next(numbers)))
-            return Habits(recorder, scenario, seed=(settings.seed, first, index))
+            recorder = Recorder(_game(settings, scenario), lambda: next(paths))
+            return _collector(settings, scenario, recorder, seed=(settings.seed, first, index))
 
-        with closing(collecting_envs(make_env, settings.envs)) as venv:
+        with closing(collecting_envs(make_env, settings.games)) as venv:
             # No engine seed may come twice, in a resumed run or in a run with the next seed:
             # equal episodes could fall on both sides of the split.
             seed = int(np.random.SeedSequence((settings.seed, first)).generate_state(1)[0]) // 2
-            model = make_ppo(venv, seed, device=device)
-            if settings.start_policy:
-                load_policy(model, settings.start_policy)
-            learn(model, settings.learn_steps, out / "collector.pt", "Learning")
-            save_policy(model, out / "policy.safetensors")
-            venv.env_method("stop_episode")
-
-            done = Recording([out]).steps if episode_paths(out) else 0
-            play(model, venv, done, model.num_timesteps + settings.play_steps)
+            if settings.policy == "random":
+                venv.seed(seed)
+                play(None, venv, _steps(out), settings.learn_steps + settings.play_steps, seed)
+            else:
+                make = paper_collector.make_paper_ppo if settings.policy == "paper" else make_ppo
+                model = make(venv, seed, device=device)
+                if settings.start_policy:
+                    load_policy(model, settings.start_policy)
+                learn(model, settings.learn_steps, out / "collector.pt", "Learning")
+                save_policy(model, out / "policy.safetensors")
+                venv.env_method("stop_episode")
+                play(model, venv, _steps(out), model.num_timesteps + settings.play_steps)
     recording = Recording([out])
     return {"recording": str(out), "episodes": len(recording.episodes), "steps": recording.steps}
+
+
+def _game(settings: RecordSettings, scenario: Scenario) -> RealDoomEnv:
+    paper = settings.policy == "paper"
+    size = paper_collector.SCREEN_SIZE if paper else SCREEN_SIZE
+    return RealDoomEnv(
+        scenario, obs_type="screen", screen_size=size, labels=True, automap=paper, wad=settings.wad
+    )
+
+
+def _collector(
+    settings: RecordSettings, scenario: Scenario, recorder: Recorder, seed: tuple[int, ...]
+) -> gym.Env:
+    if settings.policy == "random":
+        recorder.policy = "random"
+        return recorder
+    if settings.policy == "paper":
+        return paper_collector.PaperAgent(HumanLikeReward(recorder), seed)
+    # A level's own reward is too rare to lead anyone out of the first room.
+    env = HumanLikeReward(recorder, _REWARD_SCALE) if scenario.is_level else recorder
+    return Habits(env, scenario, seed)
+
+
+def _steps(folder: Path) -> int:
+    return Recording([folder]).steps if episode_paths(folder) else 0

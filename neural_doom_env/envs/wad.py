@@ -1,0 +1,63 @@
+"""Find a game's WAD, and check it before the engine sees it: the engine hangs on a wrong one."""
+
+import os
+import re
+import struct
+from itertools import pairwise
+from pathlib import Path
+
+import msgspec
+
+from neural_doom_env.errors import UserError
+from neural_doom_env.manifest import Location
+from neural_doom_env.scenario import Scenario
+
+_HEADER, _LUMP = struct.Struct("<4sII"), struct.Struct("<II8s")
+
+
+def find_wad(scenario: Scenario, bundled: Path, given: Location | None = None) -> Path:
+    """The `given` file; or the scenario's, among those `bundled` or in Doom's own DOOMWADDIR."""
+    if given is None:
+        folders = [bundled, *map(Path, filter(None, [os.environ.get("DOOMWADDIR")]))]
+        given = next((f / scenario.wad for f in folders if (f / scenario.wad).is_file()), None)
+    if given is None:
+        raise UserError(f"the WAD {scenario.wad} is missing: set DOOMWADDIR to its folder")
+    path = Path(given).expanduser()
+    maps = map_names(path)
+    if scenario.map and scenario.map not in maps:
+        raise UserError(f"{path} has no map {scenario.map}; it has {', '.join(maps) or 'none'}")
+    return path.resolve()
+
+
+def map_names(path: Path) -> list[str]:
+    try:
+        with path.open("rb") as file:
+            kind, count, start = _HEADER.unpack(file.read(_HEADER.size))
+            if kind == b"PWAD":
+                raise UserError(f"{path} is an add-on (a PWAD): give a whole game's WAD")
+            if kind != b"IWAD" or start + count * _LUMP.size > path.stat().st_size:
+                raise struct.error
+            file.seek(start)
+            lumps = _LUMP.iter_unpack(file.read(count * _LUMP.size))
+    except FileNotFoundError:
+        raise UserError(f"the WAD {path} is missing") from None
+    except OSError as error:
+        raise UserError(f"cannot read the WAD {path}: {error.strerror}") from None
+    except struct.error:
+        raise UserError(f"{path} is not a WAD, or is cut short") from None
+    names = [name.split(b"\0")[0].decode("latin-1").upper() for *_, name in lumps]
+    return [name for name, after in pairwise(names) if after in ("THINGS", "TEXTMAP")]
+
+
+def own_level(like: Scenario, wad: Path | None, level: str | None) -> Scenario:
+    """The rules of `like` in another WAD or map. A WAD alone means its first map."""
+    file = wad.name if wad else like.wad
+    if file.startswith(".") or set(file) & set(":\\"):
+        raise UserError(f"rename {wad}: a WAD's name cannot begin with a dot, or hold : or \\")
+    level = (
+        level or next(iter(map_names(wad.expanduser()) if wad else ()), like.map) or ""
+    ).upper()
+    if (file, level) == (like.wad, like.map):
+        return like
+    name = re.sub(r"\W", "_", f"{Path(file).stem}_{level}".lower())
+    return msgspec.structs.replace(like, name=name, wad=file, map=level)
