@@ -179,3 +179,13 @@ def test_bad_arguments_are_named(arguments):
 def test_cuda_without_a_gpu():
     with pytest.raises(ValueError, match="device 'cuda' is not available"):
         gym.make(NEURAL, device="cuda")
+
+
+@pytest.mark.parametrize("obs_type", ["dict", "screen", "latent"])
+def test_the_batched_space_is_gymnasiums_without_its_memory(make_vec, obs_type):
+    envs = make_vec("NeuralDoom-v0", 3, obs_type=obs_type)
+    space = envs.observation_space
+    assert space == gym.vector.utils.batch_space(envs.single_observation_space, 3)
+    assert space.sample() in space and envs.reset(seed=0)[0] in space
+    box = space["screen"] if obs_type == "dict" else space
+    assert box.low.strides[0] == box.high.strides[0] == box.bounded_above.strides[0] == 0

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode
+from gymnasium.vector.utils import batch_space
 
 from neural_doom_env.errors import UserError, check_choice, check_count, is_whole
 from neural_doom_env.scenario import COUNTERS, Scenario
@@ -73,6 +74,17 @@ class Interface:
             )
             raise UserError(f"{wanted} from 0 to {count - 1}, not {actions!r}")
         return array.astype(np.int64)
+
+
+def lean_batch_space(space: spaces.Space, games: int) -> spaces.Space:
+    """Gymnasium's `batch_space`, whose four arrays of bounds would each be as large as a batch of
+    frames. Here all games share one game's."""
+    batch = batch_space(space, 1)
+    for box in batch.values() if isinstance(batch, spaces.Dict) else [batch]:
+        shape = box._shape = (games, *(box.shape or ())[1:])
+        for name in ("low", "high", "bounded_below", "bounded_above"):
+            setattr(box, name, np.broadcast_to(getattr(box, name), shape))
+    return batch
 
 
 def game_observation(observations: Any, game: int) -> Any:

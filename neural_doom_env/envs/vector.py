@@ -16,7 +16,7 @@ from torch import Tensor
 from neural_doom_env.checkpoint import load_world
 from neural_doom_env.envs.arrays import converter
 from neural_doom_env.envs.context import start_from_context
-from neural_doom_env.envs.spaces import Interface, autoreset_from, step_limit
+from neural_doom_env.envs.spaces import Interface, autoreset_from, lean_batch_space, step_limit
 from neural_doom_env.envs.window import Display, render_metadata
 from neural_doom_env.errors import UserError, check_choice, check_count
 from neural_doom_env.hardware import pick_device, pick_dtype
@@ -70,7 +70,7 @@ class NeuralDoomVectorEnv(VectorEnv):
         )
         self.single_observation_space = self.interface.observation_space
         self.single_action_space = self.interface.action_space
-        self.observation_space = batch_space(self.single_observation_space, num_envs)
+        self.observation_space = lean_batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
         self.metadata = render_metadata(self.scenario) | {"autoreset_mode": self.autoreset_mode}
         self._display = Display(render_mode, self.scenario)
