@@ -15,22 +15,25 @@ from torch import Tensor
 
 from neural_doom_env.errors import UserError
 from neural_doom_env.manifest import MANIFEST_FILE, Location, Manifest, Network, find_world
+from neural_doom_env.model.atlas import Atlas
 from neural_doom_env.model.autoencoder import Autoencoder
 from neural_doom_env.model.denoiser import Denoiser
 from neural_doom_env.model.event_head import EventHead
 from neural_doom_env.model.reward_head import RewardHead
 from neural_doom_env.model.ring_head import RingHead
+from neural_doom_env.model.stable_diffusion import StableAutoencoder, StableDenoiser
 from neural_doom_env.model.student import Student
 from neural_doom_env.model.tracker import Tracker
 from neural_doom_env.starts import START_KINDS, Start, pack, unpack
 from neural_doom_env.storage import write_bytes, write_json
 
 _ARCHITECTURES: dict[str, dict[str, Any]] = {
-    "autoencoder": {"Autoencoder": Autoencoder},
-    "denoiser": {"Denoiser": Denoiser},
+    "autoencoder": {"Autoencoder": Autoencoder, "StableAutoencoder": StableAutoencoder},
+    "denoiser": {"Denoiser": Denoiser, "StableDenoiser": StableDenoiser},
     "reward_head": {"RewardHead": RewardHead, "RingHead": RingHead},
     "student": {"Student": Student},
     "tracker": {"Tracker": Tracker},
+    "atlas": {"Atlas": Atlas},
 }
 
 _CPU = torch.device("cpu")
@@ -39,12 +42,13 @@ _CPU = torch.device("cpu")
 @dataclasses.dataclass(eq=False)
 class World:
     manifest: Manifest
-    autoencoder: Autoencoder
-    denoiser: Denoiser
+    autoencoder: Autoencoder | StableAutoencoder
+    denoiser: Denoiser | StableDenoiser
     reward_head: EventHead
     starts: dict[str, Start]
     student: Student | None = None
     tracker: Tracker | None = None
+    atlas: Atlas | None = None
 
 
 _loaded: weakref.WeakValueDictionary[tuple[Any, ...], World] = weakref.WeakValueDictionary()

@@ -12,7 +12,7 @@ from neural_doom_env.errors import UserError, check_choice
 from neural_doom_env.scenario import DEFAULT_SCENARIO, Scenario
 from neural_doom_env.storage import Record, read_json, write_json
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST_FILE = "manifest.json"
 SHIPPED = Path(checkpoints.__file__).parent
 
@@ -30,6 +30,7 @@ class Sampling(Record, frozen=True):
     denoising_steps: Annotated[int, msgspec.Meta(ge=1)]
     frame_temperature: Annotated[float, msgspec.Meta(ge=0)] = 1.0
     event_temperature: Annotated[float, msgspec.Meta(ge=0)] = 1.0
+    guidance: float = 1.0
 
 
 class Provenance(Record, frozen=True):
@@ -54,6 +55,7 @@ class Manifest(Record, frozen=True):
     scores: dict[str, Any] = msgspec.field(default_factory=dict)
     student: Network | None = None  # these two since format 2
     tracker: Network | None = None
+    atlas: Network | None = None  # since format 3
 
     @property
     def world_hash(self) -> str:
@@ -97,7 +99,9 @@ def find_world(scenario: str | None, checkpoint: Location | None) -> tuple[Path,
 def note_scores(folder: Path, name: str, scores: Any) -> None:
     """Keep a measurement of the world in its manifest."""
     manifest = read_json(folder / MANIFEST_FILE, Manifest, FORMAT_VERSION)
-    noted = msgspec.structs.replace(manifest, scores={**manifest.scores, name: scores})
+    noted = msgspec.structs.replace(
+        manifest, format_version=FORMAT_VERSION, scores={**manifest.scores, name: scores}
+    )
     write_json(folder / MANIFEST_FILE, noted)
 
 

@@ -40,10 +40,14 @@ class State(NamedTuple):
     memory: Tensor  # [B, M]
     heading: Tensor  # [B]
     objects: Tensor  # [B, most objects, FIELDS]
+    place: Tensor  # [B, PLACE_FIELDS], or [B, 0] without an atlas
     steps: Tensor  # [B], in this episode
     ended: Tensor  # [B]
     seeds: Tensor  # [B]
     draws: Tensor  # [B]: how many times the seed has been drawn from
+
+    def context(self, action: Tensor) -> Context:
+        return Start(*self[: len(Start._fields)]).context(action)
 
 
 class Outputs(NamedTuple):
@@ -80,9 +84,11 @@ class Simulator:
         self.screen_size = screen_size
         self.device = self.starts.latents.device
         self.kernels: Kernels | FusedKernels = Kernels()
-        self.sampler = Sampler(world.denoiser, sampling.denoising_steps)
+        self.sampler = Sampler(world.denoiser, sampling.denoising_steps, sampling.guidance)
         self.student = world.student if sampling.denoising_steps == 1 else None
-        self.uniforms = sum(x.random_numbers for x in (world.reward_head, world.tracker) if x)
+        deciders = (world.reward_head, world.tracker, world.atlas)
+        self._shares = [network.random_numbers if network else 0 for network in deciders]
+        self.uniforms = sum(self._shares)
         latent_size = math.prod(world.manifest.latent_shape)
         self.normals = self.student.random_numbers if self.student else latent_size
 
@@ -141,12 +147,10 @@ class Simulator:
 
     def _step(self, state: State, action: Tensor, out: Outputs) -> None:
         """One step of the world. Shapes are static, and nothing here waits for the device."""
-        head = self.world.reward_head
         uniform, noise = self.kernels.draw(
             state.seeds, state.draws, 1 + self.uniforms, self.normals
         )
-        actions = torch.cat([state.actions, action[:, None]], 1)
-        context = Context(state.latents, actions, state.counters, state.heading, state.objects)
+        context = state.context(action)
 
         # What happens.
         events, memory = self.next_events(state, context, uniform[:, 1:])
@@ -164,11 +168,14 @@ class Simulator:
         out.truncated.copy_((state.steps.add_(1) >= self.max_steps) & ~terminated & playing)
 
         self.kernels.push(state.latents, latent, terminated)  # an ending repeats the last frame
-        state.actions.copy_(actions[:, 1:])
+        state.actions.copy_(context.actions[:, 1:])
         state.counters.copy_(counters)
         state.memory.copy_(memory)
         state.objects.copy_(events.objects)
-        state.heading.add_(head.turn(actions) * ~terminated).remainder_(FULL_TURN)
+        turn = self.world.reward_head.turn(context.actions)
+        state.heading.add_(turn * ~terminated).remainder_(FULL_TURN)
+        if self.world.atlas:
+            state.place.copy_(torch.cat([state.place[:, :2] + events.stride, events.stride], 1))
         state.draws.add_(1)
         self._begin(state, ~playing, self._pick_starts(uniform[:, 0]))
         state.ended.copy_(out.terminated | out.truncated)
@@ -178,23 +185,30 @@ class Simulator:
 
     def next_events(self, state: State, context: Context, uniform: Tensor) -> tuple[Events, Tensor]:
         """From `uniform` [B, uniforms]: the step's events, and the head's memory after them."""
-        head, tracker, objects = self.world.reward_head, self.world.tracker, state.objects
-        temperature, used = self.sampling.event_temperature, head.random_numbers
+        head, tracker, atlas = self.world.reward_head, self.world.tracker, self.world.atlas
+        for_head, for_tracker, for_atlas = uniform.split(self._shares, 1)
+        temperature, turn = self.sampling.event_temperature, head.turn(context.actions)
         belief = head.perceive(state.memory, context)
-        changes, arrivals = head.sample(belief, uniform[:, :used], temperature)
+        events = Events(*head.sample(belief, for_head, temperature), state.objects)
         if tracker:
-            turns = torch.stack([head.turn(state.actions), head.turn(context.actions)], 1)
-            step = Happening(context.actions, turns, changes, state.heading, head.age(state.memory))
-            objects = tracker.move(objects, arrivals, step, uniform[:, used:], temperature)
-        return Events(changes, arrivals, objects), head.remember(belief, changes)
+            turns, age = torch.stack([head.turn(state.actions), turn], 1), head.age(state.memory)
+            step = Happening(context.actions, turns, events.changes, state.heading, age)
+            objects = tracker.move(state.objects, events.arrivals, step, for_tracker, temperature)
+            events = events._replace(objects=objects)
+        if atlas:
+            place = atlas.walker.step(
+                state.place, state.heading, context.actions, for_atlas[:, 0], temperature
+            )
+            scenery = atlas.scenery(place[:, :2], state.heading + turn)
+            events = events._replace(stride=place[:, 2:], scenery=scenery)
+        return events, head.remember(belief, events.changes)
 
     def next_latent(self, context: Context, events: Events, noise: Tensor) -> Tensor:
         """From `noise` [B, normals], by the student in one step or by the denoiser in several."""
         if self.student:
             return self.student(context, events, noise)
-        clean = torch.zeros_like(context.heading)  # the bucket of a context with no added noise
-        reading = self.world.denoiser.read(context, events, clean)
-        return self.sampler(reading, noise.view_as(context.latents[:, 0]), self.kernels.blend)
+        noise = noise.view_as(context.latents[:, 0])
+        return self.sampler.draw(context, events, noise, self.kernels.blend)
 
     def seed(self, seeds: Sequence[int | None]) -> None:
         """Give each game a seed; one with None keeps its random numbers."""

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from neural_doom_env.model.boxes import FIELDS
+from neural_doom_env.model.conditioning import Context
 
 START_KINDS = ("episode", "recorded")
 
@@ -19,6 +20,12 @@ class Start(NamedTuple):
     memory: Tensor  # [N, M]: the reward head's
     heading: Tensor  # [N]
     objects: Tensor  # [N, most objects, FIELDS]
+    place: Tensor  # [N, PLACE_FIELDS], or [N, 0] without an atlas
+
+    def context(self, action: Tensor) -> Context:
+        """What is known before the step that takes `action` [N]."""
+        actions = torch.cat([self.actions, action[:, None]], 1)
+        return Context(self.latents, actions, self.counters, self.heading, self.objects, self.place)
 
 
 def pack(start: Start) -> dict[str, Tensor]:
@@ -32,11 +39,12 @@ def pack(start: Start) -> dict[str, Tensor]:
         "memory": start.memory.half(),
         "heading": start.heading.int(),
         "objects": start.objects.short(),
+        "place": start.place.float(),
     }
 
 
 def unpack(tensors: dict[str, Tensor]) -> Start:
-    count = len(tensors["memory"])  # format 1 has neither headings nor objects
+    count = len(tensors["memory"])  # headings and objects came with format 2, and places with 3
     return Start(
         tensors["latents"] * tensors["latent_step"].float(),
         tensors["actions"].long(),
@@ -44,4 +52,5 @@ def unpack(tensors: dict[str, Tensor]) -> Start:
         tensors["memory"].float(),
         tensors.get("heading", torch.zeros(count)).long(),
         tensors.get("objects", torch.zeros(count, 0, FIELDS)).long(),
+        tensors.get("place", torch.zeros(count, 0)),
     )

@@ -11,6 +11,7 @@ from hypothesis import settings
 import neural_doom_env  # noqa: F401
 
 os.environ["SDL_VIDEODRIVER"] = "dummy"
+os.environ["HF_HUB_OFFLINE"] = "1"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("seeded")
@@ -32,6 +33,35 @@ def debug_world(recording, tmp_path_factory):
     out = tmp_path_factory.mktemp("train")
     train(TrainSettings((recording,), out, preset="debug", device="cpu"))
     return out / "world"
+
+
+@pytest.fixture(scope="session")
+def level_recording(tmp_path_factory):
+    from neural_doom_env.pipelines.record import RecordSettings, record
+
+    out = tmp_path_factory.mktemp("level-recording")
+    record(RecordSettings(out, "freedoom_e1m1", 0, 240, envs=4, seed=7, device="cpu"))
+    return out
+
+
+@pytest.fixture(scope="session")
+def level_world(level_recording, tmp_path_factory):
+    from neural_doom_env.pipelines.train import TrainSettings, train
+
+    out = tmp_path_factory.mktemp("level-train")
+    train(TrainSettings((level_recording,), out, preset="debug", device="cpu"))
+    return out / "world"
+
+
+@pytest.fixture
+def accelerator():
+    """One in fp32. Accelerate keeps a single precision for the whole process, unless reset."""
+    from accelerate import Accelerator
+    from accelerate.state import AcceleratorState
+
+    AcceleratorState._reset_state(True)
+    yield Accelerator(cpu=True)
+    AcceleratorState._reset_state(True)
 
 
 @pytest.fixture

@@ -28,6 +28,7 @@ def random_steps(world, count):
         torch.randint(50, (count, 3)),
         torch.randint(FULL_TURN, (count,)),
         torch.randint(3, (count, 3, 1)) * torch.tensor([1, 70, 5, 9, 0, 0, 0]),
+        torch.zeros(count, 0),
     )
 
 

@@ -2,7 +2,6 @@
 
 import pytest
 import torch
-from accelerate import Accelerator
 
 from neural_doom_env.manifest import find_world
 from neural_doom_env.model.presets import Schedule
@@ -27,17 +26,17 @@ class Line(loop.Stage):
         return {"loss": (self.model(x) - (2 * x - 1)).square().mean()}
 
 
-def test_the_loop_learns(tmp_path):
+def test_the_loop_learns(tmp_path, accelerator):
     stage = Line()
-    loop.fit(stage, Schedule(400, 32, 0.1, 0), tmp_path, 0, Accelerator(cpu=True))
+    loop.fit(stage, Schedule(400, 32, 0.1, 0), tmp_path, 0, accelerator)
     assert stage.model.weight.item() == pytest.approx(2, abs=0.1)
     assert stage.model.bias.item() == pytest.approx(-1, abs=0.1)
 
 
-def test_a_loss_that_is_not_finite_keeps_the_last_good_state(tmp_path, monkeypatch):
+def test_a_loss_that_is_not_finite_keeps_the_last_good_state(tmp_path, monkeypatch, accelerator):
     monkeypatch.setattr(loop, "_SAVE_SECONDS", 0)
     with pytest.raises(FloatingPointError, match="at step 4"):
-        loop.fit(Line(good_batches=3), Schedule(10, 4, 0.1), tmp_path, 0, Accelerator(cpu=True))
+        loop.fit(Line(good_batches=3), Schedule(10, 4, 0.1), tmp_path, 0, accelerator)
     state = load_state(tmp_path / "line" / "state.pt")
     assert state["step"] == 3 and state["model"]["model.weight"].isfinite().all()
 

@@ -7,6 +7,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from neural_doom_env.evaluation.tables import cell, fidelity_tables
+
 
 def transfer(result: Any, settings: Any) -> None:
     from neural_doom_env.evaluation.transfer_result import AGENT_NAMES
@@ -43,7 +45,54 @@ def train(result: Any, settings: Any) -> None:
 
 def evaluate(result: Any, settings: Any) -> None:
     _fidelity(result)
-    print(f"result.json, paired.png and drift.png are in {settings.out}")
+    print(f"result.json, report.html and its pictures are in {settings.out}")
+
+
+def ablate(result: Any, settings: Any) -> None:
+    still = result["standing_still"]
+    _table(
+        ["PSNR", "next frame", "after 3 s", "at the end", "standing still, at the end"],
+        (
+            [
+                name,
+                v["next_frame"],
+                v["after_3_seconds"],
+                v["rollout"][-1],
+                still.get(name, [None])[-1],
+            ]
+            for name, v in result["variants"].items()
+        ),
+    )
+    print("The base has a context of {context} frames, and {steps} steps.".format(**result["base"]))
+    print(f"result.json, drift.png and standing-still.png are in {settings.out}")
+
+
+def play(result: Any, settings: Any) -> None:
+    print(f"{result['frames']:,} frames, lately at {result['frames_per_second']:.1f} a second.")
+    if settings.record:
+        print(f"The video is {settings.record}")
+
+
+def study(result: Any, settings: Any) -> None:
+    judges = {f"{len(result['raters'])} rater(s)": "people", "a trained classifier": "classifier"}
+    _table(
+        ["judge", "clip", "answers", "picked the real clip", "95% interval", "over raters"],
+        (
+            [
+                judge,
+                f"{row['seconds']} s",
+                row["answers"],
+                f"{row['picked_real']:.0%}",
+                "{:.0%} to {:.0%}".format(*row["interval"]),
+                None if (margin := row["over_raters"].margin) is None else f"± {margin:.0%}",
+            ]
+            for judge, key in judges.items()
+            for row in result[key] or ()
+        ),
+    )
+    print("At 50%, a judge cannot tell the clips apart.")
+    if not settings.answers:
+        print(f"Send raters {settings.out / 'study.html'} alone, and score them with --answers.")
 
 
 def bench(result: Any, settings: Any) -> None:
@@ -117,46 +166,10 @@ def info(manifests: Any, settings: Any) -> None:
 
 
 def _fidelity(result: dict[str, Any]) -> None:
-    _table(
-        [f"next frame, {result['split']} episodes", "PSNR", "pooled", "over objects"],
-        ([name.replace("_", " "), *values.values()] for name, values in result["psnr"].items()),
-    )
-    _table(
-        ["event", "predicted per 100 steps", "true", "average precision"],
-        ([name, *values.values()] for name, values in result["events"].items()),
-    )
-    if samplers := result.get("samplers"):
-        _table(
-            ["around objects", "spread between seeds", "edge sharpness"],
-            (
-                [name.replace("_", ", steps: "), *values.values()]
-                for name, values in samplers.items()
-            ),
-        )
-    measures = ("kills", "length", "kills_without_a_shot")
-    _table(
-        ["player: neural / real", "kills", "episode length", "kills without a shot"],
-        (
-            [
-                name,
-                *(
-                    f"{_cell(games['neural'][m], False)} / {_cell(games['real'][m], False)}"
-                    for m in measures
-                ),
-            ]
-            for name, games in result["mechanics"].items()
-        ),
-    )
-
-
-def _cell(value: Any, margin: bool = True) -> str:
-    if isinstance(value, dict):  # an Estimate, read back from JSON
-        return _cell(value["mean"]) + (
-            f" ± {value['margin']:.2f}" if margin and value["margin"] else ""
-        )
-    if isinstance(value, float):
-        return f"{value:.2f}"
-    return "" if value is None else str(value)
+    for table in fidelity_tables(result).values():
+        _table(*table)
+    for metric, reason in result.get("skipped", {}).items():
+        print(f"{metric} is skipped: {reason}")
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
@@ -165,5 +178,5 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
         column.justify = "right"
     table.columns[0].no_wrap = True
     for row in rows:
-        table.add_row(*map(_cell, row))
+        table.add_row(*map(cell, row))
     Console(markup=False).print(table)

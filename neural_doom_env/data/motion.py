@@ -3,13 +3,13 @@
 import numpy as np
 
 from neural_doom_env.data.episode import Episode
-from neural_doom_env.model.bearings import FULL_TURN
+from neural_doom_env.model.bearings import from_degrees
 
 
-def headings(episode: Episode) -> np.ndarray:
-    """[steps + 1]: how far the player has turned since the first frame."""
+def headings(episode: Episode, on_map: bool = False) -> np.ndarray:
+    """[steps + 1]: the player's direction on the map, or the turn since the first frame."""
     angle = episode.variables(("ANGLE",))[:, 0].astype(np.float64)
-    return np.round((angle - angle[0]) / 360 * FULL_TURN).astype(np.int64) % FULL_TURN
+    return from_degrees(angle if on_map else angle - angle[0])
 
 
 def at_home(episode: Episode) -> np.ndarray:

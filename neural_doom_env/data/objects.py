@@ -10,8 +10,10 @@ import numpy as np
 
 from neural_doom_env.data.episode import Episode, SpriteKind
 from neural_doom_env.model.boxes import SIZE_EDGES, SIZES
+from neural_doom_env.scenario import Scenario
 
 _EFFECTS = ("BulletPuff", "Blood")
+_MOVING = ("Monster", "Explosive")  # ViZDoom counts projectiles among the second
 
 _TOP_WEIGHT = 40.0
 _SMALL_BOX = 1 / 480  # a box up to this share of the screen gets the top weight
@@ -21,29 +23,35 @@ def _matters(kind: SpriteKind) -> bool:
     return kind.category != "Self" and kind.name not in _EFFECTS
 
 
-def object_names(episodes: list[Episode]) -> list[str]:
-    return sorted({kind.name for e in episodes for kind in e.header.kinds if _matters(kind)})
+def object_names(episodes: list[Episode], scenario: Scenario | None = None) -> list[str]:
+    """The kinds that a world follows. In a level, whatever stays in its place is scenery."""
+    kinds = {kind for episode in episodes for kind in episode.header.kinds if _matters(kind)}
+    moving = {kind for kind in kinds if kind.category in _MOVING}
+    chosen = (moving or kinds) if scenario and scenario.is_level else kinds
+    return sorted({kind.name for kind in chosen})
 
 
-def objects(episode: Episode) -> dict[str, np.ndarray]:
-    """The episode's sprite table, without the player's weapon and effects."""
-    sprites = episode.sprites()
-    wanted = np.array([_matters(kind) for kind in episode.header.kinds], bool)
+def objects(episode: Episode, names: list[str] | None = None) -> dict[str, np.ndarray]:
+    """The sprite table of those `names`; by default, of all but the player's weapon and effects."""
+    sprites, kinds = episode.sprites(), episode.header.kinds
+    wanted = np.array([_matters(k) if names is None else k.name in names for k in kinds], bool)
     keep = wanted[sprites["kind"]] & (sprites["width"] > 0)
     return {name: column[keep] for name, column in sprites.items()}
 
 
-def object_masks(episode: Episode) -> np.ndarray:
+def object_masks(episode: Episode, names: list[str] | None = None) -> np.ndarray:
     """[frames, H, W] bool: the objects' own pixels."""
-    table, labels = objects(episode), episode.labels()
+    table, labels = objects(episode, names), episode.labels()
     is_object = np.zeros((len(labels), 256), bool)
     is_object[table["frame"], table["label"]] = True
     return is_object[np.arange(len(labels))[:, None, None], labels]
 
 
-def pixel_weights(episode: Episode, frames: np.ndarray) -> np.ndarray:
+def pixel_weights(
+    episode: Episode, frames: np.ndarray, names: list[str] | None = None
+) -> np.ndarray:
     """[N, H, W]: each pixel's weight in a loss. Small objects weigh most, with their surround."""
-    table, header = objects(episode), episode.header
+    table, header = objects(episode, names), episode.header
     weights = np.ones((len(frames), header.height, header.width), np.float32)
     for picture, frame in zip(weights, frames, strict=True):
         rows = table["frame"] == frame

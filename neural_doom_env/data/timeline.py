@@ -17,9 +17,12 @@ from neural_doom_env.model.autoencoder import Autoencoder
 from neural_doom_env.model.bearings import FULL_TURN
 from neural_doom_env.model.boxes import FIELDS, MOST_ARRIVALS
 from neural_doom_env.model.conditioning import SLOTS_PER_COLUMN, Context, Events
+from neural_doom_env.model.floor_plan import PLACE_FIELDS, places_along
 from neural_doom_env.progress import progress
 from neural_doom_env.scenario import Scenario
 from neural_doom_env.storage import atomic
+
+_POSITION = ("POSITION_X", "POSITION_Y", "POSITION_Z")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,10 +34,11 @@ class Layout:
     context_actions: int
     object_names: list[str]
     most_objects: int
+    placed: bool = False  # whether the world has an atlas
 
 
 class Timeline:
-    """Row i is a frame, and the step taken from it. Only the latents stay on disk.
+    """Row i is a frame, and the step taken from it. Only latents and sceneries stay on disk.
 
     An episode that was cut short ends in a frame with no step. One that ended in death ends in a
     step with no next frame, which can train the reward head only.
@@ -42,6 +46,7 @@ class Timeline:
 
     def __init__(self, episodes: list[Episode], latents: np.ndarray, layout: Layout) -> None:
         self.latents, self.layout = latents, layout
+        self.sceneries = np.zeros((len(latents), 0), np.float16)  # until there is an atlas
         frames = np.array([episode.header.frames for episode in episodes])
         self.episode_steps = np.array([episode.header.steps for episode in episodes])
         self.episode_starts = frames.cumsum() - frames
@@ -51,6 +56,8 @@ class Timeline:
         slots = SLOTS_PER_COLUMN * latents.shape[-1]
         self.actions = np.zeros(len(latents), np.int64)
         self.headings = np.zeros_like(self.actions)
+        self.places = np.zeros((len(latents), PLACE_FIELDS * layout.placed), np.float32)
+        self.floors = np.zeros(len(latents) * layout.placed, np.float32)
         self.counters = np.zeros((len(latents), 3), np.int64)
         self.changes = np.zeros_like(self.counters)
         self.arrivals = np.zeros((len(latents), slots), np.int16)
@@ -61,7 +68,15 @@ class Timeline:
             counters = episode.variables(layout.scenario.counter_variables)
             drawn = slice(start, start + episode.header.frames)
             self.counters[drawn] = counters[: episode.header.frames]
-            self.headings[drawn] = headings(episode)[: episode.header.frames]
+            self.headings[drawn] = headings(episode, layout.scenario.is_level)[
+                : episode.header.frames
+            ]
+            if layout.placed:
+                position = episode.variables(_POSITION)[: episode.header.frames]
+                self.places[drawn], self.floors[drawn] = (
+                    places_along(position[:, :2]),
+                    position[:, 2],
+                )
             steps = slice(start, start + episode.header.steps)
             self.actions[steps] = episode.array("actions")
             self.changes[steps] = np.diff(counters, axis=0)
@@ -78,9 +93,10 @@ class Timeline:
         first = self.first[rows, None]
         past = rows[:, None] + np.arange(1 - (frames or self.layout.context_frames), 1)
         latents = self.latent(np.maximum(past, first))
-        counters, heading = (torch.from_numpy(x[rows]) for x in (self.counters, self.headings))
+        known = (self.counters, self.headings, self.places)
+        counters, heading, place = (torch.from_numpy(x[rows]) for x in known)
         objects = self.tracks(rows).objects
-        return Context(latents, self.action_history(rows), counters, heading, objects)
+        return Context(latents, self.action_history(rows), counters, heading, objects, place)
 
     def action_history(self, rows: np.ndarray) -> Tensor:
         past = rows[:, None] + np.arange(1 - self.layout.context_actions, 1)
@@ -91,7 +107,10 @@ class Timeline:
     def events(self, rows: np.ndarray) -> Events:
         changes, arrived = (torch.from_numpy(x[rows]).long() for x in (self.changes, self.arrivals))
         drawn = rows + (self.frames_left[rows] > 0)  # an ending repeats its frame
-        return Events(changes, arrived, self.tracks(drawn).objects)
+        stride, scenery = (
+            torch.from_numpy(x[drawn]).float() for x in (self.places[:, 2:], self.sceneries)
+        )
+        return Events(changes, arrived, self.tracks(drawn).objects, stride, scenery)
 
     def turns(self, rows: np.ndarray) -> np.ndarray:
         """How far the steps `rows`, which must have a next frame, turn the player."""
@@ -119,13 +138,22 @@ def cached_latents(autoencoder: Autoencoder, episodes: list[Episode], path: Path
         sum(episode.header.frames for episode in episodes),
         *autoencoder.config["latent_shape"],
     )
+    chunks = (chunk for episode in episodes for chunk in encode_episode(autoencoder, episode))
+    return cached_rows(chunks, shape, path, "Encoding")
+
+
+def cached_rows(
+    chunks: Iterator[np.ndarray], shape: tuple[int, ...], path: Path, title: str
+) -> np.ndarray:
+    """The fp16 array that `chunks` make up, mapped from `path`, which is made once."""
     if not path.exists():
         with (
             atomic(path) as partial,
             partial.open("wb") as file,
-            progress("Encoding", len(episodes)) as report,
+            progress(title, shape[0]) as report,
         ):
-            for done, episode in enumerate(episodes, 1):
-                file.writelines(chunk.tobytes() for chunk in encode_episode(autoencoder, episode))
-                report(done, "episodes")
+            done = 0
+            for chunk in chunks:
+                file.write(chunk.tobytes())
+                report(done := done + len(chunk), "frames")
     return np.asarray(np.memmap(path, np.float16, "r", shape=shape))

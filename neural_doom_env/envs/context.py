@@ -10,12 +10,13 @@ from torch import Tensor
 from neural_doom_env.checkpoint import World
 from neural_doom_env.errors import UserError
 from neural_doom_env.kernels.frames import to_pixels
-from neural_doom_env.model.bearings import FULL_TURN
+from neural_doom_env.model.bearings import FULL_TURN, from_degrees
 from neural_doom_env.model.conditioning import Context
+from neural_doom_env.model.floor_plan import places_along
 from neural_doom_env.scenario import COUNTERS, KILLS, Scenario
 from neural_doom_env.starts import Start
 
-_KEYS = ("frames", "actions", "variables", "kills")
+_KEYS = ("frames", "actions", "variables", "kills", "poses")
 
 
 def start_from_context(world: World, context: Mapping[str, Any]) -> Start:
@@ -26,9 +27,17 @@ def start_from_context(world: World, context: Mapping[str, Any]) -> Start:
 
 @torch.no_grad()
 def states_along(
-    world: World, frames: np.ndarray, actions: np.ndarray, counters: np.ndarray
+    world: World,
+    frames: np.ndarray,
+    actions: np.ndarray,
+    counters: np.ndarray,
+    poses: np.ndarray | None = None,
 ) -> Start:
-    """Frames [T, H, W, 3], the actions between them [T - 1], counters [T, 3] -> all T states."""
+    """Frames [T, H, W, 3], the actions between them [T - 1], counters [T, 3] -> all T states.
+
+    In a level, `poses` [T, 3] are the engine's x, y and angle. Without them the world reckons the
+    player's path from the actions, and from the level's start.
+    """
     like, autoencoder, head = world.starts["episode"], world.autoencoder, world.reward_head
 
     def tensor(array: np.ndarray) -> Tensor:
@@ -45,21 +54,31 @@ def states_along(
     none = taken.new_full((1,), len(world.manifest.scenario.actions))
     history = windows(taken, none, like.actions.shape[1] + 1)
     turns = head.turn(history)
-    heading = (turns.cumsum(0) - turns) % FULL_TURN
-    no_objects = like.objects[:1].expand(len(frames), -1, -1)  # a format 1 world carries none
+    heading = (like.heading[0] + turns.cumsum(0) - turns) % FULL_TURN
+    place = like.place[:1].repeat(len(frames), 1)
+    if poses is not None and world.manifest.scenario.is_level:
+        heading = tensor(from_degrees(poses[:, 2].astype(np.float64)))
+        place = tensor(places_along(poses[:, :2])) if world.atlas else place
+    elif world.atlas:
+        for row in range(len(frames) - 1):
+            now, likeliest = slice(row, row + 1), (place[:1, 0], 0.0)
+            place[row + 1] = world.atlas.walker.step(
+                place[now], heading[now], history[now], *likeliest
+            )[0]
+    no_objects = like.objects[:1].expand(len(frames), -1, -1)  # none, without a tracker
     objects = world.tracker.find(latents) if world.tracker else no_objects
     past = windows(latents, latents[:1], like.latents.shape[1])
-    context = Context(past, history, known, heading, objects)
+    context = Context(past, history, known, heading, objects, place)
     memory = head.memories(context, known.diff(dim=0, append=known[-1:]), [len(frames)])
-    return Start(past, history[:, :-1], known, memory.float(), heading, objects)
+    return Start(past, history[:, :-1], known, memory.float(), heading, objects, place)
 
 
 def _checked(
     context: Mapping[str, Any], scenario: Scenario
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray | None]:
     if not isinstance(context, Mapping) or not set(_KEYS[:3]) <= set(context) <= set(_KEYS):
         raise UserError(
-            "context must be a dict of frames, actions, variables and, optionally, kills"
+            "context must be a dict of frames, actions, variables and, optionally, kills and poses"
         )
     frames, actions, variables = (np.asarray(context[key]) for key in _KEYS[:3])
     screen = (scenario.height, scenario.width, 3)
@@ -74,9 +93,11 @@ def _checked(
             f"context actions must be the {count - 1} valid actions between its {count} frames"
         )
     kills = np.asarray(context.get("kills", np.zeros(count)))
+    poses = np.asarray(context.get("poses", np.zeros((count, 3))))
     for name, values, shape in (
         ("variables", variables, (count, len(scenario.variables))),
         ("kills", kills, (count,)),
+        ("poses", poses, (count, 3)),
     ):
         if values.shape != shape or values.dtype.kind not in "iuf" or not np.isfinite(values).all():
             raise UserError(
@@ -87,4 +108,4 @@ def _checked(
     counters[:, scenario.observed_counters] = variables
     if (counters < 0).any():
         raise UserError("context variables and kills cannot be negative")
-    return frames, actions, counters.round()
+    return frames, actions, counters.round(), poses if "poses" in context else None

@@ -7,7 +7,6 @@ from typing import Any
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from neural_doom_env.model.conditioning import Context
 from neural_doom_env.simulator import Simulator
 
 _PEAK_SIDES = {"cpu": (256, 512, 1024), "cuda": (4096, 8192)}
@@ -18,8 +17,8 @@ def step_costs(simulator: Simulator, seconds: float) -> dict[str, dict[str, floa
     """Each part of a step alone, and then the whole, for one game of the simulator's batch."""
     simulator.reset()
     state, device = simulator.state, simulator.device
-    actions = torch.cat([state.actions, torch.zeros_like(state.actions[:, :1])], 1)
-    context = Context(state.latents, actions, state.counters, state.heading, state.objects)
+    action = torch.zeros_like(state.steps)
+    context = state.context(action)
     uniform, noise = simulator.kernels.draw(
         state.seeds, state.draws, simulator.uniforms, simulator.normals
     )
@@ -29,7 +28,7 @@ def step_costs(simulator: Simulator, seconds: float) -> dict[str, dict[str, floa
         "events": lambda: simulator.next_events(state, context, uniform),
         "denoiser": lambda: simulator.next_latent(context, events, noise),
         "decoder": simulator.render,
-        "whole_step": lambda: simulator.step(actions[:, -1]),
+        "whole_step": lambda: simulator.step(action),
     }
     costs = {}
     for name, part in parts.items():

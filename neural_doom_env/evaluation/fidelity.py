@@ -9,18 +9,16 @@ from torch import Tensor
 from neural_doom_env.checkpoint import World
 from neural_doom_env.data.episode import Episode
 from neural_doom_env.data.objects import object_masks
-from neural_doom_env.envs.context import states_along
-from neural_doom_env.kernels.frames import to_frames
-from neural_doom_env.model.conditioning import Context
+from neural_doom_env.evaluation.clips import dream, redraw, replay
 from neural_doom_env.model.event_head import EventHead
 from neural_doom_env.progress import progress
 from neural_doom_env.scenario import AMMO, COUNTERS, HEALTH, KILLS
-from neural_doom_env.simulator import Simulator
 from neural_doom_env.starts import Start
 
 # The events that are reported: a counter, and the direction in which it moves.
 _EVENTS = {"kills": (KILLS, 1), "shots": (AMMO, -1), "damage": (HEALTH, -1)}
 
+_CHANCE_EDGES = (0.02, 0.1, 0.3, 0.5, 0.7, 0.9)
 _ROUNDING_ERROR = 1 / 12  # of 8-bit pixels: an exact copy scores 58.9 dB, not infinity
 
 
@@ -28,39 +26,29 @@ _ROUNDING_ERROR = 1 / 12  # of 8-bit pixels: an exact copy scores 58.9 dB, not i
 def measure_fidelity(world: World, episodes: list[Episode], seed: int) -> dict[str, dict]:
     """Each step starts from the real past, and samples its own events as the env does."""
     scenario = world.manifest.scenario
-    size = (scenario.height, scenario.width)
     errors: dict[str, list[np.ndarray]] = defaultdict(list)
     forecasts, changes = [], []
     with progress("Fidelity", len(episodes)) as report:
         for done, episode in enumerate(episodes, 1):
-            frames, actions = episode.frames(), episode.array("actions").astype(np.int64)
-            counters = episode.variables(scenario.counter_variables)
-            drawn = len(frames) - 1  # steps that have a next frame
-            states = states_along(world, frames, actions[:drawn], counters[: len(frames)])
-            before = Start(*(x[: len(actions)] for x in states))
+            frames, actions, states = real = replay(world, episode)
+            before = real.at(slice(len(actions)))
             taken = torch.from_numpy(actions).to(states.latents.device)
             forecasts.append(_forecast(world.reward_head, before, taken).cpu().numpy())
-            changes.append(np.diff(counters, axis=0))
-
-            simulator = Simulator(
-                world, len(actions), world.manifest.sampling, "episode", None, size
-            )
-            simulator.seed(range(seed, seed := seed + len(actions)))
-            simulator.reset(start=before)
-            latents = states.latents[:, -1].to(world.autoencoder.dtype)
-            redrawn = world.autoencoder.decode(latents, heading=states.heading)
+            changes.append(np.diff(episode.variables(scenario.counter_variables), axis=0))
+            drawn = dream(world, before, actions[:, None], seed)[: len(frames) - 1, 0]
+            seed += len(actions)
             guesses = {
-                "world": simulator.step(taken).picture[:drawn].cpu().numpy(),
+                "world": drawn,
                 "copy_last_frame": frames[:-1],
-                "autoencoder": to_frames(redrawn, size)[1:].cpu().numpy(),
+                "autoencoder": redraw(world, states)[1:],
             }
-            masks = object_masks(episode)[1:]
+            masks = object_masks(episode, world.manifest.object_names)[1:]
             for name, guess in guesses.items():
                 errors[name].append(frame_errors(guess, frames[1:], masks))
             report(done, "episodes")
     return {
         "psnr": {name: psnr(np.concatenate(rows)) for name, rows in errors.items()},
-        "events": _calibration(np.concatenate(forecasts), np.concatenate(changes)),
+        **_calibration(np.concatenate(forecasts), np.concatenate(changes)),
     }
 
 
@@ -70,32 +58,35 @@ def average_precision(scores: np.ndarray, truth: np.ndarray) -> float | None:
     return float(precision[hits].mean()) if hits.any() else None
 
 
+def pixel_errors(guess: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """Frames [..., 3] uint8 -> each pixel's mean squared error."""
+    return np.square(np.subtract(guess, truth, dtype=np.float32)) @ np.full(3, 1 / 3, np.float32)
+
+
+def decibels(error: np.ndarray) -> np.ndarray:
+    return 10 * np.log10(255**2 / np.maximum(error, _ROUNDING_ERROR))
+
+
 def frame_errors(guess: np.ndarray, truth: np.ndarray, masks: np.ndarray) -> np.ndarray:
     """[N, 3]: each frame's mean squared error, the objects' part of it, and their area's share."""
-    error = np.square(np.subtract(guess, truth, dtype=np.float32)) @ np.full(3, 1 / 3, np.float32)
+    error = pixel_errors(guess, truth)
     return np.stack([x.mean((1, 2)) for x in (error, error * masks, masks)], 1)
 
 
 def psnr(errors: np.ndarray) -> dict[str, float | None]:
     """`frame` is the usual mean of each frame's PSNR. `pooled` is the PSNR of the mean error, which
     the hard frames rule. `objects` is pooled too."""
-
-    def decibels(error: np.ndarray) -> float:
-        return float(np.mean(10 * np.log10(255**2 / np.maximum(error, _ROUNDING_ERROR))))
-
     whole, on_objects, area = errors.mean(0)
     return {
-        "frame": decibels(errors[:, 0]),
-        "pooled": decibels(whole),
-        "objects": decibels(on_objects / area) if area else None,
+        "frame": float(decibels(errors[:, 0]).mean()),
+        "pooled": float(decibels(whole)),
+        "objects": float(decibels(on_objects / area)) if area else None,
     }
 
 
 def _forecast(head: EventHead, states: Start, actions: Tensor) -> Tensor:
     """[N, events, 2]: each event's chance and expected size, before any of the step is known."""
-    history = torch.cat([states.actions, actions[:, None]], 1)
-    context = Context(states.latents, history, states.counters, states.heading, states.objects)
-    belief = head.perceive(states.memory, context)
+    belief = head.perceive(states.memory, states.context(actions))
     # Each counter depends on those before it, so sum over all that they could do.
     paths = [(torch.zeros_like(states.counters), torch.ones_like(actions).float())]
     chances = []
@@ -106,7 +97,8 @@ def _forecast(head: EventHead, states: Start, actions: Tensor) -> Tensor:
                 1
             )
             total = total + joint
-            for value, chance in zip(head.change_table[counter], joint.T, strict=False):
+            values = head.change_table[counter] if counter + 1 < len(COUNTERS) else ()
+            for value, chance in zip(values, joint.T, strict=False):
                 longer.append((changes.index_fill(1, actions.new_tensor([counter]), value), chance))
         paths = longer
         chances.append(total)
@@ -117,8 +109,8 @@ def _forecast(head: EventHead, states: Start, actions: Tensor) -> Tensor:
     return torch.stack(results, 1)
 
 
-def _calibration(forecasts: np.ndarray, changes: np.ndarray) -> dict[str, dict[str, float | None]]:
-    results = {}
+def _calibration(forecasts: np.ndarray, changes: np.ndarray) -> dict[str, dict]:
+    results, curves = {}, {}
     for (name, (counter, direction)), forecast in zip(
         _EVENTS.items(), forecasts.swapaxes(0, 1), strict=True
     ):
@@ -128,4 +120,11 @@ def _calibration(forecasts: np.ndarray, changes: np.ndarray) -> dict[str, dict[s
             "true_per_100_steps": 100 * float(sizes.mean()),
             "average_precision": average_precision(forecast[:, 0], sizes > 0),
         }
-    return results
+        bins = np.digitize(forecast[:, 0], _CHANCE_EDGES)
+        groups = [bins == number for number in np.unique(bins)]
+        curves[name] = {
+            "forecast": [float(forecast[group, 0].mean()) for group in groups],
+            "happened": [float((sizes[group] > 0).mean()) for group in groups],
+            "steps": [int(group.sum()) for group in groups],
+        }
+    return {"events": results, "calibration": curves}

@@ -22,12 +22,22 @@ _SCRIPTS: dict[str, list[tuple[str, ...]]] = {
     "sweep and shoot": [*[_LEFT, _LEFT, _FIRE] * 3, *[_RIGHT, _RIGHT, _FIRE] * 3],
 }
 
+# In a level, whoever stays at the start meets nobody.
+_AHEAD = ("MOVE_FORWARD",)
+_LEVEL_SCRIPTS: dict[str, list[tuple[str, ...]]] = {
+    "no-op": [_WAIT],
+    "spin": [_LEFT],
+    "walk ahead": [_AHEAD],
+    "advance and shoot": [_AHEAD, _AHEAD, (*_AHEAD, *_FIRE)],
+    "wander and shoot": [*[_AHEAD] * 25, *[_LEFT, _FIRE] * 5],
+}
+
 
 def scripted_players(scenario: Scenario) -> dict[str, Player]:
     """The players whose buttons this scenario has."""
     return {
         name: _repeat(np.array([scenario.action(*buttons) for buttons in script]))
-        for name, script in _SCRIPTS.items()
+        for name, script in (_LEVEL_SCRIPTS if scenario.is_level else _SCRIPTS).items()
         if set(script) <= set(scenario.actions)
     }
 

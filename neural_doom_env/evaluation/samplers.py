@@ -11,12 +11,11 @@ from neural_doom_env.checkpoint import World
 from neural_doom_env.data.episode import Episode
 from neural_doom_env.data.objects import arrivals, object_masks
 from neural_doom_env.data.tracks import tracks
-from neural_doom_env.envs.context import states_along
+from neural_doom_env.evaluation.clips import replay
 from neural_doom_env.kernels.frames import to_pixels
-from neural_doom_env.model.conditioning import SLOTS_PER_COLUMN, Context, Events
+from neural_doom_env.model.conditioning import SLOTS_PER_COLUMN, Events
 from neural_doom_env.model.sampler import Sampler
 from neural_doom_env.progress import progress
-from neural_doom_env.starts import Start
 
 _TEACHER_STEPS = (1, 4, 8)
 _STRIDE = 8  # neighbouring steps say much the same
@@ -58,7 +57,7 @@ def _episode_sums(
     world: World, episode: Episode, generator: torch.Generator
 ) -> dict[str, np.ndarray]:
     manifest, autoencoder = world.manifest, world.autoencoder
-    frames, actions = episode.frames(), episode.array("actions").astype(np.int64)
+    frames, actions, states = real = replay(world, episode)
     rows = np.arange(0, len(frames) - 1, _STRIDE)
     if not len(rows):
         return {}
@@ -66,37 +65,36 @@ def _episode_sums(
     def tensor(array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(autoencoder.device)
 
-    counters = episode.variables(manifest.scenario.counter_variables)[: len(frames)]
-    states = states_along(world, frames, actions[: len(frames) - 1], counters)
-    now = Start(*(x[rows] for x in states))
-    history = torch.cat([now.actions, tensor(actions[rows, None])], 1)
-    context = Context(now.latents, history, now.counters, now.heading, now.objects)
+    context, after = real.at(rows).context(tensor(actions[rows])), real.at(rows + 1)
     names, slots = manifest.object_names, SLOTS_PER_COLUMN * manifest.latent_shape[2]
     events = Events(
-        states.counters.diff(dim=0)[rows],
+        after.counters - context.counters,
         tensor(arrivals(episode, names, slots)[rows]).long(),
-        tracks(episode, names, states.objects.shape[1], slots).objects[rows + 1].to(history.device),
+        tensor(tracks(episode, names, states.objects.shape[1], slots).objects.numpy()[rows + 1]),
     )
+    if world.atlas:
+        scenery = world.atlas.scenery(after.place[:, :2], after.heading)
+        events = events._replace(stride=after.place[:, 2:], scenery=scenery)
 
     def noises(*shape: int) -> Tensor:
         return torch.randn(2, len(rows), *shape, generator=generator, device=generator.device)
 
-    latents = {"autoencoder": [states.latents[rows + 1, -1]] * 2}
-    reading = world.denoiser.read(context, events, torch.zeros_like(context.heading))
+    latents = {"autoencoder": [after.latents[:, -1]] * 2}
     for steps in _TEACHER_STEPS:
-        sampler = Sampler(world.denoiser, steps)
-        latents[f"teacher_{steps}"] = [sampler(reading, x) for x in noises(*manifest.latent_shape)]
+        sampler = Sampler(world.denoiser, steps, manifest.sampling.guidance)
+        latents[f"teacher_{steps}"] = [
+            sampler.draw(context, events, x) for x in noises(*manifest.latent_shape)
+        ]
     if student := world.student:
         latents["student"] = [student(context, events, x) for x in noises(student.random_numbers)]
 
-    heading = states.heading[rows + 1]
     pixels = {"real": [to_pixels(tensor(frames[rows + 1]))] * 2} | {
         name: [
-            autoencoder.decode(x.to(autoencoder.dtype), 1, heading).float().clamp(0, 1)
+            autoencoder.decode(x.to(autoencoder.dtype), 1, after.heading).float().clamp(0, 1)
             for x in pair
         ]
         for name, pair in latents.items()
     }
-    masks = tensor(object_masks(episode)[rows + 1]).float()
+    masks = tensor(object_masks(episode, names)[rows + 1]).float()
     region = F.max_pool2d(masks, 2 * _MARGIN + 1, stride=1, padding=_MARGIN)
     return {name: region_sums(first, second, region) for name, (first, second) in pixels.items()}

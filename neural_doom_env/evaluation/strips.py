@@ -1,40 +1,57 @@
 """Long rollouts to look at. PSNR is blind to the monsters; eyes are not."""
 
 import numpy as np
-import torch
 
 from neural_doom_env.checkpoint import World
 from neural_doom_env.data.episode import Episode
-from neural_doom_env.envs.context import states_along
+from neural_doom_env.evaluation.clips import dream, replay, simulate, step_alive
 from neural_doom_env.evaluation.players import scripted_players
 from neural_doom_env.pictures import caption, grid
-from neural_doom_env.scenario import HEALTH
-from neural_doom_env.simulator import Simulator
-from neural_doom_env.starts import Start
+from neural_doom_env.scenario import HEALTH, TICS_PER_SECOND
 
 _PAIRED_STEPS = (1, 2, 4, 8, 16, 32, 64)
 _PAIRED_PAST = 20
 _DRIFT_STEPS = (10, 50, 100, 200, 300, 400, 500)
 _DRIFT_PLAYERS = ("no-op", "spin")
 _DRIFT_GAMES = 2
+_MINUTE_SECONDS = (1, 5, 10, 20, 30, 45, 60)
+
+Pair = tuple[np.ndarray, np.ndarray]  # real frames, and dreamed ones
+
+
+def paired_clips(world: World, episodes: list[Episode], seed: int) -> list[Pair]:
+    """Each episode, and the world from the same past with the same actions."""
+    pairs = []
+    for episode in episodes:
+        real, now = replay(world, episode), min(_PAIRED_PAST, episode.header.frames // 4)
+        frames = real.frames[now + 1 :][: _PAIRED_STEPS[-1]]
+        if len(frames):
+            actions = real.actions[None, now : now + len(frames)]
+            pairs.append((frames, dream(world, real.at(slice(now, now + 1)), actions, seed)[0]))
+    return pairs
 
 
 def paired_strip(world: World, episodes: list[Episode], seed: int) -> np.ndarray:
-    """Pairs of rows: a real episode, and the world from the same past with the same actions."""
-    rows = []
-    for episode in episodes:
-        frames, actions = episode.frames(), episode.array("actions").astype(np.int64)
-        counters = episode.variables(world.manifest.scenario.counter_variables)
-        now = min(_PAIRED_PAST, len(frames) // 4)
-        states = states_along(world, frames[: now + 1], actions[:now], counters[: now + 1])
-        simulator = _simulator(world, 1, seed, Start(*(x[-1:] for x in states)))
-        dreamed = [simulator.render()[0].cpu().numpy()]
-        for action in actions[now : len(frames) - 1][: _PAIRED_STEPS[-1]]:
-            dreamed.append(_step_alive(simulator, np.array([action]))[0])
-        steps = [min(step, len(dreamed) - 1) for step in _PAIRED_STEPS]
-        rows.append([caption(frames[now + step], f"real +{step}") for step in steps])
-        rows.append([caption(dreamed[step], f"neural +{step}") for step in steps])
-    return grid(rows)
+    """Pairs of rows, from `paired_clips`."""
+    pairs = paired_clips(world, episodes, seed)
+    return grid(
+        [
+            [
+                caption(frames[(n := min(step, len(frames))) - 1], f"{name} +{n}")
+                for step in _PAIRED_STEPS
+            ]
+            for pair in pairs
+            for name, frames in zip(("real", "neural"), pair, strict=True)
+        ]
+    )
+
+
+def paired_film(pairs: list[Pair]) -> list[np.ndarray]:
+    return [
+        grid([[caption(real, "real", zoom=2), caption(dreamed, "neural", zoom=2)]])
+        for pair in pairs
+        for real, dreamed in zip(*pair, strict=True)
+    ]
 
 
 def drift_strip(world: World, seed: int) -> np.ndarray:
@@ -42,25 +59,24 @@ def drift_strip(world: World, seed: int) -> np.ndarray:
     rows: list[tuple[np.ndarray, ...]] = []
     for name, player in scripted_players(world.manifest.scenario).items():
         if name in _DRIFT_PLAYERS:
-            simulator, columns = _simulator(world, _DRIFT_GAMES, seed), []
+            simulator, columns = simulate(world, _DRIFT_GAMES, seed), []
+            full = int(simulator.starts.counters[0, HEALTH])
             for step in range(1, _DRIFT_STEPS[-1] + 1):
-                frames = _step_alive(simulator, player(None, np.full(_DRIFT_GAMES, step - 1)))
+                frames = step_alive(simulator, player(None, np.full(_DRIFT_GAMES, step - 1)), full)
                 if step in _DRIFT_STEPS:
                     columns.append([caption(frame, f"{name}, step {step}") for frame in frames])
             rows += zip(*columns, strict=True)
     return grid(rows)
 
 
-def _simulator(world: World, games: int, seed: int, start: Start | None = None) -> Simulator:
-    scenario = world.manifest.scenario
-    size = (scenario.height, scenario.width)
-    simulator = Simulator(world, games, world.manifest.sampling, "episode", None, size)
-    simulator.seed(range(seed, seed + games))
-    simulator.reset(start=start)
-    return simulator
-
-
-def _step_alive(simulator: Simulator, actions: np.ndarray) -> np.ndarray:
-    simulator.state.counters[:, HEALTH] = simulator.starts.counters[0, HEALTH]
-    simulator.state.ended.fill_(False)
-    return simulator.step(torch.from_numpy(actions)).picture.cpu().numpy().copy()
+def minute_strip(world: World, episodes: list[Episode], seed: int) -> np.ndarray:
+    """A row for each episode: a minute in the world, from its start, on that episode's keys."""
+    rate = TICS_PER_SECOND / world.manifest.scenario.frame_skip
+    steps = [int(seconds * rate) for seconds in _MINUTE_SECONDS]
+    actions = np.stack([np.resize(e.array("actions"), steps[-1]) for e in episodes], 1)
+    simulator, columns = simulate(world, len(episodes), seed), []
+    for step, action in enumerate(actions.astype(np.int64), 1):
+        frames = step_alive(simulator, action)
+        if step in steps:
+            columns.append([caption(frame, f"{step / rate:.0f} s") for frame in frames])
+    return grid(list(zip(*columns, strict=True)))

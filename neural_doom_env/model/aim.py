@@ -61,4 +61,6 @@ class Aim(nn.Module):
         codes = [soft_bins(misses, -3, 3, _CODES).flatten(2), misses, misses.abs(), waves / 4]
         target = self.target(what + self.offset(2 * torch.cat(codes, 2).to(dtype)))
         seen = Sighting(context.heading, kind, bearings, nearness)
-        return (target * here).amax(1), self.sight(F.gelu(what)) * here, seen
+        # A world without a tracker has no objects at all.
+        target = (target * here).amax(1) if kind.shape[1] else target.sum(1)
+        return target, self.sight(F.gelu(what)) * here, seen

@@ -64,6 +64,10 @@ class Autoencoder(ModelMixin, ConfigMixin):
         # One scale for all channels: normalising each would blow the quiet ones up into noise.
         self.register_buffer("scale", torch.ones(()))
 
+    @staticmethod
+    def decodes_with(parameter: str) -> bool:
+        return not parameter.startswith("encoder")
+
     def encode(self, pixels: Tensor) -> Tensor:
         """Pixels [B, 3, H, W] from 0 to 1 -> latents [B, C, H/8, W/8] of about unit size."""
         x = self.encoder((pixels - _MEAN) / _SPREAD) + self.encoder_position.permute(2, 0, 1)

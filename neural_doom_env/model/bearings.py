@@ -5,10 +5,15 @@ Headings are whole numbers, so that adding up an episode's turns loses nothing i
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor
 
 FULL_TURN = 2**16
+
+
+def from_degrees(angles: np.ndarray) -> np.ndarray:
+    return np.round(angles / 360 * FULL_TURN).astype(np.int64) % FULL_TURN
 
 
 def screen_offsets(count: int) -> Tensor:

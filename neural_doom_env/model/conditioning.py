@@ -9,6 +9,8 @@ from neural_doom_env.scenario import COUNTERS, KILLS
 
 SLOTS_PER_COLUMN = 2  # an object's arrival is placed to half a latent cell
 
+_NOTHING = torch.zeros(0)
+
 
 class Context(NamedTuple):
     """What is known before a step. Oldest first; an episode's first frame pads its past."""
@@ -16,8 +18,9 @@ class Context(NamedTuple):
     latents: Tensor  # [B, K, C, H, W]
     actions: Tensor  # [B, A], ending with this step's; `num_actions` stands for "none yet"
     counters: Tensor  # [B, 3]
-    heading: Tensor  # [B]: how far the player has turned since the episode's first frame
+    heading: Tensor  # [B]: on a level's map; in an arena, the turn since the first frame
     objects: Tensor  # [B, most objects, FIELDS]: those in view
+    place: Tensor = _NOTHING  # [B, PLACE_FIELDS] in a world with an atlas, and otherwise [B, 0]
 
 
 class Events(NamedTuple):
@@ -26,6 +29,8 @@ class Events(NamedTuple):
     changes: Tensor  # [B, 3], to the counters
     arrivals: Tensor  # [B, slots]: the class of an object that comes into view there, or 0
     objects: Tensor  # [B, K, FIELDS]: where the objects in view end up
+    stride: Tensor = _NOTHING  # [B, 2], on the map. These two are empty without an atlas
+    scenery: Tensor = _NOTHING  # [B, C, H, W]: the atlas's sketch of the view after the step
 
 
 class SlotEmbedding(nn.Module):

@@ -12,6 +12,7 @@ import torch.nn.functional as F
 from diffusers import ConfigMixin, ModelMixin
 from diffusers.configuration_utils import register_to_config
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from neural_doom_env.model.boxes import SIZES
 from neural_doom_env.model.conditioning import (
@@ -23,6 +24,8 @@ from neural_doom_env.model.conditioning import (
     to_columns,
     without_kills,
 )
+from neural_doom_env.model.floor_plan import CELL, rotate
+from neural_doom_env.model.hud import HudEmbedding
 from neural_doom_env.model.layout import LayoutEmbedding
 
 Prediction = Literal["latent", "v"]
@@ -38,6 +41,7 @@ class Reading(NamedTuple):
     tokens: Tensor  # [B, W, width]
     condition: Tensor  # [B, condition width]
     warped: Tensor  # [B, C, H, W]: the last latent, moved as the actions move it
+    sketch: Tensor | None = None  # [B, C, H, W]: a level's scenery and the HUD's digits
 
 
 class Warp(nn.Module):
@@ -89,6 +93,7 @@ class ColumnBlock(nn.Module):
 
 class Denoiser(ModelMixin, ConfigMixin):
     config_name = "config.json"
+    recompute = False  # gradient checkpointing
 
     @register_to_config
     def __init__(
@@ -106,6 +111,8 @@ class Denoiser(ModelMixin, ConfigMixin):
         reading_blocks: int,
         drawing_blocks: int,
         layout_width: int = 0,  # format 1 worlds have none, and are told of arrivals only
+        hud: bool = False,
+        scenery: bool = False,
     ) -> None:
         super().__init__()
         if prediction not in ("latent", "v"):
@@ -129,15 +136,17 @@ class Denoiser(ModelMixin, ConfigMixin):
             return nn.ModuleList(ColumnBlock(columns, width, condition_width) for _ in range(count))
 
         self.warp = Warp(channels * columns, condition_width)
-        self.past_in = nn.Linear((context_frames + 1) * channels * rows, width)
+        self.past_in = nn.Linear((context_frames + 1 + scenery) * channels * rows, width)
         self.layout: LayoutEmbedding | None = None
         if layout_width:
             self.layout = LayoutEmbedding(arrival_classes // SIZES, columns, layout_width, width)
-            self.cell_skips = nn.Linear(width, 2 * rows)
-            for parameter in self.cell_skips.parameters():
-                nn.init.zeros_(parameter)
         else:
             self.arrivals = SlotEmbedding(SLOTS_PER_COLUMN, arrival_classes, width)
+        self.cell_skips = nn.Linear(width, 2 * rows) if layout_width or hud else None
+        for parameter in self.cell_skips.parameters() if self.cell_skips else ():
+            nn.init.zeros_(parameter)
+        self.digits = HudEmbedding(latent_shape, 2 * condition_width) if hud else None
+        self.stride = nn.Linear(3, condition_width) if scenery else None
         self.position = nn.Parameter(0.2 * torch.randn(columns, width))
         self.reading = blocks(reading_blocks)
 
@@ -156,24 +165,33 @@ class Denoiser(ModelMixin, ConfigMixin):
         `chance` [B, W, width] is a student's noise.
         """
         latents = context.latents.to(self.position.dtype)
-        condition = self.condition(
+        condition = (
             self.actions(context.actions)
             + self.noise_bucket(noise_bucket)
             + self.counters(without_kills(context.counters))
             + self.changes(events.changes)
         )
+        sketch, guides = None, []
+        if self.digits:
+            sketch = self.digits(context.counters + events.changes)
+        if self.stride:
+            stride = rotate(events.stride, -context.heading) / CELL
+            moves = (4 * stride.norm(dim=1, keepdim=True)).tanh()  # a wall can stop any action
+            condition = condition + self.stride(torch.cat([stride, 2 * moves], 1).to(latents.dtype))
+            guides.append(events.scenery.to(latents.dtype)[:, None])
+            sketch = guides[0][:, 0] + (0 if sketch is None else sketch)
+        condition = self.condition(condition)
         condition = F.layer_norm(condition, condition.shape[1:])
         warped = self.warp(latents[:, -1], condition)
-        x = self.past_in(to_columns(torch.cat([latents, warped[:, None]], 1))) + self.position
+        x = self.past_in(to_columns(torch.cat([latents, warped[:, None], *guides], 1)))
+        x = x + self.position
         if self.layout:
             x = x + self.layout(events.objects)
         else:
             x = x + self.arrivals(events.arrivals.unflatten(1, (-1, SLOTS_PER_COLUMN)))
         if chance is not None:
             x = x + chance
-        for block in self.reading:
-            x = block(x, condition)
-        return Reading(x, condition, warped)
+        return Reading(self._run(self.reading, x, condition), condition, warped, sketch)
 
     def forward(self, noisy: Tensor | None, time: Tensor, reading: Reading) -> Tensor:
         """A noisy latent [B, C, H, W] at `time` [B] (1 is pure noise) -> the clean one, or v.
@@ -188,14 +206,24 @@ class Denoiser(ModelMixin, ConfigMixin):
         else:  # pure noise says nothing about the answer, so it fades out instead of distracting
             heard = (1 - time).to(dtype)[:, None, None, None] * noisy.to(dtype)
             x = reading.tokens + self.noisy_in(to_columns(2 * heard))
-        for block in self.drawing:
-            x = block(x, condition)
+        x = self._run(self.drawing, x, condition)
         drawn = self.latent_out(x).mT.contiguous().view_as(reading.warped)
         keep_past, keep_noisy = self.skips(condition)[..., None, None].chunk(2, 1)
-        if self.layout:  # where a monster has left, the past must be wiped out
+        if self.cell_skips:  # where a monster has left, the past must be wiped out
             cells = self.cell_skips(F.layer_norm(x, x.shape[2:])).mT.contiguous()
             cell_past, cell_noisy = cells[:, None].chunk(2, 2)
-            drawn = drawn.addcmul((keep_past + cell_past).sigmoid(), reading.warped, value=2)
+            kept = (keep_past + cell_past).sigmoid()
+            drawn = drawn.addcmul(kept, reading.warped, value=2)
+            if reading.sketch is not None:
+                drawn = drawn.addcmul(1 - kept, reading.sketch)
         else:
             drawn, cell_noisy = drawn.addcmul(1 + keep_past, reading.warped), 0
         return drawn if noisy is None else drawn + (keep_noisy + cell_noisy / 4) * noisy.to(dtype)
+
+    def _run(self, blocks: nn.ModuleList, x: Tensor, condition: Tensor) -> Tensor:
+        for block in blocks:
+            if self.recompute and self.training:
+                x = checkpoint(block, x, condition, use_reentrant=False)
+            else:
+                x = block(x, condition)
+        return x

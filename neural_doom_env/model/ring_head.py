@@ -25,6 +25,7 @@ from neural_doom_env.model.conditioning import (
     to_columns,
 )
 from neural_doom_env.model.event_head import Belief, EventHead, one_step_later
+from neural_doom_env.model.floor_plan import place_waves
 from neural_doom_env.model.last_seen import BINS, LastSeen
 from neural_doom_env.model.recurrence import Recurrence
 from neural_doom_env.model.ring import Ring
@@ -35,15 +36,21 @@ TURN_ACTIONS = 3  # a held turn speeds up, so a step's turn depends on the actio
 
 _SHOTS = 16  # steps of ammo changes: they tell when the next bullet can leave, to the tic
 _CLOCKS = 8
+_PLACE_OCTAVES = 6
 _SWEEP_BINS = 256
 
 Recur = Callable[[Any], Tensor]  # a recurrent cell's inputs -> its new state
 
 
 class RingHead(EventHead):
-    """Its memory is the episode's age, the last changes and shots, and three cells' states."""
+    """Its memory is the episode's age, the last changes, shots and pulls, and three cells' states.
+
+    `triggers` says which actions pull the trigger. With `pickups`, ammo depends on the picture too.
+    `placed` is for a world with an atlas.
+    """
 
     turns: Tensor
+    pulling: Tensor
     slot_bearings: Tensor
     column_bearings: Tensor
 
@@ -60,6 +67,9 @@ class RingHead(EventHead):
         sectors: int,
         sector_width: int,
         dropout: float,
+        triggers: list[bool] | None = None,  # format 2 worlds have none of these three
+        pickups: bool = False,
+        placed: bool = False,
     ) -> None:
         super().__init__(change_values, width, dropout)
         channels, rows, columns = latent_shape
@@ -81,9 +91,13 @@ class RingHead(EventHead):
         self.clock = nn.Linear(_CLOCKS, width)
 
         self.shots = nn.Linear(_SHOTS, width)
-        self.weapon = Weapon(_SHOTS, num_actions, width)
+        self.pulls, self.pickups = _SHOTS if triggers else 0, pickups
+        if triggers:
+            self.register_buffer("pulling", torch.tensor(triggers).long())
+        self.place = nn.Linear(4 * _PLACE_OCTAVES + 2, width) if placed else None
+        self.weapon = Weapon(_SHOTS + self.pulls, num_actions, width)
         self.delay = nn.Sequential(
-            nn.Linear(_SHOTS, slot_width), nn.GELU(), nn.Linear(slot_width, 1)
+            nn.Linear(_SHOTS + self.pulls, slot_width), nn.GELU(), nn.Linear(slot_width, 1)
         )
         self.rules = nn.ParameterList(torch.zeros(2, len(row)) for row in change_values[1:])
         self.aim = Aim(PATCH * columns, arrival_classes // SIZES, slot_width, sector_width)
@@ -110,7 +124,7 @@ class RingHead(EventHead):
 
         self._cells: list[Any] = [self.flat, self.ring.cell, self.last_seen]
         states = [memory_width, sectors * sector_width, BINS * self.last_seen.channels]
-        self._memory_parts = [1, len(COUNTERS) + _SHOTS, *states]
+        self._memory_parts = [1, len(COUNTERS) + _SHOTS, self.pulls, *states]
 
     def age(self, memory: Tensor) -> Tensor:
         return memory[:, 0].long()
@@ -120,20 +134,23 @@ class RingHead(EventHead):
         return self.turns.take((actions[:, -TURN_ACTIONS:] * len(self.turns) ** digits).sum(1))
 
     def perceive(self, memory: Tensor, context: Context) -> Belief:
-        age, recent, *states = memory.split(self._memory_parts, 1)
+        age, recent, pulls, *states = memory.split(self._memory_parts, 1)
+        if self.pulls:
+            pulls = torch.cat([self._pull(context), pulls[:, :-1]], 1)
         pairs = zip(self._cells, states, strict=True)
         cells = [functools.partial(cell.step, state=state) for cell, state in pairs]
-        return self._believe(context, age, recent, cells)
+        return self._believe(context, age, recent, pulls, cells)
 
     def beliefs(self, context: Context, changes: Tensor, lengths: list[int]) -> Belief:
         """`perceive` for every step of several episodes at once, whose steps come end to end."""
         age = torch.cat([torch.arange(length, device=changes.device) for length in lengths])
         cells = [functools.partial(cell.unroll, first=age == 0) for cell in self._cells]
-        recent = [one_step_later(changes, lengths)]
-        recent.append(recent[0][:, AMMO, None])
-        for _ in range(_SHOTS - 1):
-            recent.append(one_step_later(recent[-1], lengths))
-        return self._believe(context, age[:, None].float(), torch.cat(recent, 1), cells)
+        back = torch.arange(_SHOTS, device=age.device)
+        earlier = (torch.arange(len(age), device=age.device)[:, None] - back).clamp(min=0)
+        known, last = back <= age[:, None], one_step_later(changes, lengths)
+        recent = torch.cat([last, last[earlier, AMMO] * known], 1)
+        pulls = self._pull(context)[earlier, 0] * known if self.pulls else recent[:, :0]
+        return self._believe(context, age[:, None].float(), recent, pulls, cells)
 
     def remember(self, belief: Belief, changes: Tensor) -> Tensor:
         age, recent, *states = belief.memory.split(self._memory_parts, 1)
@@ -143,6 +160,7 @@ class RingHead(EventHead):
     def change_logits(self, belief: Belief, changes: Tensor, counter: int) -> Tensor:
         weapon, rest = belief.summary.chunk(2, 1)
         if counter == AMMO:
+            weapon = weapon + rest if self.pickups else weapon
             return super().change_logits(belief._replace(summary=weapon), changes, counter)
         logits = super().change_logits(belief._replace(summary=rest), changes, counter)
         # A short path for near-certainties, such as no kill without a shot. It learns quickly.
@@ -156,20 +174,26 @@ class RingHead(EventHead):
     def sample_arrivals(self, belief: Belief, uniform: Tensor, temperature: float) -> Tensor:
         return self.arrivals.sample(belief.detail, uniform, temperature)
 
+    def _pull(self, context: Context) -> Tensor:
+        return self.pulling.take(context.actions[:, -1:])
+
     def _believe(
-        self, context: Context, age: Tensor, recent: Tensor, cells: Sequence[Recur]
+        self, context: Context, age: Tensor, recent: Tensor, pulls: Tensor, cells: Sequence[Recur]
     ) -> Belief:
         dtype, (flat_cell, ring_cell, map_cell) = self.mix.weight.dtype, cells
         columns = self.column(to_columns(context.latents[:, -1].to(dtype)))
         clocks = (-age / 2 ** torch.arange(1, _CLOCKS + 1, device=age.device)).exp()
         changes, shots = recent.split([len(COUNTERS), _SHOTS], 1)
         x = self.happened(changes) + self.clock(clocks.to(dtype))
+        if self.place:
+            x = x + self.place(2 * place_waves(context.place, _PLACE_OCTAVES).to(dtype))
 
         # Older actions would tell who is playing, and a good player's luck would rub off on any.
         actions = self.actions(context.actions[:, -TURN_ACTIONS:])
         shots, turn = 3 * shots.sign().to(dtype), self.turn(context.actions)[:, None]
         actions = actions + self.shots(shots)
-        target, sights, seen = self.aim(context, turn * (0.5 + self.delay(shots).float() / 2))
+        history = torch.cat([shots, 3 * pulls.to(dtype)], 1)
+        target, sights, seen = self.aim(context, turn * (0.5 + self.delay(history).float() / 2))
 
         # The last step's changes go to the sector ahead, where a shot lands.
         sights = torch.cat([sights, self.sight(columns), self.ahead(changes)[:, None]], 1)
@@ -188,9 +212,9 @@ class RingHead(EventHead):
         summary = x + self.recall(torch.cat([F.gelu(x), self.drop(flat.to(dtype))], 1))
 
         places = map_cell(seen)
-        memory = torch.cat([age, recent, flat, sectors.flatten(1), places.flatten(1)], 1)
+        memory = torch.cat([age, recent, pulls, flat, sectors.flatten(1), places.flatten(1)], 1)
         slots = self._slots(context.heading, turn, ring, places, summary)
-        return Belief(torch.cat([self.weapon(shots, context), summary], 1), slots, memory)
+        return Belief(torch.cat([self.weapon(history, context), summary], 1), slots, memory)
 
     def _slots(
         self, heading: Tensor, turn: Tensor, ring: Tensor, places: Tensor, summary: Tensor

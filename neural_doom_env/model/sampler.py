@@ -2,12 +2,16 @@
 
 from collections.abc import Callable
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from neural_doom_env.kernels.latents import blend
-from neural_doom_env.model.denoiser import Denoiser, Prediction, Reading
+from neural_doom_env.model.conditioning import Context, Events
+from neural_doom_env.model.denoiser import Prediction
+
+Blend = Callable[[Tensor, float, Tensor, float], Tensor]
 
 
 def signal_and_noise(time: Tensor, shift: float) -> tuple[Tensor, Tensor]:
@@ -29,8 +33,8 @@ def clean_latent(
 class Sampler:
     """DDIM with trailing spacing. Each update is linear in the latent and the network's output."""
 
-    def __init__(self, denoiser: Denoiser, steps: int) -> None:
-        self.denoiser = denoiser
+    def __init__(self, denoiser: Any, steps: int, guidance: float = 1.0) -> None:
+        self.denoiser, self.guidance = denoiser, guidance
         times = torch.linspace(1, 0, steps + 1, dtype=torch.float64, device="cpu")
         signals, noises = signal_and_noise(times, denoiser.noise_shift)
         weights = zip(signals.tolist(), noises.tolist(), strict=True)
@@ -44,15 +48,23 @@ class Sampler:
                 keep, clean = keep + clean * signal, -clean * noise
             self.updates.append((time, keep, clean))
 
+    def draw(self, context: Context, events: Events, noise: Tensor, blend: Blend = blend) -> Tensor:
+        """Noise [B, C, H, W] -> the next latent. Guidance is on past frames, not on actions."""
+        clean = torch.zeros_like(context.heading)  # the bucket of a context with no added noise
+        blind = None
+        if self.guidance != 1:
+            no_past = context._replace(latents=torch.zeros_like(context.latents))
+            blind = self.denoiser.read(no_past, events, clean)
+        return self(self.denoiser.read(context, events, clean), noise, blend, blind)
+
     def __call__(
-        self,
-        reading: Reading,
-        noise: Tensor,
-        blend: Callable[[Tensor, float, Tensor, float], Tensor] = blend,
+        self, reading: Any, noise: Tensor, blend: Blend = blend, blind: Any = None
     ) -> Tensor:
-        """Noise [B, C, H, W] -> the next latent."""
         latent = noise
         for time, keep, take in self.updates:
-            output = self.denoiser(latent, latent.new_full(latent.shape[:1], time), reading)
+            times = latent.new_full(latent.shape[:1], time)
+            output = self.denoiser(latent, times, reading)
+            if blind is not None:
+                output = self.denoiser(latent, times, blind).lerp(output, self.guidance)
             latent = blend(latent, keep, output, take)
         return latent

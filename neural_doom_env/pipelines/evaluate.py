@@ -6,21 +6,26 @@ from typing import Any, Literal
 
 import msgspec
 
-from neural_doom_env.checkpoint import load_world
-from neural_doom_env.data.recording import Recording
-from neural_doom_env.errors import UserError, check_count
+from neural_doom_env.checkpoint import World
+from neural_doom_env.data.episode import Episode
+from neural_doom_env.envs.engine import wad_hashes
+from neural_doom_env.errors import check_count
+from neural_doom_env.evaluation import strips
 from neural_doom_env.evaluation.episodes import score
 from neural_doom_env.evaluation.fidelity import measure_fidelity
+from neural_doom_env.evaluation.hud import measure_hud
+from neural_doom_env.evaluation.perceptual import STANDARDS, Lpips, VideoFeatures, find_weights
 from neural_doom_env.evaluation.players import scripted_players
+from neural_doom_env.evaluation.report import write_report
+from neural_doom_env.evaluation.rollouts import measure_rollouts
 from neural_doom_env.evaluation.samplers import compare_samplers
-from neural_doom_env.evaluation.strips import drift_strip, paired_strip
-from neural_doom_env.hardware import describe, pick_device, pick_dtype
+from neural_doom_env.hardware import describe
 from neural_doom_env.manifest import find_world, note_scores
-from neural_doom_env.pictures import write_picture
-from neural_doom_env.pipelines.games import IDS, scoring_envs
+from neural_doom_env.pictures import write_picture, write_video
+from neural_doom_env.pipelines.games import IDS, scoring_envs, world_and_recording
 from neural_doom_env.progress import progress
 from neural_doom_env.runs import claim
-from neural_doom_env.scenario import Scenario
+from neural_doom_env.scenario import TICS_PER_SECOND, Scenario
 from neural_doom_env.storage import write_json
 
 FORMAT_VERSION = 1
@@ -44,19 +49,31 @@ class EvaluateSettings:
     """Also keep the result in the world's manifest."""
     seed: int = 0
     device: str = "auto"
+    clips: int = 64
+    """Rollouts of 64 steps. The paper's FVD is over 512."""
+    lpips_weights: Path | None = None
+    """AlexNet's alexnet-owt-7be5be79.pth, in place of a download."""
+    fvd_weights: Path | None = None
+    """I3D's i3d_torchscript.pt, in place of a download."""
+    offline: bool = False
+    """Download no weights. A metric that has none is skipped."""
 
     def __post_init__(self) -> None:
         check_count("--episodes", self.episodes)
+        check_count("--clips", self.clips)
         check_count("--seed", self.seed, least=0)
 
 
 def evaluate(settings: EvaluateSettings) -> dict[str, Any]:
-    device = pick_device(settings.device)
-    world = load_world(settings.scenario, settings.checkpoint, device, pick_dtype("auto", device))
-    recording = Recording(settings.recording)
-    if recording.scenario != world.manifest.scenario:
-        raise UserError(f"{settings.recording[0]} is a recording of another game than the world's")
+    world, recording = world_and_recording(settings)
+    device = world.autoencoder.device
     episodes = recording.split(settings.split)
+    wad_hashes(recording.scenario)  # a missing WAD should not wait for the scripted players
+    given = {"LPIPS": settings.lpips_weights, "FVD": settings.fvd_weights}
+    weights = {name: find_weights(name, path, settings.offline) for name, path in given.items()}
+    lpips = Lpips(path, device) if (path := weights["LPIPS"]) else None
+    i3d = VideoFeatures(path, device) if (path := weights["FVD"]) else None
+    scenario, seed = world.manifest.scenario, settings.seed
     identity = {
         "world_hash": world.manifest.world_hash,
         "recording": recording.commands,
@@ -65,30 +82,51 @@ def evaluate(settings: EvaluateSettings) -> dict[str, Any]:
         "seed": settings.seed,
     }
     with claim(settings.out, "evaluate", identity):
-        write_picture(
-            settings.out / "paired.png", paired_strip(world, episodes[-3:], settings.seed)
-        )
-        write_picture(settings.out / "drift.png", drift_strip(world, settings.seed))
+        _take_pictures(world, episodes, settings.out, seed)
         result = {
             "format_version": FORMAT_VERSION,
             **identity,
             "hardware": describe(device),
             "held_out_episodes": len(episodes),
             "held_out_steps": sum(episode.header.steps for episode in episodes),
-            **measure_fidelity(world, episodes, settings.seed),
-            "samplers": compare_samplers(world, episodes, settings.seed),
-            "mechanics": _mechanics(settings, world.manifest.scenario),
+            **measure_fidelity(world, episodes, seed),
+            "rollouts": measure_rollouts(world, episodes, settings.clips, seed, lpips, i3d),
+            "skipped": {name: _why_skipped(name) for name, path in weights.items() if not path},
+            "samplers": compare_samplers(world, episodes, seed),
+            "mechanics": _mechanics(settings, scenario),
         }
+        if scenario.is_level:
+            result["hud"] = measure_hud(world, recording.split("train"), episodes, seed)
         write_json(settings.out / "result.json", result)
+        name = Path(settings.checkpoint).name if settings.checkpoint else scenario.name
+        write_report(settings.out, f"Neural Doom: {name}", result)
     if settings.save_scores:
-        note_scores(find_world(settings.scenario, settings.checkpoint)[0], "evaluate", result)
+        note_scores(find_world(scenario.name, settings.checkpoint)[0], "evaluate", result)
     return result
+
+
+def _why_skipped(metric: str) -> str:
+    return (
+        f"its standard weights were not downloaded. Give {STANDARDS[metric].file} "
+        f"to --{metric.lower()}-weights."
+    )
+
+
+def _take_pictures(world: World, episodes: list[Episode], out: Path, seed: int) -> None:
+    scenario, pairs = world.manifest.scenario, strips.paired_clips(world, episodes[-3:], seed)
+    write_picture(out / "paired.png", strips.paired_strip(world, episodes[-3:], seed))
+    write_video(
+        out / "paired.mp4", strips.paired_film(pairs), TICS_PER_SECOND / scenario.frame_skip
+    )
+    write_picture(out / "drift.png", strips.drift_strip(world, seed))
+    if scenario.is_level:
+        write_picture(out / "minute.png", strips.minute_strip(world, episodes[-5:], seed))
 
 
 def _mechanics(settings: EvaluateSettings, scenario: Scenario) -> dict[str, dict[str, Any]]:
     players = scripted_players(scenario)
     results: dict[str, dict[str, Any]] = {name: {} for name in players}
-    shared = {"scenario": settings.scenario, "checkpoint": settings.checkpoint}
+    shared = {"scenario": scenario.name, "checkpoint": settings.checkpoint}
     # The players are blind, so each game gives its cheapest observation.
     arguments = {"neural": {"obs_type": "latent", "device": settings.device}, "real": {}}
     for game in IDS:

@@ -1,4 +1,4 @@
-"""A world and its real twin, open side by side for scoring."""
+"""Open a world beside its real twin, or beside a recording of it."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -6,6 +6,12 @@ from typing import Any
 
 import gymnasium as gym
 from gymnasium.vector import VectorEnv
+
+from neural_doom_env.checkpoint import World, load_world
+from neural_doom_env.data.recording import Recording
+from neural_doom_env.errors import UserError
+from neural_doom_env.hardware import pick_device, pick_dtype
+from neural_doom_env.manifest import shipped_worlds
 
 IDS = {"neural": "NeuralDoom-v0", "real": "RealDoom-v0"}
 
@@ -16,3 +22,15 @@ _MOST_GAMES = {"neural": 50, "real": 10}
 def scoring_envs(game: str, episodes: int, **arguments: Any) -> Iterator[VectorEnv]:
     with closing(gym.make_vec(IDS[game], min(episodes, _MOST_GAMES[game]), **arguments)) as envs:
         yield envs
+
+
+def world_and_recording(settings: Any) -> tuple[World, Recording]:
+    """From a command's flags. With no world named, it is the shipped one of the recorded game."""
+    device, recording = pick_device(settings.device), Recording(settings.recording)
+    scenario = settings.scenario
+    if not (scenario or settings.checkpoint) and recording.scenario.name in shipped_worlds():
+        scenario = recording.scenario.name
+    world = load_world(scenario, settings.checkpoint, device, pick_dtype("auto", device))
+    if recording.scenario != world.manifest.scenario:
+        raise UserError(f"{settings.recording[0]} is a recording of another game than the world's")
+    return world, recording

@@ -1,56 +1,46 @@
 """From a recording to a world, one stage after another."""
 
+import contextlib
 import dataclasses
+import functools
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
-import numpy as np
 import torch
 from accelerate import Accelerator
+from accelerate.utils import DistributedDataParallelKwargs
+from msgspec.structs import replace
 
-from neural_doom_env.checkpoint import World, describe_network, save_world
-from neural_doom_env.data.objects import arrival_classes, object_names
-from neural_doom_env.data.recording import Recording, Split
-from neural_doom_env.data.timeline import Layout, Timeline, cached_latents
+from neural_doom_env.checkpoint import World, load_world, save_world
+from neural_doom_env.data.recording import Recording
 from neural_doom_env.errors import UserError, check_choice, check_count
-from neural_doom_env.hardware import describe, has_bf16, pick_device
-from neural_doom_env.manifest import (
-    FORMAT_VERSION,
-    MANIFEST_FILE,
-    Manifest,
-    Provenance,
-    Sampling,
-    find_world,
-)
-from neural_doom_env.model.autoencoder import PATCH, Autoencoder
-from neural_doom_env.model.denoiser import Denoiser, Prediction
+from neural_doom_env.hardware import has_bf16, pick_device
+from neural_doom_env.manifest import MANIFEST_FILE, Provenance, find_world
+from neural_doom_env.model.denoiser import Prediction
 from neural_doom_env.model.presets import PRESETS, Preset
-from neural_doom_env.model.ring_head import RingHead
-from neural_doom_env.model.student import Student
-from neural_doom_env.model.tracker import Tracker
 from neural_doom_env.runs import claim
-from neural_doom_env.training.autoencoder_stage import AutoencoderStage
-from neural_doom_env.training.denoiser_stage import NOISE_BUCKETS, DenoiserStage
-from neural_doom_env.training.distillation_stage import DistillationStage
-from neural_doom_env.training.head_stage import HeadStage, change_values, fit_turns
-from neural_doom_env.training.loop import fit
-from neural_doom_env.training.start_states import choose_starts
-from neural_doom_env.training.tracker_stage import TrackerStage
+from neural_doom_env.scenario import Scenario
+from neural_doom_env.training.pretrained import check_pretrained
+from neural_doom_env.training.world_trainer import SPLITS, WorldTrainer
 
-_SPLITS: tuple[Split, Split] = ("train", "validation")
+Role = Literal["autoencoder", "atlas", "denoiser", "reward_head", "tracker", "student"]
+
+_STAGES = ("autoencoder", "head", "denoiser", "tracker", "student", "decoder", "atlas")
+_RARE_FLAGS = ("context_frames", "context_noise", "batch_size", "pretrained", "accumulate")
 
 
 @dataclasses.dataclass(frozen=True)
 class TrainSettings:
-    """Train a world on recordings. It is written to OUT/world."""
+    """Train a world on recordings. It is written to OUT/world. Under torchrun, all processes share
+    the work."""
 
     recording: tuple[Path, ...] = (Path("runs/recording"),)
-    """One or more folders that `record` wrote."""
+    """One or more folders that `record` wrote, or a folder of them."""
     out: Path = Path("runs/train")
     """The run's folder. The same command resumes it."""
     preset: str = "cpu"
-    """`cpu`, or `debug` to try the pipeline in seconds."""
+    """`cpu`; `gpu`; `gamengen`, the paper's; `ablation`; or `debug` to try it in seconds."""
     autoencoder_steps: int | None = None
     """In place of the preset's."""
     head_steps: int | None = None
@@ -61,147 +51,168 @@ class TrainSettings:
     """In place of the preset's."""
     student_steps: int | None = None
     """In place of the preset's."""
-    prediction: Prediction = "latent"
+    prediction: Prediction | None = None
     """What the denoiser predicts: the clean latent, or v as in the paper."""
     rollout: int = 1
     """Steps in a window of the denoiser's. After the first, it sees its own frames; 1 is plain
     teacher forcing. The student always trains on its own frames."""
     seed: int = 0
     device: str = "auto"
+    decoder_steps: int | None = None
+    """Of the decoder's fine-tuning. An arena has none without this."""
+    atlas_steps: int | None = None
+    """In place of the preset's. Only a level has an atlas."""
+    context_frames: int | None = None
+    """Past latents that the denoiser sees."""
+    context_noise: float | None = None
+    """The most noise on them in training: 0.7, or 0 for none."""
+    batch_size: int | None = None
+    """For every stage, in place of the preset's."""
+    pretrained: str | None = None
+    """For `gamengen`: Stable Diffusion's hub id or folder."""
+    accumulate: int = 1
+    """Split each batch into this many parts, to save memory."""
+    gradient_checkpointing: bool = False
+    """Compute activations twice, to save memory."""
+    base_world: str | None = None
+    """An earlier world of the same game and preset. Its autoencoder is kept."""
+    keep: tuple[Role, ...] = ()
+    """More of its networks to keep. The others are trained anew."""
 
     def __post_init__(self) -> None:
         check_choice("--preset", self.preset, PRESETS)
-        check_choice("--prediction", self.prediction, ("latent", "v"))
-        check_count("--rollout", self.rollout)
+        check_choice("--prediction", self.prediction, (None, "latent", "v"))
         check_count("--seed", self.seed, least=0)
+        counts = (*(f"{stage}_steps" for stage in _STAGES), "context_frames", "batch_size")
+        for name in (*counts, "rollout", "accumulate"):
+            if (value := getattr(self, name)) is not None:
+                check_count(f"--{name.replace('_', '-')}", value)
+        if not 0 <= (self.context_noise or 0) <= 10:
+            raise UserError(f"--context-noise must be from 0 to 10, not {self.context_noise}")
+        if self.pretrained and not PRESETS[self.preset].pretrained:
+            raise UserError("--pretrained needs --preset gamengen")
+        if self.keep and not self.base_world:
+            raise UserError("--keep needs a --base-world")
 
-    def resolved_preset(self) -> Preset:
-        preset, schedules = PRESETS[self.preset], {}
-        for stage in ("autoencoder", "head", "denoiser", "tracker", "student"):
-            if (steps := getattr(self, f"{stage}_steps")) is not None:
-                check_count(f"--{stage}-steps", steps)
-                schedule = getattr(preset, f"{stage}_schedule")
-                schedules[f"{stage}_schedule"] = msgspec.structs.replace(schedule, steps=steps)
-        return msgspec.structs.replace(preset, **schedules)
+    @property
+    def kept(self) -> list[str]:
+        return sorted({"autoencoder", *self.keep}) if self.base_world else []
 
-    def command(self) -> str:
+    def resolved_preset(self, scenario: Scenario | None = None) -> Preset:
+        whole = PRESETS[self.preset]
+        preset = whole.fitted_to(scenario) if scenario else whole
+        changes = self._given(context_frames=self.context_frames, pretrained=self.pretrained)
+        for stage in _STAGES:
+            name, steps = f"{stage}_schedule", getattr(self, f"{stage}_steps")
+            schedule = getattr(whole if steps and stage == "decoder" else preset, name)
+            if schedule:
+                changes[name] = replace(
+                    schedule, **self._given(steps=steps, batch_size=self.batch_size)
+                )
+            elif steps:
+                raise UserError(f"--{stage}-steps: this preset has no such stage for this scenario")
+        recipe = self._given(prediction=self.prediction, context_noise=self.context_noise)
+        return replace(preset, recipe=replace(preset.recipe, **recipe), **changes)
+
+    def command(self, scenario: Scenario | None = None) -> str:
         """The command as provenance, which names no folder of the user's."""
-        preset = self.resolved_preset()
-        return (
-            f"neural-doom train --preset {self.preset} "
-            f"--autoencoder-steps {preset.autoencoder_schedule.steps} "
-            f"--head-steps {preset.head_schedule.steps} "
-            f"--denoiser-steps {preset.denoiser_schedule.steps} "
-            f"--tracker-steps {preset.tracker_schedule.steps} "
-            f"--student-steps {preset.student_schedule.steps} "
-            f"--prediction {self.prediction} --rollout {self.rollout} --seed {self.seed}"
-        )
+        preset = self.resolved_preset(scenario)
+        schedules = {stage: getattr(preset, f"{stage}_schedule") for stage in _STAGES}
+        flags = {f"{stage}_steps": each.steps for stage, each in schedules.items() if each}
+        flags |= {
+            "prediction": preset.recipe.prediction,
+            "rollout": self.rollout,
+            "seed": self.seed,
+        }
+        for name in _RARE_FLAGS:
+            if (value := getattr(self, name)) != getattr(TrainSettings, name):
+                flags[name] = _without_folders(value)
+        if self.base_world:
+            base = find_world(None, self.base_world)[1].world_hash
+            flags |= {"base_world": f"<{base}>", "keep": " ".join(self.kept)}
+        words = (f"--{name.replace('_', '-')} {value}" for name, value in flags.items())
+        return f"neural-doom train --preset {self.preset} {' '.join(words)}"
+
+    @staticmethod
+    def _given(**values: Any) -> dict[str, Any]:
+        return {name: value for name, value in values.items() if value is not None}
 
 
 def train(settings: TrainSettings) -> dict[str, str]:
-    preset, device = settings.resolved_preset(), pick_device(settings.device)
-    recording = Recording(settings.recording)
-    for name in _SPLITS:
+    device, recording = pick_device(settings.device), Recording(settings.recording)
+    preset, command = (
+        settings.resolved_preset(recording.scenario),
+        settings.command(recording.scenario),
+    )
+    for name in SPLITS:
         if max(episode.header.frames for episode in recording.split(name)) <= settings.rollout:
             raise UserError(f"no {name} episode is long enough for --rollout {settings.rollout}")
+    if preset.pretrained:
+        check_pretrained(preset.pretrained)
+    base = _base_world(settings, preset, recording) if settings.base_world else None
+    accelerator = _accelerator(device)
+    if len(recording.split("train")) < accelerator.num_processes:
+        raise UserError("the recording has fewer train episodes than there are processes")
+
+    described = msgspec.to_builtins(replace(preset, pretrained=_without_folders(preset.pretrained)))
     identity = {
-        "command line": settings.command(),
-        "preset": preset,
+        "command line": command,
+        "preset": described,
         "recording": {"commands": recording.commands, "steps": recording.steps},
     }
-    folder = settings.out / "world"
-    with claim(settings.out, "train", identity):
+    earlier = base.manifest.provenance if base else Provenance(0, (), {}, "")
+    seen_again = all(line in recording.commands for line in earlier.commands if " record " in line)
+    steps = recording.steps + earlier.real_steps * (not seen_again)
+    commands = tuple(dict.fromkeys((*earlier.commands, *recording.commands, command)))
+
+    folder, first = settings.out / "world", accelerator.is_main_process
+    with claim(settings.out, "train", identity) if first else contextlib.nullcontext():
+        accelerator.wait_for_everyone()
         if not (folder / MANIFEST_FILE).exists():
-            save_world(_fit_world(settings, preset, recording, device), folder)
+            trainer = WorldTrainer(
+                preset,
+                recording,
+                settings.out,
+                accelerator,
+                settings.seed,
+                settings.rollout,
+                settings.accumulate,
+                settings.gradient_checkpointing,
+                base,
+                settings.kept,
+            )
+            world = trainer.train(functools.partial(Provenance, steps, commands, described))
+            if first:
+                save_world(world, folder)
+        accelerator.wait_for_everyone()
     return {"world": str(folder), "world_hash": find_world(None, folder)[1].world_hash}
 
 
-def _fit_world(
-    settings: TrainSettings, preset: Preset, recording: Recording, device: torch.device
-) -> World:
+def _accelerator(device: torch.device) -> Accelerator:
     if device.type == "cuda":
-        torch.cuda.set_device(device)
-    precision = "bf16" if has_bf16(device) else "no"
-    accelerator = Accelerator(cpu=device.type == "cpu", mixed_precision=precision)
-    run: dict[str, Any] = {"run": settings.out, "seed": settings.seed, "accelerator": accelerator}
-    scenario = recording.scenario
-    latent_shape = (preset.latent_channels, scenario.height // PATCH, scenario.width // PATCH)
-    episodes = [recording.split(name) for name in _SPLITS]
-
-    torch.manual_seed(settings.seed)
-    autoencoder = Autoencoder(latent_shape, **preset.autoencoder)
-    stage = AutoencoderStage(autoencoder.to(memory_format=torch.channels_last), *episodes)
-    fit(stage, preset.autoencoder_schedule, **run)
-    stage.set_scale()
-
-    names = object_names(episodes[0])
-    layout = Layout(
-        scenario, preset.context_frames, preset.context_actions, names, preset.most_objects
+        torch.cuda.set_device(device)  # under torchrun, accelerate then gives each its own
+    return Accelerator(
+        cpu=device.type == "cpu",
+        mixed_precision="bf16" if has_bf16(device) else "no",
+        kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)],
     )
-    training, validation = (
-        Timeline(
-            group, cached_latents(autoencoder, group, settings.out / f"{name}.latents"), layout
-        )
-        for name, group in zip(_SPLITS, episodes, strict=True)
-    )
-    shared = {
-        "latent_shape": latent_shape,
-        "num_actions": len(scenario.actions),
-        "arrival_classes": arrival_classes(names),
-    }
 
-    torch.manual_seed(settings.seed)
-    denoiser = Denoiser(
-        context_frames=preset.context_frames,
-        context_actions=preset.context_actions,
-        noise_buckets=NOISE_BUCKETS,
-        prediction=settings.prediction,
-        **shared,
-        **preset.denoiser,
-    )
-    drawing = DenoiserStage(denoiser, training, validation, settings.rollout, autoencoder)
-    fit(drawing, preset.denoiser_schedule, **run)
 
-    torch.manual_seed(settings.seed)
-    head = RingHead(change_values=change_values(training), **shared, **preset.reward_head)
-    head.turns.copy_(fit_turns(training))
-    fit(HeadStage(head, training, validation), preset.head_schedule, **run)
+def _base_world(settings: TrainSettings, preset: Preset, recording: Recording) -> World:
+    base = load_world(checkpoint=settings.base_world)
+    if base.manifest.scenario != recording.scenario:
+        raise UserError(f"{settings.base_world} is a world of another game than the recording's")
+    sizes = ("context_frames", "context_actions", "most_objects")
+    for role in settings.kept:
+        network = getattr(base.manifest, role)
+        if network is None or network.architecture == "RewardHead":
+            raise UserError(f"{settings.base_world} has no {role} that can be kept")
+        config = network.config.get("teacher", network.config)
+        if any(config[name] != getattr(preset, name) for name in sizes if name in config):
+            raise UserError(f"the {role} of {settings.base_world} has another preset's context")
+    return base
 
-    torch.manual_seed(settings.seed)
-    tracker = Tracker(
-        context_actions=preset.context_actions,
-        most_objects=preset.most_objects,
-        **shared,
-        **preset.tracker,
-    )
-    fit(TrackerStage(tracker, training, validation), preset.tracker_schedule, **run)
 
-    torch.manual_seed(settings.seed)
-    student = Student(describe_network(denoiser).config, preset.student_noise_width)
-    student.denoiser.load_state_dict(denoiser.state_dict())
-    distilling = DistillationStage(student, training, validation, autoencoder)
-    fit(distilling, preset.student_schedule, **run)
-
-    rng = np.random.default_rng(settings.seed)
-    starts = {
-        "episode": choose_starts(training, head, preset.episode_starts, mid_game=False, rng=rng),
-        "recorded": choose_starts(training, head, preset.recorded_starts, mid_game=True, rng=rng),
-    }
-    commands = (*recording.commands, settings.command())
-    manifest = Manifest(
-        format_version=FORMAT_VERSION,
-        scenario=scenario,
-        wads=recording.wads,
-        latent_shape=latent_shape,
-        object_names=names,
-        autoencoder=describe_network(autoencoder),
-        denoiser=describe_network(denoiser),
-        reward_head=describe_network(head),
-        student=describe_network(student),
-        tracker=describe_network(tracker),
-        sampling=Sampling(denoising_steps=1),
-        provenance=Provenance(
-            recording.steps, commands, msgspec.to_builtins(preset), describe(device)
-        ),
-    )
-    return World(manifest, autoencoder, denoiser, head, starts, student, tracker)
+def _without_folders(value: Any) -> Any:
+    """A hub id stays whole."""
+    return Path(value).name if isinstance(value, str) and Path(value).exists() else value

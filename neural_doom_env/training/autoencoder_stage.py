@@ -12,6 +12,7 @@ from neural_doom_env.data.motion import at_home, headings
 from neural_doom_env.data.objects import pixel_weights
 from neural_doom_env.kernels.frames import to_frames, to_pixels
 from neural_doom_env.model.autoencoder import Autoencoder
+from neural_doom_env.model.hud import digit_boxes
 from neural_doom_env.pictures import grid
 from neural_doom_env.training.loop import Stage
 
@@ -19,7 +20,10 @@ from neural_doom_env.training.loop import Stage
 # encoding, and the more it matters the larger it gets. The denoiser's plain loss then follows.
 _LATENT_NOISE = 0.25
 _LATENT_PRICE = 0.01
+_LEVEL_PRICE = 0.001  # in a level, the walls are the game too
+_DIGIT_WEIGHT = 3.0
 
+_SCALE_FRAMES = 512
 _FRAMES_PER_CHUNK = 4  # unpacking a whole chunk for one frame would cost more than the training
 
 # The backdrop is true only from where an episode begins. Counting every frame from elsewhere would
@@ -37,9 +41,16 @@ class Pictures(NamedTuple):
 class AutoencoderStage(Stage):
     name = "autoencoder"
 
-    def __init__(self, model: Autoencoder, train: list[Episode], validation: list[Episode]) -> None:
+    def __init__(
+        self,
+        model: Autoencoder,
+        train: list[Episode],
+        validation: list[Episode],
+        names: list[str] | None = None,
+        level: bool = False,
+    ) -> None:
         super().__init__()
-        self.model = model
+        self.model, self.names, self.level = model, names, level
         self.episodes = {False: train, True: validation}
         self.ends = {
             key: np.cumsum([e.header.frames for e in group]) for key, group in self.episodes.items()
@@ -55,9 +66,10 @@ class AutoencoderStage(Stage):
             chosen = rng.integers(len(chunk), size=_FRAMES_PER_CHUNK)
             rows = start + chosen
             textured = at_home(episode)[rows] | (rng.random(len(rows)) < _AWAY_SHARE)
-            parts.append(
-                (chunk[chosen], pixel_weights(episode, rows), headings(episode)[rows], textured)
-            )
+            weights = pixel_weights(episode, rows, self.names)
+            for box in digit_boxes(*weights.shape[1:]) if self.level else ():
+                weights[:, *box] = _DIGIT_WEIGHT
+            parts.append((chunk[chosen], weights, headings(episode)[rows], textured))
         return Pictures(*(torch.from_numpy(np.concatenate(x)) for x in zip(*parts, strict=True)))
 
     def forward(self, batch: Pictures) -> dict[str, Tensor]:
@@ -67,9 +79,9 @@ class AutoencoderStage(Stage):
         noised = latents + _LATENT_NOISE * torch.randn_like(latents)
         redrawn = self.model.decode(noised, heading=heading, textured=textured)
         error = (redrawn - pixels).permute(0, 2, 3, 1).square()
-        size = latents.square().mean()
+        size, price = latents.square().mean(), _LEVEL_PRICE if self.level else _LATENT_PRICE
         return {
-            "loss": (error * weights[..., None]).mean() + _LATENT_PRICE * size,
+            "loss": (error * weights[..., None]).mean() + price * size,
             "psnr": -10 * error.detach().mean().log10(),
             "latent_size": size.detach().sqrt(),
         }
@@ -77,7 +89,7 @@ class AutoencoderStage(Stage):
     @torch.no_grad()
     def set_scale(self) -> None:
         """After training: bring the latents to unit size, as the denoiser's noise assumes."""
-        frames = self.batch(512, np.random.default_rng(0), validation=False).frames
+        frames = self.batch(_SCALE_FRAMES, np.random.default_rng(0), validation=False).frames
         latents = self.model.encode(to_pixels(frames.to(self.model.device)))
         self.model.scale *= latents.square().mean().sqrt()
 

@@ -1,5 +1,7 @@
 """Train the denoiser: teacher forcing, with noise on the context."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -8,7 +10,7 @@ from neural_doom_env.data.timeline import Timeline
 from neural_doom_env.model.autoencoder import Autoencoder
 from neural_doom_env.model.boxes import HEIGHT, WIDTH
 from neural_doom_env.model.conditioning import Context, Events
-from neural_doom_env.model.denoiser import Denoiser
+from neural_doom_env.model.presets import Recipe
 from neural_doom_env.model.sampler import Sampler, clean_latent, signal_and_noise
 from neural_doom_env.training.loop import Stage
 from neural_doom_env.training.windows import Step, Windows, dream_picture
@@ -24,10 +26,10 @@ _TOP_LOSS_WEIGHT = 3.0
 _CALM_AREA = 200  # pixels
 
 
-def noise_context(latents: Tensor) -> tuple[Tensor, Tensor]:
+def noise_context(latents: Tensor, most: float = MAX_CONTEXT_NOISE) -> tuple[Tensor, Tensor]:
     """Latents [B, K, C, H, W] -> the same with noise, and the bucket of its level [B]."""
-    level = torch.rand(len(latents), device=latents.device)
-    noise = MAX_CONTEXT_NOISE * level.view(-1, 1, 1, 1, 1) * torch.randn_like(latents)
+    level = torch.rand(len(latents), device=latents.device) * (most > 0)
+    noise = most * level.view(-1, 1, 1, 1, 1) * torch.randn_like(latents)
     return latents + noise, (level * NOISE_BUCKETS).long()
 
 
@@ -48,14 +50,16 @@ class DenoiserStage(Stage):
 
     def __init__(
         self,
-        model: Denoiser,
+        model: Any,
         train: Timeline,
         validation: Timeline,
         rollout: int,
         autoencoder: Autoencoder,
+        recipe: Recipe | None = None,
     ) -> None:
         super().__init__()
-        self.model, self.sampler = model, Sampler(model, TEACHER_STEPS)
+        self.model, self.recipe = model, recipe or Recipe()
+        self.sampler = Sampler(model, TEACHER_STEPS, self.recipe.guidance)
         self.windows = {False: Windows(train, rollout), True: Windows(validation, rollout)}
         self._picture = lambda: dream_picture(self._draw, validation, autoencoder)
 
@@ -65,16 +69,19 @@ class DenoiserStage(Stage):
     def forward(self, window: list[Step]) -> dict[str, Tensor]:
         past, losses = window[0].context.latents, []
         for context, events, target in window:
-            noised, bucket = noise_context(past)
+            noised, bucket = noise_context(past, self.recipe.context_noise)
+            if self.recipe.context_dropout:
+                seen = torch.rand(len(past), device=past.device) >= self.recipe.context_dropout
+                noised, bucket = noised * seen.view(-1, 1, 1, 1, 1), bucket * seen
             reading = self.model.read(context._replace(latents=noised), events, bucket)
-            time = torch.rand(len(target), device=target.device) / (1 - _PURE_NOISE_SHARE)
-            time = _LEAST_TIME + (1 - _LEAST_TIME) * time.clamp(max=1)
+            time = self._times(torch.rand(len(target), device=target.device))
             signal, noise = signal_and_noise(time.view(-1, 1, 1, 1), self.model.noise_shift)
             noisy = signal * target + noise * torch.randn_like(target)
             output = self.model(noisy, time, reading)
             drawn = clean_latent(output, noisy, signal, noise, self.model.prediction)
-            # Unclamped, this weight makes the loss that of v-prediction.
-            weight = noise.pow(-2).clamp(max=_TOP_LOSS_WEIGHT) * calm_weights(events.objects)
+            weight = noise.pow(-2)  # this makes the loss that of v-prediction
+            if not self.recipe.plain_loss:
+                weight = weight.clamp(max=_TOP_LOSS_WEIGHT) * calm_weights(events.objects)
             losses.append((weight * (drawn - target).square()).mean())
             if len(losses) < len(window):
                 with torch.no_grad():  # `drawn` has glimpsed the target, so sample as the env does
@@ -85,6 +92,10 @@ class DenoiserStage(Stage):
     def sample_frames(self) -> np.ndarray:
         return self._picture()
 
+    def _times(self, uniform: Tensor) -> Tensor:
+        if self.recipe.plain_loss:
+            return 1 - 0.999 * uniform
+        return _LEAST_TIME + (1 - _LEAST_TIME) * (uniform / (1 - _PURE_NOISE_SHARE)).clamp(max=1)
+
     def _draw(self, context: Context, events: Events) -> Tensor:
-        reading = self.model.read(context, events, torch.zeros_like(context.heading))
-        return self.sampler(reading, torch.randn_like(context.latents[:, 0]))
+        return self.sampler.draw(context, events, torch.randn_like(context.latents[:, 0]))

@@ -1,5 +1,7 @@
 """Train the reward head on whole episodes, at the events' true rates, to keep it calibrated."""
 
+import math
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -33,9 +35,11 @@ def fit_turns(timeline: Timeline) -> Tensor:
     actions = timeline.action_history(rows).numpy()
     table = np.zeros([len(timeline.layout.scenario.actions) + 1] * TURN_ACTIONS, np.int64)
     for length in range(1, TURN_ACTIONS + 1):
-        runs, which = np.unique(actions[:, -length:], axis=0, return_inverse=True)
-        for index, run in enumerate(runs):
-            table[..., *run] = np.median(turns[which == index])
+        shape = table.shape[:length]
+        run = np.ravel_multi_index(tuple(actions[:, -length:].T), shape)
+        seen, counts = np.unique(run, return_counts=True)
+        medians = turns[np.lexsort((turns, run))][counts.cumsum() - 1 - counts // 2]
+        table.reshape(-1, math.prod(shape))[:, seen] = medians
     return torch.from_numpy(table)
 
 
@@ -57,15 +61,19 @@ class HeadStage(Stage):
         timeline, pieces = self.timelines[validation], []
         while size:
             rows = timeline.episode_rows(int(rng.integers(len(timeline.episode_steps))))
-            start = rng.integers(len(rows)) if rng.random() < _MID_EPISODE_SHARE else 0
+            # Or the end of a long episode would hardly be seen.
+            mid_share = max(_MID_EPISODE_SHARE, 1 - _MOST_STEPS / len(rows))
+            start = rng.integers(len(rows)) if rng.random() < mid_share else 0
             pieces.append(rows[start : start + min(size, _MOST_STEPS)])
             size -= len(pieces[-1])
         rows = np.concatenate(pieces)
         lengths = [len(piece) for piece in pieces]
         context = timeline.context(rows, 1)
-        origins = np.repeat([timeline.headings[piece[0]] for piece in pieces], lengths)
-        heading = (context.heading - torch.from_numpy(origins)) % FULL_TURN
-        return context._replace(heading=heading), timeline.events(rows), torch.tensor(lengths)
+        if not timeline.layout.scenario.is_level:
+            origins = np.repeat([timeline.headings[piece[0]] for piece in pieces], lengths)
+            heading = (context.heading - torch.from_numpy(origins)) % FULL_TURN
+            context = context._replace(heading=heading)
+        return context, timeline.events(rows), torch.tensor(lengths)
 
     def forward(self, batch: tuple[Context, Events, Tensor]) -> dict[str, Tensor]:
         context, events, lengths = batch

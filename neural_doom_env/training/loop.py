@@ -1,5 +1,6 @@
 """The one training loop. A stage brings a network, its batches and its loss."""
 
+import contextlib
 import time
 from pathlib import Path
 from typing import Any
@@ -38,15 +39,25 @@ class Stage(nn.Module):
         return None
 
 
-def fit(stage: Stage, schedule: Schedule, run: Path, seed: int, accelerator: Accelerator) -> None:
+def fit(
+    stage: Stage,
+    schedule: Schedule,
+    run: Path,
+    seed: int,
+    accelerator: Accelerator,
+    accumulate: int = 1,
+) -> None:
     """Train `stage`, or carry on, and leave it holding its averaged weights.
 
     All of a step's randomness comes from (seed, step), so a resumed run equals an unbroken one.
+    A batch is shared between the processes, and each takes its share in `accumulate` parts. Only
+    the first process writes.
     """
-    folder = run / stage.name
+    folder, first = run / stage.name, accelerator.is_main_process
+    size = -(-schedule.batch_size // (accelerator.num_processes * accumulate))
     folder.mkdir(exist_ok=True)
     stage.to(accelerator.device)
-    optimizer = Muon(stage, schedule.learning_rate, schedule.weight_decay)
+    optimizer = _optimizer(stage, schedule)
     average = EMAModel(stage.parameters(), decay=_AVERAGING)
     parts: dict[str, Any] = {"model": stage, "optimizer": optimizer, "average": average}
     done = 0
@@ -59,25 +70,31 @@ def fit(stage: Stage, schedule: Schedule, run: Path, seed: int, accelerator: Acc
 
     saved = time.monotonic()
     with (
-        SummaryWriter(str(folder), purge_step=done + 1) as board,
+        SummaryWriter(str(folder), purge_step=done + 1)
+        if first
+        else contextlib.nullcontext() as board,
         progress(stage.name, schedule.steps) as report,
     ):
         for step in range(done + 1, schedule.steps + 1):
             rng = np.random.default_rng((seed, step, accelerator.process_index))
             torch.manual_seed(rng.integers(2**62))
-            for group in optimizer.param_groups:
+            for group in optimizer.param_groups if schedule.optimizer == "muon" else ():
                 group["lr"] = schedule.learning_rate * _rate(step, schedule.steps)
-            batch = stage.batch(schedule.batch_size, rng, validation=False)
-            figures = model.train()(send_to_device(batch, accelerator.device))
-            loss = figures["loss"].item()
-            if not np.isfinite(loss):
-                raise FloatingPointError(f"the {stage.name} loss is {loss} at step {step}")
-            accelerator.backward(figures["loss"])
+            for parts_left in reversed(range(accumulate)):
+                batch = send_to_device(stage.batch(size, rng, validation=False), accelerator.device)
+                with accelerator.no_sync(model) if parts_left else contextlib.nullcontext():
+                    figures = model.train()(batch)
+                    loss = figures["loss"].item()
+                    if not np.isfinite(loss):
+                        raise FloatingPointError(f"the {stage.name} loss is {loss} at step {step}")
+                    accelerator.backward(figures["loss"] / accumulate)
             accelerator.clip_grad_norm_(model.parameters(), 1.0)
             stepper.step()
             stepper.zero_grad()
             average.step(stage.parameters())
 
+            if not board:
+                continue
             report(step, f"loss {loss:.4f}")
             last = step == schedule.steps
             if step % _LOG_STEPS == 0:
@@ -86,15 +103,23 @@ def fit(stage: Stage, schedule: Schedule, run: Path, seed: int, accelerator: Acc
             if last or step % max(schedule.steps // _VALIDATIONS, _LOG_STEPS) == 0:
                 average.store(stage.parameters())
                 average.copy_to(stage.parameters())
-                _validate(stage, schedule.batch_size, accelerator.device, board, folder, step)
+                _validate(stage, size, accelerator.device, board, folder, step)
                 average.restore(stage.parameters())
             if last or time.monotonic() - saved > _SAVE_SECONDS:
                 states = {name: part.state_dict() for name, part in parts.items()}
                 save_state(folder / "state.pt", {"step": step, **states})
                 saved = time.monotonic()
+    accelerator.wait_for_everyone()
     average.copy_to(stage.parameters())
     stage.eval()
     accelerator.free_memory()
+
+
+def _optimizer(stage: Stage, schedule: Schedule) -> torch.optim.Optimizer:
+    if schedule.optimizer == "adafactor":
+        rate, decay = schedule.learning_rate, schedule.weight_decay
+        return torch.optim.Adafactor(stage.parameters(), rate, weight_decay=decay)
+    return Muon(stage, schedule.learning_rate, schedule.weight_decay)
 
 
 def _rate(step: int, steps: int) -> float:

@@ -23,7 +23,7 @@ def choose_starts(
             (timeline.context(rows, 1), timeline.events(rows)), head.device
         )
         memory = head.memories(seen, events.changes, [len(rows)])[-1:].cpu()
-        latents, actions, counters, heading, objects = timeline.context(rows[-1:])
+        latents, actions, counters, *rest = timeline.context(rows[-1:])
         # A context's actions end with the coming step's, which is now the player's to choose.
-        starts.append(Start(latents, actions[:, :-1], counters, memory, heading, objects))
+        starts.append(Start(latents, actions[:, :-1], counters, memory, *rest))
     return Start(*map(torch.cat, zip(*starts, strict=True)))

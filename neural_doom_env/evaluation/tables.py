@@ -1,0 +1,71 @@
+"""An evaluation's result as tables of text, for the terminal and for the report alike."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Table(NamedTuple):
+    header: Sequence[str]
+    rows: list[list[str]]
+
+
+def cell(value: Any, margin: bool = True) -> str:
+    if isinstance(value, dict):  # an Estimate, read back from JSON
+        spread = f" ± {value['margin']:.2f}" if margin and value["margin"] else ""
+        return cell(value["mean"]) + spread
+    if isinstance(value, float):
+        return f"{value:.2f}"
+    return "" if value is None else str(value)
+
+
+def fidelity_tables(result: dict[str, Any]) -> dict[str, Table]:
+    """By the result's key. Results from earlier releases lack some."""
+    headers = {
+        "psnr": [f"next frame, {result['split']} episodes", "PSNR", "pooled", "over objects"],
+        "events": ["event", "predicted per 100 steps", "true", "average precision"],
+        "samplers": ["around objects", "spread between seeds", "edge sharpness"],
+        "hud": ["HUD agrees with info", "ammo", "health", "both", "frames", "different readings"],
+    }
+    tables = {
+        key: _table(header, ([name, *values.values()] for name, values in result[key].items()))
+        for key, header in headers.items()
+        if result.get(key)
+    }
+    if rollouts := result.get("rollouts"):
+        tables["rollouts"] = _rollouts(rollouts)
+    measures = ("kills", "length", "kills_without_a_shot")
+    tables["mechanics"] = _table(
+        ["player: neural / real", "kills", "episode length", "kills without a shot"],
+        (
+            [
+                name,
+                *(
+                    " / ".join(cell(games[g][m], False) for g in ("neural", "real"))
+                    for m in measures
+                ),
+            ]
+            for name, games in result["mechanics"].items()
+        ),
+    )
+    return tables
+
+
+def _rollouts(rollouts: dict[str, Any]) -> Table:
+    rows = [
+        [
+            name,
+            float(np.mean(metrics["psnr"])),
+            metrics["psnr"][-1],
+            f"{np.mean(metrics['lpips']):.3f}" if "lpips" in metrics else "skipped",
+            *(metrics.get(key, "skipped") for key in ("fvd_16", "fvd_32")),
+        ]
+        for name, metrics in rollouts["guesses"].items()
+    ]
+    title = f"{rollouts['clips']} clips of {rollouts['steps']} steps"
+    return _table([title, "PSNR", "at the end", "LPIPS", "FVD, 16", "FVD, 32"], rows)
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> Table:
+    return Table(header, [[name.replace("_", " "), *map(cell, rest)] for name, *rest in rows])

@@ -1,0 +1,147 @@
+"""Training in two processes under torchrun, in parts of a batch, and from several recorders."""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from neural_doom_env.data.recording import Recording
+from neural_doom_env.manifest import find_world
+from neural_doom_env.model.presets import PRESETS, Schedule
+from neural_doom_env.pipelines.train import TrainSettings, train
+from neural_doom_env.runs import load_state
+from neural_doom_env.training import loop
+
+# Trains with a stop in the denoiser's stage if asked, and notes what each process ends up with.
+SCRIPT = """
+import os, sys
+from pathlib import Path
+from neural_doom_env.cli.main import main
+from neural_doom_env.pipelines import train
+from neural_doom_env.training import loop
+
+out, stop = Path(sys.argv[1]), sys.argv[2] == "stop"
+save, fit = loop.save_state, train.WorldTrainer.train
+
+def save_and_stop(path, state):
+    save(path, state)
+    if stop and path.parent.name == "denoiser" and state["step"] == 3:
+        os._exit(1)
+
+def fit_and_note(self, *arguments):
+    world = fit(self, *arguments)
+    networks = (world.atlas, world.reward_head, world.student)
+    total = sum(x.double().sum().item() for n in networks for x in n.state_dict().values())
+    (out.parent / f"{out.name}-{os.environ['RANK']}.txt").write_text(str(total))
+    return world
+
+loop._SAVE_SECONDS, loop._VALIDATION_BATCHES = 0, 1
+loop.Stage.sample_frames = lambda self: None
+loop.save_state, train.WorldTrainer.train = save_and_stop, fit_and_note
+sys.exit(main(["train", "--out", str(out), *sys.argv[3:]]))
+"""
+
+
+def test_two_processes_share_the_data_agree_and_resume(level_recording, tmp_path):
+    (script := tmp_path / "script.py").write_text(SCRIPT)
+    stages = ("autoencoder", "decoder", "atlas", "denoiser", "head", "tracker", "student")
+    flags = ["--recording", level_recording, "--preset", "debug", "--device", "cpu"]
+    flags += ["--accumulate", "2", *(word for s in stages for word in (f"--{s}-steps", "5"))]
+
+    def run(out, stop=""):
+        launch = [sys.executable, "-m", "torch.distributed.run", "--standalone"]
+        launch += ["--local-addr", "127.0.0.1", "--nproc-per-node", "2"]
+        command = [*launch, script, tmp_path / out, stop or "go", *flags]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+        assert bool(done.returncode) == bool(stop), done.stderr
+        return done.stdout
+
+    assert run("whole").count("The world is in") == 1
+    assert (tmp_path / "whole-0.txt").read_text() == (tmp_path / "whole-1.txt").read_text()
+    shards = [path.stat().st_size for path in (tmp_path / "whole").glob("train-?-of-2.latents")]
+    frames = sum(episode.header.frames for episode in Recording([level_recording]).split("train"))
+    assert len(shards) == 2 and sum(shards) == frames * 2 * 15 * 20 * 2
+
+    run("broken", "stop")
+    assert load_state(tmp_path / "broken/denoiser/state.pt")["step"] == 3
+    run("broken")
+    whole, broken = (find_world(None, tmp_path / out)[1].world_hash for out in ("whole", "broken"))
+    assert whole == broken
+
+
+class Squares(loop.Stage):
+    name = "squares"
+
+    def __init__(self):
+        super().__init__()
+        self.weight, self.sizes = torch.nn.Parameter(torch.zeros(3)), set()
+
+    def batch(self, size, rng, validation):
+        self.sizes.add(size)
+        return torch.from_numpy(rng.random((size, 3))).float()
+
+    def forward(self, x):
+        return {"loss": (x @ self.weight - x[:, 0]).square().mean()}
+
+
+@pytest.mark.parametrize("optimizer", ["muon", "adafactor"])
+def test_a_batch_in_parts_gives_the_same_weights(optimizer, tmp_path, accelerator):
+    stages, schedule = {1: Squares(), 4: Squares()}, Schedule(20, 8, 0.1, 0.0, optimizer)
+    for parts, stage in stages.items():
+        (run := tmp_path / str(parts)).mkdir()
+        loop.fit(stage, schedule, run, 0, accelerator, accumulate=parts)
+    assert stages[4].sizes == {2} and stages[4].weight.any()
+    torch.testing.assert_close(stages[1].weight, stages[4].weight)
+
+
+def test_checkpointing_gives_the_same_denoiser_and_kept_networks_stay(
+    recording, debug_world, tmp_path
+):
+    keep = ("reward_head", "tracker", "student")
+    settings = {"base_world": str(debug_world), "keep": keep, "device": "cpu", "denoiser_steps": 3}
+    for recompute in (False, True):
+        out = tmp_path / str(recompute)
+        train(
+            TrainSettings((recording,), out, "debug", gradient_checkpointing=recompute, **settings)
+        )
+    base, plain, saving = (find_world(None, f)[1] for f in (debug_world, tmp_path / "False", out))
+    assert plain.files == saving.files
+    changed = {name for name in base.files if base.files[name] != plain.files[name]}
+    assert {name for name in changed if "starts" not in name} == {"denoiser.safetensors"}
+    assert plain.provenance.real_steps == base.provenance.real_steps
+
+
+def test_a_folder_of_recordings_is_one_dataset(level_recording, tmp_path):
+    for name in ("node-0", "node-1"):
+        shutil.copytree(level_recording, tmp_path / name)
+    assert Recording([tmp_path]).steps == 2 * Recording([level_recording]).steps
+
+
+def test_an_empty_recording_is_named(level_recording, tmp_path):
+    shutil.copy(level_recording / "recording.json", tmp_path)
+    with pytest.raises(ValueError, match=f"{tmp_path.name} holds no episodes"):
+        train(TrainSettings((tmp_path,), tmp_path / "out"))
+
+
+def test_the_gpu_preset_trains_and_steps_at_320x240(tmp_path, make, monkeypatch):
+    from msgspec.structs import replace
+
+    from neural_doom_env.pipelines.record import RecordSettings, record
+
+    monkeypatch.setattr(loop, "_validate", lambda *_: None)
+    monkeypatch.setattr("neural_doom_env.training.decoder_stage._COMPARED_BATCHES", 1)
+    monkeypatch.setattr("neural_doom_env.training.autoencoder_stage._SCALE_FRAMES", 4)
+    # Its shapes are all there, but one block of each stands for several.
+    blocks = {"reading_blocks": 1, "drawing_blocks": 1, "width": 64}
+    gpu = replace(PRESETS["gpu"], denoiser=PRESETS["gpu"].denoiser | blocks, recorded_starts=2)
+    monkeypatch.setitem(PRESETS, "gpu", replace(gpu, episode_starts=2))
+    recorded = {"envs": 2, "policy": "random", "resolution": "320x240"}
+    record(RecordSettings(tmp_path / "recording", "freedoom_e1m1", 0, 12, **recorded))
+    stages = ("autoencoder", "decoder", "atlas", "denoiser", "head", "tracker", "student")
+    short = {f"{stage}_steps": 1 for stage in stages} | {"batch_size": 2, "device": "cpu"}
+    train(TrainSettings((tmp_path / "recording",), tmp_path / "train", "gpu", **short))
+    env = make("NeuralDoom-v0", checkpoint=tmp_path / "train", device="cpu")
+    env.reset(seed=0)
+    assert env.step(3)[0]["screen"].shape == (240, 320, 3)

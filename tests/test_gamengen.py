@@ -1,0 +1,175 @@
+"""The `gamengen` preset: on a tiny model in Stable Diffusion's layout, and at full size on meta."""
+
+import json
+import shutil
+
+import pytest
+import torch
+from diffusers import AutoencoderKL, UNet2DConditionModel
+
+from neural_doom_env.checkpoint import describe_network, load_world
+from neural_doom_env.errors import UserError
+from neural_doom_env.model.conditioning import Context, Events
+from neural_doom_env.model.presets import PRESETS, Schedule
+from neural_doom_env.model.sampler import Sampler
+from neural_doom_env.model.stable_diffusion import StableAutoencoder, StableDenoiser
+from neural_doom_env.pipelines.record import RecordSettings, record
+from neural_doom_env.pipelines.train import TrainSettings, train
+from neural_doom_env.training import autoencoder_stage, decoder_stage, loop, windows
+
+FOUR_LEVELS = {"down_block_types": ["DownEncoderBlock2D"] * 4}
+FOUR_LEVELS["up_block_types"] = ["UpDecoderBlock2D"] * 4
+SD_1_4_VAE = FOUR_LEVELS | {"block_out_channels": [128, 256, 512, 512], "layers_per_block": 2}
+SD_1_4_UNET = {"sample_size": 64, "cross_attention_dim": 768}  # the rest are diffusers' defaults
+
+
+def tiny_unet():
+    return UNet2DConditionModel(
+        block_out_channels=(8, 8),
+        down_block_types=("DownBlock2D", "DownBlock2D"),
+        up_block_types=("UpBlock2D", "UpBlock2D"),
+        layers_per_block=1,
+        cross_attention_dim=8,
+        attention_head_dim=1,
+        norm_num_groups=2,
+    )
+
+
+@pytest.fixture(scope="module")
+def pretrained(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tiny-sd")
+    torch.manual_seed(0)
+    sizes = {"block_out_channels": [4] * 4, "norm_num_groups": 2, "mid_block_add_attention": False}
+    AutoencoderKL(**FOUR_LEVELS, **sizes).save_pretrained(folder / "vae")
+    tiny_unet().save_pretrained(folder / "unet")
+    return folder
+
+
+def step_of(frames, shape, device="cpu"):
+    with torch.device(device):
+        counters, heading = torch.ones(1, 3).long(), torch.zeros(1).long()
+        actions = torch.zeros(1, frames).long()
+        context = Context(torch.randn(1, frames, *shape), actions, counters, heading, heading)
+        return context, Events(counters, heading, heading)
+
+
+def test_the_preset_is_the_papers_recipe():
+    preset = PRESETS["gamengen"]
+    assert preset.denoiser_schedule == Schedule(700_000, 128, 2e-5, 0.0, "adafactor")
+    assert (preset.context_frames, preset.context_actions) == (64, 64)
+    recipe = preset.recipe
+    assert (recipe.prediction, recipe.denoising_steps, recipe.guidance) == ("v", 4, 1.5)
+    assert (recipe.context_noise, recipe.context_dropout) == (0.7, 0.1)
+
+
+def test_the_full_size_networks_have_the_papers_shapes():
+    shape = StableAutoencoder.latent_shape_for(4, 240, 320)
+    with torch.device("meta"):
+        assert UNet2DConditionModel(**SD_1_4_UNET).num_parameters() == 859_520_964  # SD 1.4's
+        autoencoder = StableAutoencoder(shape, 240, SD_1_4_VAE)
+        denoiser = StableDenoiser(shape, 23, 64, 64, 10, "v", SD_1_4_UNET)
+        latent = autoencoder.encode(torch.empty(1, 3, 240, 320))
+    assert autoencoder.num_parameters() == 83_653_863
+    assert latent.shape == (1, 4, 32, 40) and autoencoder.decode(latent).shape == (1, 3, 240, 320)
+    assert denoiser.unet.conv_in.weight.shape == (320, 4 * 65, 3, 3)
+    assert denoiser.unet.class_embedding.weight.shape == (10, 1280)
+    context, events = step_of(64, shape, "meta")
+    assert denoiser.read(context, events, context.heading).tokens.shape == (1, 64 + 1, 768)
+    assert Sampler(denoiser, 1, 1.5).draw(context, events, latent).shape == latent.shape
+
+
+@torch.no_grad()
+def test_the_widened_unet_starts_as_the_pretrained_one():
+    torch.manual_seed(0)
+    unet, (context, events) = tiny_unet(), step_of(3, (4, 8, 8))
+    denoiser = StableDenoiser((4, 8, 8), 2, 3, 3, 10, "v", describe_network(unet).config)
+    denoiser.start_from(unet)
+    noisy, prompt = torch.randn(1, 4, 8, 8), denoiser.read(context, events, torch.tensor([7]))
+    torch.testing.assert_close(
+        denoiser(noisy, torch.ones(1), prompt), unet(noisy, 999, prompt.tokens).sample
+    )
+
+
+class Sum:
+    """Its answer is the past's sum plus the actions'."""
+
+    prediction, noise_shift = "latent", 1.0
+
+    def read(self, context, events, bucket):
+        return context.latents.sum(1) + context.actions.sum()
+
+    def __call__(self, noisy, time, reading):
+        return reading
+
+
+def test_guidance_strengthens_the_past_and_not_the_actions():
+    context, events = step_of(2, (1, 1, 1))
+    context = context._replace(latents=torch.ones(1, 2, 1, 1, 1), actions=torch.tensor([[10]]))
+    drawn = Sampler(Sum(), 4, guidance=1.5).draw(context, events, torch.zeros(1, 1, 1, 1))
+    assert drawn.item() == pytest.approx(1.5 * 2 + 10)
+
+
+def test_record_train_and_make(pretrained, tmp_path, make, monkeypatch):
+    # Fewer validation frames: even a tiny VAE is slow at this size.
+    monkeypatch.setattr(loop, "_VALIDATION_BATCHES", 1)
+    monkeypatch.setattr(windows, "_PICTURED_STEPS", (1,))
+    monkeypatch.setattr(decoder_stage, "_COMPARED_BATCHES", 1)
+    monkeypatch.setattr(decoder_stage, "_BATCH_SIZE", 2)
+    monkeypatch.setattr(autoencoder_stage.AutoencoderStage, "sample_frames", lambda self: None)
+    recorded = {"envs": 2, "policy": "random", "resolution": "320x240"}
+    record(RecordSettings(tmp_path / "recording", "freedoom_e1m1", 0, 12, **recorded))
+    short = {"decoder_steps": 1, "denoiser_steps": 2, "head_steps": 1, "batch_size": 4}
+    saving = {"accumulate": 2, "gradient_checkpointing": True, "device": "cpu"}
+    settings = {"pretrained": str(pretrained), **short, **saving}
+    train(TrainSettings((tmp_path / "recording",), tmp_path / "train", "gamengen", **settings))
+
+    env = make("NeuralDoom-v0", checkpoint=tmp_path / "train", device="cpu")
+    env.reset(seed=0)
+    assert env.step(1)[0]["screen"].shape == (240, 320, 3)
+    simulator = env.unwrapped.simulator
+    assert simulator.state.latents.shape == (1, 64, 4, 32, 40)
+    assert (len(simulator.sampler.updates), simulator.sampler.guidance) == (4, 1.5)
+    world, vae = (
+        load_world(checkpoint=tmp_path / "train"),
+        AutoencoderKL.from_pretrained(pretrained / "vae"),
+    )
+    assert torch.equal(
+        world.autoencoder.vae.encoder.conv_in.weight, vae.encoder.conv_in.weight.half()
+    )
+    assert world.denoiser.unet.conv_in.weight[:, 4:].any()
+    assert str(pretrained.parent) not in (tmp_path / "train/world/manifest.json").read_text()
+
+
+def as_pickle(folder):
+    (folder / "unet/diffusion_pytorch_model.safetensors").rename(folder / "unet/model.bin")
+
+
+def as_inpainting(folder):
+    path = folder / "unet/config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"in_channels": 9}))
+
+
+def as_one_file(folder):
+    shutil.rmtree(folder)
+    folder.write_bytes(b"a checkpoint")
+
+
+def swapped(folder):
+    shutil.copytree(folder / "unet", folder / "vae", dirs_exist_ok=True)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (as_pickle, "no safetensors"),
+        (as_inpainting, "other networks"),
+        (as_one_file, "single file"),
+        (swapped, "no AutoencoderKL"),
+        (lambda folder: shutil.rmtree(folder / "vae"), "vae/config.json"),
+    ],
+)
+def test_weights_in_another_layout_are_named(spoil, message, pretrained, recording, tmp_path):
+    spoil(folder := shutil.copytree(pretrained, tmp_path / "my-weights"))
+    with pytest.raises(UserError, match=message) as error:
+        train(TrainSettings((recording,), tmp_path / "out", "gamengen", pretrained=str(folder)))
+    assert "my-weights" in str(error.value) and not (tmp_path / "out").exists()

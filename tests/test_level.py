@@ -1,0 +1,165 @@
+"""A real level: its rules, its WAD, its HUD, and the atlas that a world keeps of it."""
+
+import shutil
+import struct
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import pytest
+import torch
+import vizdoom
+from gymnasium.utils.env_checker import check_env
+from hypothesis import given
+from hypothesis import strategies as st
+
+from neural_doom_env.checkpoint import load_world
+from neural_doom_env.data.recording import Recording
+from neural_doom_env.envs.real import RealDoomEnv
+from neural_doom_env.errors import UserError
+from neural_doom_env.evaluation.hud import HudReader
+from neural_doom_env.manifest import find_world
+from neural_doom_env.model.bearings import FULL_TURN
+from neural_doom_env.model.floor_plan import rotate
+from neural_doom_env.model.hud import BLANK, digits
+from neural_doom_env.pipelines.record import RecordSettings, record
+from neural_doom_env.scenario import get_scenario
+
+LEVEL = get_scenario("freedoom_e1m1")
+FREEDOOM2 = Path(vizdoom.__file__).parent / "freedoom2.wad"
+
+
+def test_the_reward_is_the_engines_for_a_kill_and_a_death(keep):
+    env = keep(RealDoomEnv(LEVEL))
+    before, rewards, terminated = env.reset(seed=0)[1], [], False
+    env.engine._game.send_game_command("summon ZombieMan")
+    while not terminated:
+        if len(rewards) == 30:
+            env.engine._game.send_game_command("summon Cyberdemon")
+        _, reward, terminated, _, info = env.step(LEVEL.action("ATTACK"))
+        counters = (torch.tensor(list(x.values())) for x in (before, info))
+        assert (reward, terminated) == LEVEL.outcome(*counters)
+        rewards, before = [*rewards, reward], info
+    assert 1 in rewards and rewards[-1] == -1
+
+
+@given(held=st.sets(st.sampled_from(sorted({b for action in LEVEL.actions for b in action}))))
+def test_any_keys_give_an_action_that_presses_no_others(held):
+    action = set(LEVEL.actions[LEVEL.nearest_action(held)])
+    assert action <= held and bool(action) == bool(held)
+    assert action == held or held not in map(set, LEVEL.actions)
+
+
+def test_ones_own_wad_and_map(tmp_path, monkeypatch, keep):
+    wad = shutil.copy(FREEDOOM2, tmp_path / "My Doom.wad")
+    own = {"wad": wad, "map": "map02", "policy": "random", "resolution": "320x240"}
+    record(RecordSettings(tmp_path / "out", LEVEL.name, 0, 2, envs=1, **own))
+    recording = Recording([tmp_path / "out"])
+    scenario, (episode,) = recording.scenario, recording.episodes
+    assert (scenario.map, episode.frames().shape) == ("MAP02", (3, 240, 320, 3))
+    assert str(tmp_path) not in (tmp_path / "out" / "recording.json").read_text()
+
+    with pytest.raises(UserError, match=r"My Doom\.wad is missing: set DOOMWADDIR"):
+        RealDoomEnv(scenario)
+    monkeypatch.setenv("DOOMWADDIR", str(tmp_path))
+    engine = keep(RealDoomEnv(scenario)).engine
+    engine.start(episode.header.seed)
+    assert np.array_equal(engine.view().frame, episode.frames()[0])
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (b"", "not a WAD"),
+        (b"<html>Not found</html>", "not a WAD"),
+        (struct.pack("<4sII", b"IWAD", 10**9, 12), "cut short"),
+        (struct.pack("<4sII", b"IWAD", 0, 12), "has no map"),
+        (struct.pack("<4sII", b"PWAD", 0, 12), "add-on"),
+    ],
+)
+def test_a_wrong_wad_is_named_before_the_engine_starts(data, message, tmp_path):
+    (wad := tmp_path / "mine.wad").write_bytes(data)
+    with pytest.raises(UserError, match=rf"mine\.wad.*{message}"):
+        record(RecordSettings(tmp_path / "out", LEVEL.name, wad=wad))
+    assert not (tmp_path / "out").exists()
+
+
+@given(ammo=st.integers(0, 999), health=st.integers(-50, 999))
+def test_digits_are_written_as_doom_writes_them(ammo, health):
+    shown = digits(torch.tensor([[ammo, 7, health]]))[0].tolist()
+    assert "".join(" " if d == BLANK else str(d) for d in shown) == f"{ammo:3}{max(health, 0):3}"
+
+
+def test_the_hud_reader_reads_another_episode(level_recording):
+    # The one that fired least shows no digit that the others lack.
+    *teaching, episode = sorted(
+        Recording([level_recording]).episodes, key=lambda e: e.variables(LEVEL.variables)[-1, 0]
+    )
+    true = digits(torch.from_numpy(episode.variables(LEVEL.counter_variables)).long()).numpy()
+    assert len(np.unique(true, axis=0)) > 1
+    assert (HudReader(LEVEL, teaching)(episode.frames()) == true).all(1).mean() > 0.85
+
+
+def test_a_level_world_passes_gymnasiums_checker_with_its_twins_spaces(level_world, make):
+    env, real = (make(name, checkpoint=level_world) for name in ("NeuralDoom-v0", "RealDoom-v0"))
+    check_env(env.unwrapped, skip_render_check=True)
+    assert (env.observation_space, env.action_space) == (real.observation_space, real.action_space)
+
+
+def test_fine_tuning_changes_the_decoder_alone_and_improves_the_hud(level_world):
+    before, after = (
+        torch.load(level_world.parent / stage / "state.pt", weights_only=True)["model"]
+        for stage in ("autoencoder", "decoder")
+    )
+    averaged = torch.load(level_world.parent / "autoencoder/state.pt", weights_only=True)["average"]
+    names = [name for name in before if name != "model.scale"]
+    for name, weight in zip(names, averaged["shadow_params"], strict=True):
+        assert torch.equal(after[name], weight) == ("encoder" in name)
+    scores = find_world(None, level_world)[1].scores["decoder"]
+    assert scores["hud_psnr_after"] > scores["hud_psnr_before"]
+    assert (level_world.parent / "decoder" / "hud.png").exists()
+
+
+@given(heading=st.integers(0, FULL_TURN))
+def test_rotating_back_undoes_it(heading):
+    vector, heading = torch.tensor([[3.0, -4.0]]), torch.tensor([heading])
+    torch.testing.assert_close(rotate(rotate(vector, heading), -heading), vector)
+    assert rotate(vector, torch.tensor([FULL_TURN // 4])).round().tolist() == [[4, 3]]
+
+
+@given(actions=st.lists(st.integers(0, len(LEVEL.actions) - 1), min_size=1, max_size=6))
+def test_the_walker_never_leaves_trodden_ground(level_world, actions):
+    world = load_world(checkpoint=level_world)
+    walker, start = world.atlas.walker, world.starts["episode"]
+    place = start.place[:1] + torch.tensor([0, 0, 900, -500])  # thrown at a wall
+    for action in actions:
+        history = torch.full((1, 4), action)
+        place = walker.step(place, start.heading[:1], history, torch.tensor([0.5]), 1.0)
+        assert walker.trodden[walker.plan.cell_of(place[:, :2])].all()
+
+
+def test_a_context_places_the_player_by_its_poses_or_by_reckoning(
+    level_recording, level_world, make
+):
+    episode = Recording([level_recording]).episodes[0]
+    poses = episode.variables(("POSITION_X", "POSITION_Y", "ANGLE"))
+    context = {
+        "frames": episode.frames(),
+        "actions": episode.array("actions"),
+        "variables": episode.variables(LEVEL.variables),
+    }
+    env = make("NeuralDoom-v0", checkpoint=level_world)
+    state = env.unwrapped.simulator.state
+    env.reset(options={"context": context | {"poses": poses}})
+    assert state.place[0, :2].tolist() == poses[-1, :2].tolist()
+    assert state.heading.item() * 360 / FULL_TURN == pytest.approx(poses[-1, 2], abs=0.01)
+    env.reset(options={"context": context})
+    assert state.place[0, :2].tolist() not in (poses[0, :2].tolist(), poses[-1, :2].tolist())
+    with pytest.raises(UserError, match="poses"):
+        env.reset(options={"context": context | {"poses": poses[1:]}})
+
+
+def test_a_manifest_names_no_path_as_its_wad():
+    for wad in ("../x.wad", "/x.wad", "a\\x.wad", ".."):
+        with pytest.raises(msgspec.ValidationError):
+            msgspec.convert(msgspec.to_builtins(LEVEL) | {"wad": wad}, type(LEVEL))

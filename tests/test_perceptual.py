@@ -1,0 +1,90 @@
+"""LPIPS and FVD, whole, on stand-in weights: the standard ones are large downloads."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+from scipy import linalg
+
+from neural_doom_env.cli.main import main
+from neural_doom_env.errors import UserError
+from neural_doom_env.evaluation import perceptual
+from neural_doom_env.storage import sha256
+
+
+class StandInI3d(torch.nn.Module):
+    def forward(self, x: torch.Tensor, rescale: bool, resize: bool, return_features: bool):
+        assert rescale and resize and return_features and x.shape[1] == 3 and x.max() > 1
+        return torch.cat([x.mean((2, 3, 4)), x.diff(dim=2).abs().mean((2, 3, 4))], 1)
+
+
+@pytest.fixture(scope="module")
+def stand_ins(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("weights")
+    torch.manual_seed(0)
+    torch.save(perceptual.alexnet().state_dict(prefix="features."), folder / "alexnet.pth")
+    torch.jit.script(StandInI3d()).save(folder / "i3d.pt")
+    return {"LPIPS": folder / "alexnet.pth", "FVD": folder / "i3d.pt"}
+
+
+@pytest.mark.parametrize("metric", perceptual.STANDARDS)
+def test_another_networks_weights_are_refused(metric, stand_ins):
+    with pytest.raises(UserError, match=f"{stand_ins[metric].name} is not .* of {metric}"):
+        perceptual.find_weights(metric, stand_ins[metric], offline=True)
+
+
+def test_a_failed_download_skips_the_metric(monkeypatch):
+    def unreachable(file):
+        raise ConnectionError
+
+    standard = perceptual.STANDARDS["FVD"]._replace(download=unreachable)
+    monkeypatch.setitem(perceptual.STANDARDS, "FVD", standard)
+    assert perceptual.find_weights("FVD", None, offline=False) is None
+
+
+def test_alexnet_has_the_standard_files_names_and_size():
+    weights = perceptual.alexnet().state_dict()
+    assert {name.split(".")[0] for name in weights} == {"0", "3", "6", "8", "10"}
+    assert sum(weight.numel() for weight in weights.values()) == 2_469_696
+
+
+def test_lpips_grows_with_the_damage(stand_ins):
+    rng = np.random.default_rng(0)
+    frame = rng.integers(64, 192, (8, 8, 3)).repeat(10, 0).repeat(10, 1)
+    spoiled = frame + rng.integers(-1, 2, frame.shape) * np.array([0, 10, 60]).reshape(3, 1, 1, 1)
+    lpips = perceptual.Lpips(stand_ins["LPIPS"], torch.device("cpu"))
+    same, near, far = lpips(np.stack([frame] * 3).astype(np.uint8), spoiled.astype(np.uint8))
+    assert same == 0 < near < far
+
+
+def test_the_frechet_distance_is_its_formula():
+    first, second = np.random.default_rng(0).normal(size=(2, 50, 4))
+    second = 3 * second + 1
+    a, b = np.cov(first.T), np.cov(second.T)
+    wanted = np.square(first.mean(0) - second.mean(0)).sum() + np.trace(
+        a + b - 2 * linalg.sqrtm(a @ b)
+    )
+    assert perceptual.frechet_distance(first, second) == pytest.approx(wanted)
+
+
+def test_evaluate_reports_both_when_their_weights_are_the_standard_ones(
+    stand_ins, recording, debug_world, tmp_path, monkeypatch
+):
+    flags = ["--recording", recording, "--checkpoint", debug_world, "--out", tmp_path]
+    for metric, path in stand_ins.items():
+        standard = perceptual.STANDARDS[metric]._replace(sha256=sha256(path))
+        monkeypatch.setitem(perceptual.STANDARDS, metric, standard)
+        flags += [f"--{metric.lower()}-weights", path]
+    monkeypatch.setattr("neural_doom_env.evaluation.rollouts.STEPS", 32)
+    monkeypatch.setattr("neural_doom_env.evaluation.strips._DRIFT_STEPS", (1,))
+    monkeypatch.setattr("neural_doom_env.pipelines.evaluate._mechanics", lambda *_: {})
+    assert main(["evaluate", *map(str, flags), "--clips", "2"]) == 0
+    result = json.loads((tmp_path / "result.json").read_text())
+    guesses = result["rollouts"]["guesses"]
+    assert not result["skipped"] and "skipped" not in (tmp_path / "report.html").read_text()
+    for metrics in guesses.values():
+        assert len(metrics["lpips"]) == len(metrics["psnr"]) == 32
+        assert metrics["fvd_16"] > 0 and metrics["fvd_32"] > 0
+    assert guesses["copy_last_frame"]["fvd_32"] < guesses["copy_first_frame"]["fvd_32"]
+    assert guesses["copy_last_frame"]["lpips"][0] == guesses["copy_first_frame"]["lpips"][0]
