@@ -39,7 +39,8 @@ def test_transfer_writes_its_results_and_can_add_the_baseline(tmp_path, capsys):
 
 
 def test_evaluate_saves_scores_that_info_shows(recording, world_copy, tmp_path, capsys):
-    flags = ["--recording", recording, "--episodes", 1, "--out", tmp_path / "out"]
+    flags = ["--recording", recording, "--episodes", 1, "--clips", 2, "--offline"]
+    flags += ["--out", tmp_path / "out"]
     assert run("evaluate", "--checkpoint", world_copy, *flags, "--save-scores") == 0
     measured = capsys.readouterr().out.split("result.json")[0]
     assert "copy last frame" in measured and (tmp_path / "out" / "drift.png").exists()
@@ -77,6 +78,14 @@ def test_the_full_benchmark_accounts_for_a_steps_arithmetic(monkeypatch, capsys)
         (["record", "--device", "cuda:99"], "not available"),
         (["record", "--start-policy", "missing.safetensors"], "missing.safetensors"),
         (["train", "--recording", "missing"], "recording.json is missing"),
+        (["record", "--wad", "DOOM.WAD"], "--scenario freedoom_e1m1"),
+        (["record", "--scenario", "freedoom_e1m1", "--wad", "DOOM.WAD"], "DOOM.WAD is missing"),
+        (["record", "--scenario", "freedoom_e1m1", "--map", "E9M9"], "has no map E9M9"),
+        (["train", "--keep", "student"], "--base-world"),
+        (["train", "--pretrained", "sd"], "--preset gamengen"),
+        (["ablate", "--contexts", 0], "--contexts"),
+        (["play", "--record", "game.avi"], "game.avi"),
+        (["study", "--answers", "mine.json"], "key.json is missing"),
         (["train", "--preset", "huge"], "'debug', 'cpu'"),
         (["info", "--checkpoint", "missing"], "missing is not a folder"),
     ],

@@ -2,6 +2,7 @@
 
 import dataclasses
 import importlib
+import os
 import sys
 from collections.abc import Sequence
 from typing import Annotated, Any
@@ -17,6 +18,9 @@ COMMANDS = {
     "record": "Train a PPO agent in ViZDoom, and record all that it plays",
     "train": "Train a world on recordings",
     "evaluate": "Measure a world's fidelity and mechanics",
+    "ablate": "Run the paper's four ablations at a small size",
+    "play": "Play a world in a window",
+    "study": "Build a real-or-neural clip study, or score its answers",
     "bench": "Measure steps per second and memory, beside ViZDoom",
     "info": "List the shipped worlds, or show one's provenance and scores",
 }
@@ -56,6 +60,8 @@ def _run(command: str, flags: list[str]) -> None:
     if command != "bench":  # which times the env as a user's own program would get it
         keep_freed_memory()
     result = getattr(pipeline, command)(settings)
+    if command == "train" and os.environ.get("RANK", "0") != "0":  # under torchrun, one speaks
+        return
     if as_json:
         sys.stdout.write(to_json(result).decode())
     else:

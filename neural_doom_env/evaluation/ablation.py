@@ -1,0 +1,64 @@
+"""The figures and pictures by which ablated worlds are compared."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from neural_doom_env.checkpoint import World
+from neural_doom_env.data.episode import Episode
+from neural_doom_env.evaluation.clips import dream, redraw
+from neural_doom_env.evaluation.fidelity import decibels, pixel_errors
+from neural_doom_env.evaluation.rollouts import STEPS, measure_rollouts
+from neural_doom_env.pictures import caption, chart, grid, write_picture
+from neural_doom_env.scenario import TICS_PER_SECOND
+
+_PICTURED_STEPS = (1, 5, 10, 20, 30, 45, 64)
+_NAMES = {"base": "noise", "no-noise": "no noise"}
+
+
+def measure_variant(
+    world: World, steps: int | None, episodes: list[Episode], clips: int, seed: int
+) -> dict[str, Any]:
+    """PSNR of the next frame, and along a rollout. `steps` replaces the world's denoising steps."""
+    manifest = world.manifest
+    if steps:
+        sampling = replace(manifest.sampling, denoising_steps=steps)
+        world = dataclasses.replace(world, manifest=replace(manifest, sampling=sampling))
+    guesses = measure_rollouts(world, episodes, clips, seed)["guesses"]
+    rollout = guesses["autoregressive"]["psnr"]
+    three_seconds = round(3 * TICS_PER_SECOND / manifest.scenario.frame_skip)
+    return {
+        "world_hash": manifest.world_hash,
+        "next_frame": float(np.mean(guesses["teacher_forced"]["psnr"])),
+        "after_3_seconds": rollout[:three_seconds][-1],
+        "rollout": rollout,
+    }
+
+
+def stand_still(world: World, seed: int) -> tuple[list[float], np.ndarray]:
+    """From the world's first states: PSNR against the first frame at each step, and one game's
+    frames. In the real game a level's start hardly changes."""
+    starts, wait = world.starts["episode"], world.manifest.scenario.action()
+    frames = dream(world, starts, np.full((len(starts.heading), STEPS), wait), seed)
+    errors = pixel_errors(frames, redraw(world, starts)[:, None]).mean((2, 3))
+    return decibels(errors).mean(0).astype(float).round(3).tolist(), frames[0]
+
+
+def draw_ablations(folder: Path, result: dict[str, Any], still: dict[str, np.ndarray]) -> None:
+    rows = [
+        [caption(frames[step - 1], f"{_NAMES[name]}, step {step}") for step in _PICTURED_STEPS]
+        for name, frames in still.items()
+    ]
+    write_picture(folder / "standing-still.png", grid(rows))
+    panels = {
+        "With a real clip's actions": {n: result["variants"][n]["rollout"] for n in _NAMES},
+        "Standing still": result["standing_still"],
+    }
+    with chart(folder / "drift.png", len(panels)) as row:
+        for axes, (title, curves) in zip(row, panels.items(), strict=True):
+            for name, psnr in curves.items():
+                axes.plot(1 + np.arange(len(psnr)), psnr, label=_NAMES[name])
+            axes.set(title=title, xlabel="step", ylabel="PSNR, dB")
