@@ -161,6 +161,9 @@ def info(manifests: Any, settings: Any) -> None:
         )
         if scores["transfer"] is not None:
             print(f"Transfer: {scores['transfer']:.0%}")
+    if scores := manifest.scores.get("decoder"):
+        before, after = scores["hud_psnr_before"], scores["hud_psnr_after"]
+        print(f"PSNR over the HUD: {before:.2f} before fine-tuning the decoder, {after:.2f} after")
     if scores := manifest.scores.get("evaluate"):
         _fidelity(scores)
 

@@ -41,17 +41,18 @@ def split_of(path: Path) -> Split:
     return held_out.get(int(path.stem) % 20, "train")
 
 
+def _recordings_in(folder: Path) -> list[Path]:
+    inside = sorted(path.parent for path in folder.glob(f"*/{HEADER_FILE}"))
+    return inside if inside and not (folder / HEADER_FILE).exists() else [folder]
+
+
 class Recording:
     """One or more recordings of the same game, read as one. A folder of them counts as all."""
 
     def __init__(self, folders: Sequence[Path]) -> None:
         if not folders:
             raise UserError("no recording was given")
-        folders = [
-            part
-            for folder in folders
-            for part in sorted(p.parent for p in folder.glob(f"*/{HEADER_FILE}")) or [folder]
-        ]
+        folders = [part for folder in folders for part in _recordings_in(folder)]
         headers = [read_json(f / HEADER_FILE, RecordingHeader, FORMAT_VERSION) for f in folders]
         self.scenario, self.wads = headers[0].scenario, headers[0].wads
         self.commands = [header.command for header in headers]
