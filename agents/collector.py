@@ -31,6 +31,9 @@ class Habits(gym.Wrapper):
         self.name = "learning ppo"
         self.randomness: tuple[float, ...] = LEARNING_RANDOMNESS
         self._rng = np.random.default_rng(seed)
+        # Among a level's many actions, standing still would hardly ever be drawn.
+        self._liking = np.ones(len(scenario.actions))
+        self._liking[scenario.action()] = max(len(scenario.actions) / 4, 1)
         self._mirror_share = 0 if scenario.is_level else 0.5
         self._opposite = [scenario.action(*map(_opposite, action)) for action in scenario.actions]
 
@@ -41,7 +44,7 @@ class Habits(gym.Wrapper):
         self._mean_hold = rng.choice(_MEAN_HOLDS)
         # The chance of starting a hold that makes `share` of all steps random.
         self._chance = share / (share + self._mean_hold * (1 - share))
-        self._taste = rng.dirichlet(np.ones(len(self._opposite)))
+        self._taste = rng.dirichlet(self._liking)
         self._mirrored = rng.random() < self._mirror_share
         self._hold = 0
         self.env.set_wrapper_attr("policy", f"{self.name}, {share:.0%} random")

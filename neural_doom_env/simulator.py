@@ -175,7 +175,7 @@ class Simulator:
         turn = self.world.reward_head.turn(context.actions)
         state.heading.add_(turn * ~terminated).remainder_(FULL_TURN)
         if self.world.atlas:
-            state.place.copy_(torch.cat([state.place[:, :2] + events.stride, events.stride], 1))
+            state.place.copy_(events.place)
         state.draws.add_(1)
         self._begin(state, ~playing, self._pick_starts(uniform[:, 0]))
         state.ended.copy_(out.terminated | out.truncated)
@@ -199,8 +199,8 @@ class Simulator:
             place = atlas.walker.step(
                 state.place, state.heading, context.actions, for_atlas[:, 0], temperature
             )
-            scenery = atlas.scenery(place[:, :2], state.heading + turn)
-            events = events._replace(stride=place[:, 2:], scenery=scenery)
+            scenery = atlas.scenery(place, state.heading + turn)
+            events = events._replace(place=place, scenery=scenery)
         return events, head.remember(belief, events.changes)
 
     def next_latent(self, context: Context, events: Events, noise: Tensor) -> Tensor:

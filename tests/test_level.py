@@ -131,7 +131,7 @@ def test_rotating_back_undoes_it(heading):
 def test_the_walker_never_leaves_trodden_ground(level_world, actions):
     world = load_world(checkpoint=level_world)
     walker, start = world.atlas.walker, world.starts["episode"]
-    place = start.place[:1] + torch.tensor([0, 0, 900, -500])  # thrown at a wall
+    place = start.place[:1] + torch.tensor([0, 0, 900, -500, 0])  # thrown at a wall
     for action in actions:
         history = torch.full((1, 4), action)
         place = walker.step(place, start.heading[:1], history, torch.tensor([0.5]), 1.0)

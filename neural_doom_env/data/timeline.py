@@ -107,10 +107,8 @@ class Timeline:
     def events(self, rows: np.ndarray) -> Events:
         changes, arrived = (torch.from_numpy(x[rows]).long() for x in (self.changes, self.arrivals))
         drawn = rows + (self.frames_left[rows] > 0)  # an ending repeats its frame
-        stride, scenery = (
-            torch.from_numpy(x[drawn]).float() for x in (self.places[:, 2:], self.sceneries)
-        )
-        return Events(changes, arrived, self.tracks(drawn).objects, stride, scenery)
+        place, scenery = (torch.from_numpy(x[drawn]).float() for x in (self.places, self.sceneries))
+        return Events(changes, arrived, self.tracks(drawn).objects, place, scenery)
 
     def turns(self, rows: np.ndarray) -> np.ndarray:
         """How far the steps `rows`, which must have a next frame, turn the player."""

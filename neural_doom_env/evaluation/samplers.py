@@ -73,8 +73,8 @@ def _episode_sums(
         tensor(tracks(episode, names, states.objects.shape[1], slots).objects.numpy()[rows + 1]),
     )
     if world.atlas:
-        scenery = world.atlas.scenery(after.place[:, :2], after.heading)
-        events = events._replace(stride=after.place[:, 2:], scenery=scenery)
+        scenery = world.atlas.scenery(after.place, after.heading)
+        events = events._replace(place=after.place, scenery=scenery)
 
     def noises(*shape: int) -> Tensor:
         return torch.randn(2, len(rows), *shape, generator=generator, device=generator.device)

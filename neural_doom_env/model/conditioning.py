@@ -29,7 +29,7 @@ class Events(NamedTuple):
     changes: Tensor  # [B, 3], to the counters
     arrivals: Tensor  # [B, slots]: the class of an object that comes into view there, or 0
     objects: Tensor  # [B, K, FIELDS]: where the objects in view end up
-    stride: Tensor = _NOTHING  # [B, 2], on the map. These two are empty without an atlas
+    place: Tensor = _NOTHING  # [B, PLACE_FIELDS], after it. These two are empty without an atlas
     scenery: Tensor = _NOTHING  # [B, C, H, W]: the atlas's sketch of the view after the step
 
 

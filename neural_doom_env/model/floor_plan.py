@@ -1,6 +1,7 @@
 """Learned numbers laid over a level's floor, and the geometry of moving about on it.
 
-A place is a row (x, y, dx, dy) in map units: where the player stands, and the last step's stride.
+A place is a row: where the player stands and the last step's stride, both (x, y) in map units, and
+the episode's steps so far.
 """
 
 import math
@@ -13,7 +14,8 @@ from torch import Tensor, nn
 from neural_doom_env.model.bearings import FULL_TURN
 
 CELL = 16  # map units
-PLACE_FIELDS = 4
+PLACE_FIELDS = 5
+POSITION, STRIDE, CLOCK = slice(0, 2), slice(2, 4), slice(4, 5)
 
 
 class FloorPlan(nn.Module):
@@ -39,7 +41,7 @@ class FloorPlan(nn.Module):
 def places_along(positions: np.ndarray) -> np.ndarray:
     """Positions in a row [T, 2] -> places [T, PLACE_FIELDS]."""
     strides = np.diff(positions, axis=0, prepend=positions[:1])
-    return np.hstack([positions, strides]).astype(np.float32)
+    return np.column_stack([positions, strides, np.arange(len(positions))]).astype(np.float32)
 
 
 def rotate(vectors: Tensor, heading: Tensor) -> Tensor:
@@ -52,5 +54,5 @@ def rotate(vectors: Tensor, heading: Tensor) -> Tensor:
 def place_waves(place: Tensor, octaves: int) -> Tensor:
     """[B, PLACE_FIELDS] -> [B, 4 * octaves + 2]: waves from 128 units long up, and the stride."""
     rates = math.tau / 128 / 2 ** torch.arange(octaves, device=place.device)
-    angles = (place[:, :2, None] * rates).flatten(1)
-    return torch.cat([angles.sin(), angles.cos(), place[:, 2:] / CELL], 1)
+    angles = (place[:, POSITION, None] * rates).flatten(1)
+    return torch.cat([angles.sin(), angles.cos(), place[:, STRIDE] / CELL], 1)

@@ -56,8 +56,11 @@ class Preset(Record, frozen=True):
         """A level has an atlas and a HUD to fine-tune. An arena has a panorama instead."""
         if scenario.is_level:
             autoencoder = self.autoencoder | {"backdrop_rows": 0}
-            starts = -(-self.recorded_starts // 5)  # the atlas takes their room
-            return replace(self, autoencoder=autoencoder, recorded_starts=starts)
+            # The atlas takes the room of most start states.
+            starts = {
+                name: -(-getattr(self, name) // 8) for name in ("episode_starts", "recorded_starts")
+            }
+            return replace(self, autoencoder=autoencoder, **starts)
         # Plain MSE would trade an arena's far monsters for its floor.
         decoder_schedule = self.decoder_schedule if self.pretrained else None
         return replace(self, atlas_schedule=None, decoder_schedule=decoder_schedule)
@@ -143,7 +146,7 @@ _CPU = Preset(
     },
     student_noise_width=4,
     autoencoder_schedule=Schedule(5000, 16, 5e-3),
-    decoder_schedule=Schedule(1000, 16, 2e-3),
+    decoder_schedule=Schedule(3000, 16, 3e-3),
     atlas_schedule=Schedule(7000, 64, 6e-3),
     denoiser_schedule=Schedule(4000, 96, 4e-3),
     head_schedule=Schedule(1600, 1024, 4e-3, weight_decay=0.1),

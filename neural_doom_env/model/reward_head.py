@@ -1,6 +1,6 @@
 """The reward head of format 1 worlds: one flat memory, and independent arrivals.
 
-The default shipped world is one of them. `train` makes a RingHead.
+It is kept so that they open. `train` makes a RingHead.
 """
 
 import torch

@@ -11,20 +11,23 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from neural_doom_env.model.bearings import screen_offsets
-from neural_doom_env.model.floor_plan import FloorPlan, rotate
+from neural_doom_env.model.floor_plan import CELL, CLOCK, POSITION, STRIDE, FloorPlan, rotate
+from neural_doom_env.model.layout import soft_bins
 
-# The channels of `ground`. The first is the distance to a wall, and below zero inside one.
-CLEARANCE, FLOOR, TRODDEN, _ = range(_GROUND := 4)
-CLEARANCE_UNIT = 128  # map units
+FINE_CELL = 4  # map units. A near wall's stripes blur if its distance is out by more
 
+_GROUND = 4  # channels that a ray reads all along its way
 _RAYS = 2  # to a column
-_NEAREST, _FURTHEST = 12, 1100
+_LEAPS = 32
+_NEAREST, _FURTHEST = math.log(12), math.log(1100)
 _LOOK_GAIN = 6  # few frames see a cell, so it must learn in few steps
-_WAVES = 6  # of a wall's distance, which sets the size of its stripes
+_DISTANCE_WAVES, _TEXTURE_OCTAVES = 6, 4
+_GAITS = (5, 2.5, 16, 8)  # in steps: the periods at which a walker's view and weapon bob
 
 
 class Scenery(nn.Module):
     rays: Tensor
+    clearance: Tensor  # [rows, columns] uint8: how far each fine cell is from any wall
 
     def __init__(
         self,
@@ -41,9 +44,13 @@ class Scenery(nn.Module):
         self.ground, self.looks = (FloorPlan(corner, cells, n) for n in (_GROUND, looks))
         self.depths, left = depths, -screen_offsets(_RAYS * columns)
         self.register_buffer("rays", torch.stack([torch.ones_like(left), left], 1))
-        self.path = nn.Linear(_RAYS * (depths * _GROUND + 2 * _WAVES + looks + 2), width)
+        fine = [count * CELL // FINE_CELL for count in reversed(cells)]
+        self.register_buffer("clearance", torch.zeros(fine, dtype=torch.uint8))
+
+        waves = 2 * (2 * _DISTANCE_WAVES + 2 * _TEXTURE_OCTAVES)
+        self.path = nn.Linear(_RAYS * (depths * (1 + _GROUND) + waves + looks + 2), width)
         self.wall = nn.Linear(_RAYS * (looks + 2), width)
-        self.underfoot = nn.Linear(looks, width)
+        self.stance = nn.Linear(looks + 2 * len(_GAITS) + 1, 2 * width)
         self.position = nn.Parameter(torch.zeros(columns, width))
         self.blocks = nn.ModuleList(
             nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, width))
@@ -53,30 +60,54 @@ class Scenery(nn.Module):
         with torch.no_grad():
             self.out.weight.mul_(0.1)
 
-    def forward(self, position: Tensor, heading: Tensor) -> Tensor:
-        """From `position` [B, 2] at `heading` [B] -> [B, C, H, W]."""
-        here, device = position[:, None], position.device
-        far = torch.linspace(math.log(_NEAREST), math.log(_FURTHEST), self.depths, device=device)
+    def forward(self, place: Tensor, heading: Tensor) -> Tensor:
+        """From `place` [B, PLACE_FIELDS] at `heading` [B] -> [B, C, H, W]."""
+        here, device = place[:, None, POSITION], place.device
         rays = rotate(self.rays.float().expand(len(here), -1, -1), heading)
-        points = here[:, None] + rays[:, :, None] * far.exp()[:, None]
-        ground = self.ground(points.flatten(1, 2)).unflatten(1, (-1, self.depths))
-
-        # Far samples lie far apart, so there a ray ends softly: its length must not jump.
-        hardness = CLEARANCE_UNIT / (1 + 0.04 * far.exp())
-        alive = (ground[..., CLEARANCE] * hardness).sigmoid().cummin(2).values
-        ends = F.pad(alive[..., :-1], (1, 0), value=1.0) - F.pad(alive[..., :-1], (0, 1))
-        length = (ends * far).sum(2, keepdim=True)  # its logarithm
-        looks = _LOOK_GAIN * self.looks(torch.cat([here + rays * length.detach().exp(), here], 1))
-
+        length = self.cast(place, rays)[..., None].clamp(min=8)
+        ends = here + rays * length
+        looks = _LOOK_GAIN * self.looks(torch.cat([ends, here], 1))
         wall = torch.cat([looks[:, :-1], rays], 2)
-        waves = length * torch.arange(1, _WAVES + 1, device=device) ** 1.43
+
         # What lies past the end counts a little, since a railing ends a ray but not the view.
-        passed = (ground[..., FLOOR:] * (0.9 + 3 * alive.detach())[..., None]).flatten(2)
-        path = torch.cat([3 * ends, passed, wall, waves.sin(), waves.cos()], 2)
+        far = torch.linspace(_NEAREST, _FURTHEST, self.depths, device=device).exp()
+        ground = self.ground((here[:, None] + rays[:, :, None] * far[:, None]).flatten(1, 2))
+        passed = ground.unflatten(1, (-1, self.depths)) * (1.5 + 2.5 * (far < length))[..., None]
+
+        rates = torch.arange(1, _DISTANCE_WAVES + 1, device=device) ** 1.43
+        tiles = math.tau / 256 * 2 ** torch.arange(_TEXTURE_OCTAVES, device=device)
+        angles = [length.log() * rates, 50 / length * rates, (ends[..., None] * tiles).flatten(2)]
+        waves = torch.cat(angles, 2)
+        distance = 2 * soft_bins(length[..., 0].log(), _NEAREST, _FURTHEST, self.depths)
+        path = torch.cat([distance, passed.flatten(2), wall, waves.sin(), waves.cos()], 2)
 
         dtype, columns = self.position.dtype, (len(here), len(self.position), -1)
-        x = self.path(path.view(columns).to(dtype)) + self.underfoot(looks[:, -1:].to(dtype))
-        x = (x + self.position.to(x.dtype)) * (1 + self.wall(wall.view(columns).to(dtype)))
+        stance = torch.cat([looks[:, -1], _gait(place)], 1).to(dtype)
+        shift, scale = self.stance(stance)[:, None].chunk(2, 2)
+        x = self.path(path.view(columns).to(dtype)) + self.position.to(shift.dtype)
+        x = torch.addcmul(shift, x, 1 + scale + self.wall(wall.view(columns).to(dtype)))
         for block in self.blocks:
             x = x + block(F.layer_norm(x, x.shape[2:]))
         return self.out(x).mT.float().unflatten(1, self.latent_shape[:2])
+
+    def cast(self, place: Tensor, rays: Tensor) -> Tensor:
+        """How many times each of `rays` [B, N, 2] fits before a wall [B, N].
+
+        Each leap is as long as the clearance, so it passes through none.
+        """
+        (rows, columns), (left, bottom) = self.clearance.shape, self.ground.corner
+        x, y = (place[:, :1] - left) / FINE_CELL, (place[:, 1:2] - bottom) / FINE_CELL
+        (across, up), norm = (rays / FINE_CELL).unbind(2), rays.norm(dim=2)
+        length = torch.zeros_like(norm)
+        for _ in range(_LEAPS):
+            column = x.addcmul(across, length).clamp_(0, columns - 1).long()
+            row = y.addcmul(up, length).clamp_(0, rows - 1).long()
+            length = length + self.clearance.take(column.add_(row, alpha=columns)) / norm
+        return length
+
+
+def _gait(place: Tensor) -> Tensor:
+    """[B, 2 * gaits + 1]: the phases of walking, which are stronger at speed."""
+    phases = torch.cat([place[:, CLOCK] * (math.tau / period) for period in _GAITS], 1)
+    effort = (place[:, STRIDE].norm(dim=1, keepdim=True).clamp(max=36) / 32).square()
+    return 2 * effort * F.pad(torch.cat([phases.sin(), phases.cos()], 1), (0, 1), value=1.0)

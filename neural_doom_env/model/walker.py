@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from neural_doom_env.model.conditioning import SlotEmbedding
 from neural_doom_env.model.event_head import pick
-from neural_doom_env.model.floor_plan import CELL, FloorPlan, rotate
+from neural_doom_env.model.floor_plan import CELL, CLOCK, POSITION, STRIDE, FloorPlan, rotate
 
 _MODES = 3  # a door is open or shut: the mean stride would be neither
 _CHANNELS, _PROBES = 6, 3
@@ -31,7 +31,7 @@ class Walker(nn.Module):
 
     def forward(self, place: Tensor, heading: Tensor, actions: Tensor) -> tuple[Tensor, ...]:
         """The modes' logits [B, modes], strides [B, modes, 2] and spreads [B, modes]."""
-        position, last = place.split(2, 1)
+        position, last = place[:, POSITION], place[:, STRIDE]
         pushed = rotate(CELL * self.pushes(actions[:, -2:]).float(), heading)
         free = self.momentum.float() * last + pushed
         along = torch.linspace(0, 1, _PROBES, device=place.device)[:, None]
@@ -64,7 +64,7 @@ class Walker(nn.Module):
         stride = stride * (stride.norm(dim=2, keepdim=True) > 1)  # or a player at rest would creep
         longer = stride * (stride.abs() > stride.abs().flip(2))
         options = torch.cat([stride, longer, stride - longer, 0 * stride], 1)
-        allowed = self.trodden.take(self.plan.cell_of(place[:, None, :2] + options))
+        allowed = self.trodden.take(self.plan.cell_of(place[:, None, POSITION] + options))
         first = (allowed[:, :-1].cumsum(1) == 0).sum(1)
         stride = options.gather(1, first[:, None, None].expand(-1, 1, 2))[:, 0]
-        return torch.cat([place[:, :2] + stride, stride], 1)
+        return torch.cat([place[:, POSITION] + stride, stride, place[:, CLOCK] + 1], 1)

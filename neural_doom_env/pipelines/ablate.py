@@ -29,7 +29,7 @@ class AblateSettings:
     scenario: str = "freedoom_e1m1"
     preset: str = "ablation"
     real_steps: int = 60_000
-    """In each of the two recordings: a learning agent's, and a random player's."""
+    """In each of the two recordings: an agent's as it learns and then plays, and a random player's."""
     denoiser_steps: int | None = None
     """In place of the preset's."""
     contexts: tuple[int, ...] = (1, 2, 16)
@@ -86,11 +86,11 @@ def ablate(settings: AblateSettings) -> dict[str, Any]:
 
 def _train_variants(settings: AblateSettings) -> dict[str, Path]:
     """Only the denoiser differs: all share the first world's autoencoder and reward head."""
-    out = settings.out
+    out, half = settings.out, settings.real_steps // 2
     shared: dict[str, Any] = {"seed": settings.seed, "device": settings.device}
     for name, policy in (("agent", "ppo"), ("random", "random")):
         game: Any = {"scenario": settings.scenario, "policy": policy, "envs": 4}
-        steps: Any = {"learn_steps": settings.real_steps, "play_steps": 0}
+        steps: Any = {"learn_steps": half, "play_steps": settings.real_steps - half}
         record(RecordSettings(out / f"{name}-recording", **game, **steps, **shared))
 
     base = TrainSettings(

@@ -13,48 +13,56 @@ from neural_doom_env.data.timeline import Timeline
 from neural_doom_env.kernels.frames import to_frames
 from neural_doom_env.model.atlas import Atlas
 from neural_doom_env.model.autoencoder import Autoencoder
-from neural_doom_env.model.floor_plan import CELL
-from neural_doom_env.model.scenery import CLEARANCE, CLEARANCE_UNIT, FLOOR, TRODDEN
+from neural_doom_env.model.floor_plan import CELL, POSITION, STRIDE
+from neural_doom_env.model.scenery import FINE_CELL
 from neural_doom_env.pictures import grid
 from neural_doom_env.training.loop import Stage
 
+_BODY = 32  # map units: the side of a player's square
 _MARGIN = 4  # cells around all that was trodden
 _STEPS_PER_VIEW = 6  # walking costs far less to learn than a view
 
 
 def survey(timeline: Timeline) -> dict[str, list[int]]:
     """The corner and the size of a floor plan that holds the whole recording."""
-    cells = timeline.places[:, :2] // CELL
+    cells = timeline.places[:, POSITION] // CELL
     low, high = cells.min(0).astype(int) - _MARGIN, cells.max(0).astype(int) + _MARGIN
     return {"corner": (CELL * low).tolist(), "cells": (high + 1 - low).tolist()}
 
 
 @torch.no_grad()
 def lay_out(atlas: Atlas, timeline: Timeline) -> None:
-    """Start the plan from the players' paths: open where they stood, and solid further off."""
-    plan = atlas.scenery.ground
-    cell = plan.cell_of(torch.from_numpy(timeline.places[:, :2])).numpy()
+    """Draw the plan from the players' paths: wherever no player's body has been is wall."""
+    scenery, positions = atlas.scenery, timeline.places[:, POSITION]
+    cell = scenery.ground.cell_of(torch.from_numpy(positions)).numpy()
     visits, heights = (
-        np.bincount(cell, weights, np.prod(plan.cells)).reshape(plan.cells[::-1])
+        np.bincount(cell, weights, np.prod(scenery.ground.cells)).reshape(
+            scenery.ground.cells[::-1]
+        )
         for weights in (None, timeline.floors)
     )
     trodden = ndimage.binary_closing(visits > 0, np.ones((3, 3)))  # strides skip cells
-    nearest = ndimage.distance_transform_edt(visits == 0, return_indices=True)[1]
-    floor = (heights / visits.clip(1))[*nearest]
-    open_ground = ndimage.binary_closing(visits > 0, np.ones((5, 5)))
-    inside, outside = map(ndimage.distance_transform_edt, (open_ground, ~open_ground))
-    clearance = (inside - outside + ~open_ground).clip(-6, 8) * CELL  # a body keeps a cell away
-    plan.values[0, CLEARANCE] = torch.from_numpy(clearance / CLEARANCE_UNIT)
-    plan.values[0, FLOOR] = torch.from_numpy(floor / 400)
-    plan.values[0, TRODDEN] = torch.from_numpy(0.15 * open_ground)
-    atlas.scenery.looks.values[0, 0] = torch.from_numpy(floor / 200)
     atlas.walker.trodden.copy_(torch.from_numpy(trodden).flatten())
+
+    swept = np.zeros(scenery.clearance.shape, bool)
+    x, y = ((positions - scenery.ground.corner) // FINE_CELL).astype(int).T
+    swept[y, x] = True
+    swept = ndimage.maximum_filter(swept, _BODY // FINE_CELL + 1)
+    swept = ndimage.binary_closing(swept, np.ones((5, 5)))
+    clearance = FINE_CELL * (ndimage.distance_transform_edt(swept) - 0.5)
+    scenery.clearance.copy_(torch.from_numpy(clearance.clip(0, 255)))
+
+    # A head start for what is learned.
+    nearest = ndimage.distance_transform_edt(visits == 0, return_indices=True)[1]
+    floor = torch.from_numpy((heights / visits.clip(1))[*nearest] / 400)
+    scenery.ground.values[0, 0], scenery.looks.values[0, 0] = floor, 2 * floor
+    scenery.ground.values[0, 1] = torch.from_numpy(0.15 * trodden)
 
 
 @torch.no_grad()
 def sketches(atlas: Atlas, timeline: Timeline) -> Iterator[np.ndarray]:
     """The scenery of every row, a chunk at a time."""
-    columns = (timeline.places[:, :2], timeline.headings)
+    columns = (timeline.places, timeline.headings)
     for chunk in zip(*(torch.from_numpy(x).split(64) for x in columns), strict=True):
         yield atlas.scenery(*send_to_device(chunk, atlas.device)).half().cpu().numpy()
 
@@ -79,7 +87,9 @@ class AtlasStage(Stage):
         # Players linger at walls and at the start. The plan should be good wherever they went.
         self.odds = {}
         for key, timeline in self.timelines.items():
-            cell = model.scenery.ground.cell_of(torch.from_numpy(timeline.places[:, :2])).numpy()
+            cell = model.scenery.ground.cell_of(
+                torch.from_numpy(timeline.places[:, POSITION])
+            ).numpy()
             self.odds[key] = (np.bincount(cell)[cell] ** -0.5 * (timeline.frames_left > 0)).cumsum()
 
     def batch(self, size: int, rng: np.random.Generator, validation: bool) -> Walks:
@@ -89,7 +99,7 @@ class AtlasStage(Stage):
             torch.from_numpy(timeline.places[rows]),
             torch.from_numpy(timeline.headings[rows]),
             timeline.action_history(rows),
-            torch.from_numpy(timeline.places[rows + 1, 2:]),
+            torch.from_numpy(timeline.places[rows + 1, STRIDE]),
             timeline.latent(rows[:size]),
         )
 
@@ -110,4 +120,4 @@ class AtlasStage(Stage):
 
     def _sketch(self, batch: Walks) -> Tensor:
         views = len(batch.latents)
-        return self.model.scenery(batch.place[:views, :2], batch.heading[:views])
+        return self.model.scenery(batch.place[:views], batch.heading[:views])

@@ -16,6 +16,7 @@ from neural_doom_env.pictures import grid
 from neural_doom_env.scenario import KILLS
 
 _KILL_WEIGHT = 3.0  # the drawing is told of a kill, so seeing more of them biases nothing
+_PAUSE_WEIGHT = 8.0  # a person stands still far more than a level's collector does
 _PICTURED_STEPS = (1, 2, 4, 8, 12, 16, 24, 32)
 
 Draw = Callable[[Context, Events], Tensor]  # -> the next latent
@@ -31,6 +32,9 @@ class Windows:
     def __init__(self, timeline: Timeline, steps: int) -> None:
         self.timeline, self.steps = timeline, min(steps, timeline.frames_left.max())
         weights = np.where(timeline.changes[:, KILLS] > 0, _KILL_WEIGHT, 1.0)
+        if (scenario := timeline.layout.scenario).is_level:
+            waits = timeline.actions == scenario.action()
+            weights[waits & np.roll(waits, 1) & np.roll(waits, 2)] = _PAUSE_WEIGHT
         self._odds = (weights * (timeline.frames_left >= self.steps)).cumsum()
 
     def sample(self, size: int, rng: np.random.Generator) -> list[Step]:
