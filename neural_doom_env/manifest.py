@@ -17,6 +17,7 @@ MANIFEST_FILE = "manifest.json"
 SHIPPED = Path(checkpoints.__file__).parent
 
 _HUB = "hf://"
+_ALIASES = {"defend_the_center-tracked": "defend_the_center"}  # a released name must keep working
 
 Location = str | os.PathLike[str]
 
@@ -64,13 +65,13 @@ class Manifest(Record, frozen=True):
 
 
 def shipped_worlds() -> list[str]:
-    """Each scenario's default world, which has the scenario's name."""
-    return [name for name in shipped_checkpoints() if "-" not in name]
+    """Each has its scenario's name."""
+    return sorted(path.parent.name for path in SHIPPED.glob(f"*/{MANIFEST_FILE}"))
 
 
 def shipped_checkpoints() -> list[str]:
-    """Those, and any others, which are named `scenario-variant`."""
-    return sorted(path.parent.name for path in SHIPPED.glob(f"*/{MANIFEST_FILE}"))
+    """The names that work as a `checkpoint`."""
+    return sorted([*shipped_worlds(), *_ALIASES])
 
 
 def find_world(scenario: str | None, checkpoint: Location | None) -> tuple[Path, Manifest]:
@@ -81,7 +82,7 @@ def find_world(scenario: str | None, checkpoint: Location | None) -> tuple[Path,
     elif str(checkpoint).startswith(_HUB):
         folder = _download(str(checkpoint))
     elif checkpoint in shipped_checkpoints() and not Path(checkpoint).exists():
-        folder = SHIPPED / checkpoint
+        folder = SHIPPED / _ALIASES.get(str(checkpoint), checkpoint)
     else:
         folder = Path(checkpoint).expanduser()
         if not folder.is_dir():

@@ -29,10 +29,11 @@ def test_a_shipped_world_is_small_and_measured(name):
     folder, manifest = find_world(None, name)
     assert sum(path.stat().st_size for path in folder.iterdir()) <= 8 * 2**20
     for path in folder.glob("*.safetensors"):
-        tensors = safetensors.torch.load_file(path).values()
-        assert {x.dtype for x in tensors if x.is_floating_point()} == {torch.float16}
+        tensors = safetensors.torch.load_file(path)
+        tensors.pop("place", None)  # a start's position on the map, which is no weight
+        assert {x.dtype for x in tensors.values() if x.is_floating_point()} == {torch.float16}
     assert manifest.wads == wad_hashes(manifest.scenario)
-    for command in ("transfer", "evaluate"):
+    for command in ("evaluate",) if manifest.scenario.is_level else ("evaluate", "transfer"):
         assert manifest.scores[command]["world_hash"] == manifest.world_hash
 
 

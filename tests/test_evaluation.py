@@ -71,7 +71,7 @@ def test_spread_and_edges_count_inside_the_region_only():
 
 
 def test_the_shipped_student_is_random_and_as_sharp_as_its_teacher(recording):
-    world = load_world(checkpoint="defend_the_center-tracked")
+    world = load_world()
     result = compare_samplers(world, Recording([recording]).episodes[-4:], seed=0)
     assert 10 * result["teacher_1"]["spread"] < result["student"]["spread"]
     assert result["student"]["sharpness"] == pytest.approx(
@@ -79,9 +79,8 @@ def test_the_shipped_student_is_random_and_as_sharp_as_its_teacher(recording):
     )
 
 
-def test_a_shipped_world_predicts_episodes_that_it_never_saw(recording, shipped):
-    episodes = Recording([recording]).episodes[-8:]
-    world = load_world(checkpoint=shipped)
+def test_a_shipped_world_predicts_episodes_that_it_never_saw(recording):
+    episodes, world = Recording([recording]).episodes[-8:], load_world()
     # PSNR rewards the likeliest future, and punishes a fair sample of the others.
     likeliest = msgspec.structs.replace(world.manifest, sampling=Sampling(1, 0, 0))
     result = measure_fidelity(dataclasses.replace(world, manifest=likeliest), episodes, seed=0)

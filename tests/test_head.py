@@ -116,9 +116,9 @@ def test_the_ring_finds_a_sight_in_its_own_direction_only(bearing):
     assert (found[:3] >= 0.5).all() and (found[3:] == 0).all()
 
 
-def test_the_tracked_world_turns_exactly_as_the_engine_does(recording, make):
+def test_the_shipped_world_turns_exactly_as_the_engine_does(recording, make):
     episode = max(Recording([recording]).episodes, key=lambda e: np.count_nonzero(headings(e)))
-    env = make("NeuralDoom-v0", checkpoint="defend_the_center-tracked", obs_type="latent")
+    env = make("NeuralDoom-v0", obs_type="latent")
     env.reset(seed=0)
     for action, wanted in zip(episode.array("actions")[:25], headings(episode)[1:], strict=False):
         env.step(action)

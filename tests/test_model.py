@@ -75,7 +75,7 @@ def test_frames_are_as_random_as_their_temperature(debug_world, make_vec):
 
 
 def test_the_backdrop_turns_with_the_player():
-    autoencoder = load_world(checkpoint="defend_the_center-tracked").autoencoder
+    autoencoder = load_world().autoencoder
     latents = torch.zeros(4, *autoencoder.config["latent_shape"])
     pixel = round(FULL_TURN / math.tau / 80)  # of turning, in the middle of the screen
     headings = torch.tensor([0, FULL_TURN, 5 * pixel, -5 * pixel])

@@ -61,9 +61,9 @@ def test_objects_stay_on_the_screen_and_empty_places_stay_empty(debug_world, see
         assert (middle - width >= 0).all() and (middle + width <= 320).all()
 
 
-def test_the_tracked_world_finds_the_monsters_in_real_frames(recording):
+def test_the_shipped_world_finds_the_monsters_in_real_frames(recording):
     world, episode = (
-        load_world(checkpoint="defend_the_center-tracked"),
+        load_world(),
         Recording([recording]).episodes[0],
     )
     found = world.tracker.find(world.autoencoder.encode(to_pixels(torch.tensor(episode.frames()))))

@@ -136,8 +136,6 @@ def bench(result: Any, settings: Any) -> None:
 
 
 def info(manifests: Any, settings: Any) -> None:
-    from neural_doom_env.manifest import shipped_checkpoints
-
     rows = [
         [
             m.scenario.name,
@@ -149,7 +147,6 @@ def info(manifests: Any, settings: Any) -> None:
     ]
     _table(["world", "hash", "screen", "real steps"], rows)
     if settings.lists_all:
-        print("Names for --checkpoint:", ", ".join(shipped_checkpoints()))
         return
     (manifest,) = manifests
     print(f"Made on {manifest.provenance.hardware}, by:", *manifest.provenance.commands, sep="\n  ")

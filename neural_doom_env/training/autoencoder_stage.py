@@ -21,7 +21,7 @@ from neural_doom_env.training.loop import Stage
 _LATENT_NOISE = 0.25
 _LATENT_PRICE = 0.01
 _LEVEL_PRICE = 0.001  # in a level, the walls are the game too
-_DIGIT_WEIGHT = 3.0
+_DIGIT_WEIGHT = 8.0
 
 _SCALE_FRAMES = 512
 _FRAMES_PER_CHUNK = 4  # unpacking a whole chunk for one frame would cost more than the training
