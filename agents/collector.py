@@ -34,8 +34,10 @@ class Habits(gym.Wrapper):
         # Among a level's many actions, standing still would hardly ever be drawn.
         self._liking = np.ones(len(scenario.actions))
         self._liking[scenario.action()] = max(len(scenario.actions) / 4, 1)
-        self._mirror_share = 0 if scenario.is_level else 0.5
-        self._opposite = [scenario.action(*map(_opposite, action)) for action in scenario.actions]
+        opposites = [tuple(map(_opposite, action)) for action in scenario.actions]
+        mirrors = not scenario.is_level and set(opposites) == set(scenario.actions)
+        self._mirror_share = 0.5 * mirrors
+        self._opposite = [scenario.action(*action) for action in opposites if mirrors]
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         screen, info = self.env.reset(seed=seed, options=options)

@@ -32,7 +32,7 @@ class HumanLikeReward(gym.Wrapper):
 
     def step(self, action: Any) -> Any:
         observation, _, terminated, truncated, info = self.env.step(action)
-        terms = self._terms(self._read())
+        terms = {} if info.get("crashed") else self._terms(self._read())
         reward = self._scale * sum(terms.values())
         return observation, reward, terminated, truncated, info | {"reward_terms": terms}
 

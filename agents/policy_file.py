@@ -5,6 +5,7 @@ from pathlib import Path
 
 import msgspec
 import safetensors.torch
+import torch
 from safetensors import SafetensorError, safe_open
 from stable_baselines3 import PPO
 from torch import Tensor
@@ -13,6 +14,7 @@ from neural_doom_env.errors import UserError
 from neural_doom_env.storage import Record, parse_json, write_bytes
 
 FORMAT_VERSION = 1
+AGENT_FILE = "agent.safetensors"
 
 
 class PolicyHeader(Record, frozen=True):
@@ -20,22 +22,36 @@ class PolicyHeader(Record, frozen=True):
     steps: int
 
 
-def save_policy(model: PPO, path: str | os.PathLike[str]) -> None:
-    weights = {
-        name: weight.detach().cpu().contiguous() for name, weight in model.policy.named_parameters()
-    }
+def save_policy(
+    model: PPO, path: str | os.PathLike[str], dtype: torch.dtype = torch.float32
+) -> None:
+    named = model.policy.named_parameters()
+    weights = {name: weight.detach().to("cpu", dtype).contiguous() for name, weight in named}
     header = msgspec.json.encode(PolicyHeader(FORMAT_VERSION, model.num_timesteps)).decode()
     write_bytes(Path(path), safetensors.torch.save(weights, {"policy": header}))
 
 
-def read_policy(path: str | os.PathLike[str]) -> dict[str, Tensor]:
+def read_header(path: str | os.PathLike[str]) -> PolicyHeader:
     try:
         with safe_open(path, "pt") as file:
             header = (file.metadata() or {}).get("policy", "")
-        parse_json(header, PolicyHeader, FORMAT_VERSION, Path(path))
-        return safetensors.torch.load_file(path)
     except (OSError, SafetensorError) as error:
         raise UserError(f"cannot read the policy {path}: {error}") from None
+    return parse_json(header, PolicyHeader, FORMAT_VERSION, Path(path))
+
+
+def read_policy(path: str | os.PathLike[str]) -> dict[str, Tensor]:
+    read_header(path)
+    return safetensors.torch.load_file(path)
+
+
+def find_policy(name: str, world: Path) -> Path:
+    """A file; or with "shipped", the agent in the `world`'s folder."""
+    path = world / AGENT_FILE if name == "shipped" else Path(name).expanduser()
+    if name == "shipped" and not path.exists():
+        raise UserError(f"this world comes with no agent: {path} is missing")
+    read_header(path)
+    return path
 
 
 def load_policy(model: PPO, path: str | os.PathLike[str]) -> PPO:

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from gymnasium import spaces
 from stable_baselines3 import PPO
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
-from stable_baselines3.common.vec_env import VecEnv
+from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 from torch import Tensor, nn
 
 SCREEN_SIZE = (60, 80)  # what the policy sees; an env that returns this size saves it the pooling
@@ -29,7 +29,10 @@ class DoomFeatures(BaseFeaturesExtractor):
 
     def __init__(self, observation_space: spaces.Space) -> None:
         variables = 0
-        if isinstance(observation_space, spaces.Dict):
+        if (
+            isinstance(observation_space, spaces.Dict)
+            and "gamevariables" in observation_space.spaces
+        ):
             variables = spaces.flatdim(observation_space["gamevariables"])
         super().__init__(observation_space, _FEATURES + variables)
         self.cnn = nn.Sequential(
@@ -47,7 +50,8 @@ class DoomFeatures(BaseFeaturesExtractor):
     def forward(self, observation: Tensor | dict[str, Tensor]) -> Tensor:
         if isinstance(observation, Tensor):
             return self._see(observation)
-        return torch.cat([self._see(observation["screen"]), observation["gamevariables"] / 100], 1)
+        variables = [x / 100 for name, x in observation.items() if name == "gamevariables"]
+        return torch.cat([self._see(observation["screen"]), *variables], 1)
 
     def _see(self, screen: Tensor) -> Tensor:
         if screen.shape[2:] != SCREEN_SIZE:
@@ -57,7 +61,11 @@ class DoomFeatures(BaseFeaturesExtractor):
 
 
 def make_ppo(venv: VecEnv, seed: int | None = None, **overrides: Any) -> PPO:
-    """PPO for either id and any `obs_type`. `overrides` go to SB3's constructor."""
+    """PPO for either id and any `obs_type`. `overrides` go to SB3's constructor.
+
+    Rewards in the hundreds would drown the policy's loss in the value's, so it learns from those
+    scaled. The returns that are monitored stay the game's.
+    """
     space = venv.observation_space
     settings = {"n_steps": max(ROLLOUT_STEPS // venv.num_envs, 8), **SETTINGS}
     if space.dtype == "float32":  # latents
@@ -66,4 +74,7 @@ def make_ppo(venv: VecEnv, seed: int | None = None, **overrides: Any) -> PPO:
     else:
         policy = "MultiInputPolicy" if isinstance(space, spaces.Dict) else "CnnPolicy"
         settings["policy_kwargs"] = {"features_extractor_class": DoomFeatures, "net_arch": []}
-    return PPO(policy, venv, seed=seed, **(settings | overrides))
+    settings |= overrides
+    if venv.has_attr("scenario") and not venv.get_attr("scenario", 0)[0].has_unit_rewards:
+        venv = VecNormalize(venv, norm_obs=False, gamma=settings["gamma"])
+    return PPO(policy, venv, seed=seed, **settings)

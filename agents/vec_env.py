@@ -11,6 +11,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvO
 
 from neural_doom_env.envs.spaces import game_info
 from neural_doom_env.errors import UserError, check_choice, check_count
+from neural_doom_env.limits import MOST_ENGINES
 
 
 def make_vec_env(
@@ -26,6 +27,7 @@ def make_vec_env(
     else:
         from neural_doom_env.envs.real import RealDoomEnv
 
+        check_count("n_envs", n_envs, most=MOST_ENGINES)
         venv = DummyVecEnv([lambda: RealDoomEnv(**arguments)] * n_envs)
     if seed is not None:
         venv.seed(seed)

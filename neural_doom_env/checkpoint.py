@@ -13,10 +13,12 @@ from diffusers import ModelMixin
 from safetensors import SafetensorError
 from torch import Tensor
 
+from neural_doom_env.card import CARD_FILE, model_card
 from neural_doom_env.errors import UserError
+from neural_doom_env.limits import MOST_WORLD_BYTES
 from neural_doom_env.manifest import MANIFEST_FILE, Location, Manifest, Network, find_world
 from neural_doom_env.model.atlas import Atlas
-from neural_doom_env.model.autoencoder import Autoencoder
+from neural_doom_env.model.autoencoder import PATCH, Autoencoder
 from neural_doom_env.model.denoiser import Denoiser
 from neural_doom_env.model.event_head import EventHead
 from neural_doom_env.model.reward_head import RewardHead
@@ -24,6 +26,7 @@ from neural_doom_env.model.ring_head import RingHead
 from neural_doom_env.model.stable_diffusion import StableAutoencoder, StableDenoiser
 from neural_doom_env.model.student import Student
 from neural_doom_env.model.tracker import Tracker
+from neural_doom_env.scenario import ARENA_FILE
 from neural_doom_env.starts import START_KINDS, Start, pack, unpack
 from neural_doom_env.storage import write_bytes, write_json
 
@@ -35,6 +38,18 @@ _ARCHITECTURES: dict[str, dict[str, Any]] = {
     "tracker": {"Tracker": Tracker},
     "atlas": {"Atlas": Atlas},
 }
+
+# What a constructor may raise when it is given a stranger's numbers.
+_MISFITS = (
+    ArithmeticError,
+    AssertionError,
+    AttributeError,
+    LookupError,
+    RuntimeError,
+    SafetensorError,
+    TypeError,
+    ValueError,
+)
 
 _CPU = torch.device("cpu")
 
@@ -63,7 +78,10 @@ def load_world(
     """Everyone who asks for the same world, device and dtype gets the same weights."""
     folder, manifest = find_world(scenario, checkpoint)
     names = [*_roles(manifest), *(f"{kind}_starts" for kind in START_KINDS)]
-    files = {name: _read(folder / f"{name}.safetensors", manifest) for name in names}
+    paths = {name: folder / f"{name}.safetensors" for name in names}
+    if sum(path.stat().st_size for path in paths.values() if path.exists()) > MOST_WORLD_BYTES:
+        raise UserError(f"{folder} is over the limit of {MOST_WORLD_BYTES // 2**30} GiB")
+    files = {name: _read(path, manifest) for name, path in paths.items()}
     key = (msgspec.json.encode(manifest), device, dtype)
     if (world := _loaded.get(key)) is not None:
         return world
@@ -77,7 +95,8 @@ def load_world(
             kind: Start(*(part.to(device) for part in unpack(tensors[f"{kind}_starts"])))
             for kind in START_KINDS
         }
-    except (KeyError, RuntimeError, SafetensorError, TypeError, ValueError) as error:
+        _check_agreement(manifest, starts)
+    except _MISFITS as error:
         raise UserError(f"{folder / MANIFEST_FILE} does not describe its files: {error}") from None
     world = _loaded[key] = World(manifest, starts=starts, **networks)
     return world
@@ -88,7 +107,7 @@ def describe_network(network: ModelMixin) -> Network:
     return Network(type(network).__name__, config)
 
 
-def save_world(world: World, folder: Path) -> None:
+def save_world(world: World, folder: Path, arena: Path | None = None) -> None:
     """Write the weights as fp16. The manifest goes last, so a folder that has one is whole."""
     contents = {f"{kind}_starts": pack(start) for kind, start in world.starts.items()}
     for name in _roles(world.manifest):
@@ -100,11 +119,32 @@ def save_world(world: World, folder: Path) -> None:
         data = safetensors.torch.save({k: v.cpu().contiguous() for k, v in tensors.items()})
         write_bytes(folder / f"{name}.safetensors", data)
         hashes[f"{name}.safetensors"] = hashlib.sha256(data).hexdigest()
-    write_json(folder / MANIFEST_FILE, msgspec.structs.replace(world.manifest, files=hashes))
+    manifest = msgspec.structs.replace(world.manifest, files=hashes)
+    if arena:  # for the real twin
+        write_bytes(folder / ARENA_FILE, arena.read_bytes())
+    sizes = {role: getattr(world, role).num_parameters() for role in _roles(manifest)}
+    write_bytes(folder / CARD_FILE, model_card(manifest, sizes).encode())
+    write_json(folder / MANIFEST_FILE, manifest)
 
 
 def _roles(manifest: Manifest) -> list[str]:
     return [role for role in _ARCHITECTURES if getattr(manifest, role)]
+
+
+def _check_agreement(manifest: Manifest, starts: dict[str, Start]) -> None:
+    scenario, shape = manifest.scenario, manifest.latent_shape
+    wanted = {"latent_shape": list(shape), "num_actions": len(scenario.actions)}
+    for role in _roles(manifest):
+        config = getattr(manifest, role).config
+        for name, value in wanted.items():
+            if config.get("teacher", config).get(name, value) != value:
+                raise ValueError(f"the {role} has another {name}")
+    if shape[2] * PATCH != scenario.width or not 0 <= shape[1] * PATCH - scenario.height < 64:
+        raise ValueError("the latents are not the screen's")
+    if any(not len(start.latents) or start.latents.shape[2:] != shape for start in starts.values()):
+        raise ValueError("the start states have other latents")
+    if not scenario.has_unit_rewards and not manifest.reward_head.config.get("referee_config"):
+        raise ValueError("the scenario needs a head with a referee")
 
 
 def _read(path: Path, manifest: Manifest) -> bytes:

@@ -9,7 +9,8 @@ import msgspec
 
 from neural_doom_env import checkpoints
 from neural_doom_env.errors import UserError, check_choice
-from neural_doom_env.scenario import DEFAULT_SCENARIO, Scenario
+from neural_doom_env.limits import MOST_DENOISING_STEPS, MOST_MANIFEST_BYTES, check_config
+from neural_doom_env.scenario import ARENA_FILE, DEFAULT_SCENARIO, Scenario
 from neural_doom_env.storage import Record, read_json, write_json
 
 FORMAT_VERSION = 3
@@ -26,9 +27,12 @@ class Network(Record, frozen=True):
     architecture: str
     config: dict[str, Any]
 
+    def __post_init__(self) -> None:
+        check_config(self.config)
+
 
 class Sampling(Record, frozen=True):
-    denoising_steps: Annotated[int, msgspec.Meta(ge=1)]
+    denoising_steps: Annotated[int, msgspec.Meta(ge=1, le=MOST_DENOISING_STEPS)]
     frame_temperature: Annotated[float, msgspec.Meta(ge=0)] = 1.0
     event_temperature: Annotated[float, msgspec.Meta(ge=0)] = 1.0
     guidance: float = 1.0
@@ -91,7 +95,7 @@ def find_world(scenario: str | None, checkpoint: Location | None) -> tuple[Path,
             )
         if (folder / "world" / MANIFEST_FILE).exists():  # the --out of `neural-doom train`
             folder /= "world"
-    manifest = read_json(folder / MANIFEST_FILE, Manifest, FORMAT_VERSION)
+    manifest = read_json(folder / MANIFEST_FILE, Manifest, FORMAT_VERSION, MOST_MANIFEST_BYTES)
     if scenario not in (None, manifest.scenario.name):
         raise UserError(f"{folder} is a world of {manifest.scenario.name!r}, not of {scenario!r}")
     return folder, manifest
@@ -110,7 +114,7 @@ def _download(address: str) -> Path:
     from huggingface_hub import snapshot_download
 
     repository, _, revision = address.removeprefix(_HUB).partition("@")
-    wanted = [MANIFEST_FILE, "*.safetensors"]
+    wanted = [MANIFEST_FILE, ARENA_FILE, "*.safetensors"]
     try:
         return Path(snapshot_download(repository, revision=revision or None, allow_patterns=wanted))
     except (OSError, ValueError) as error:

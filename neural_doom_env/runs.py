@@ -10,7 +10,7 @@ import msgspec
 import torch
 
 from neural_doom_env.errors import UserError
-from neural_doom_env.storage import Record, atomic, read_json, write_json
+from neural_doom_env.storage import PARTIAL, Record, atomic, read_json, write_json
 
 FORMAT_VERSION = 1
 RUN_FILE = "run.json"
@@ -36,6 +36,8 @@ def claim(folder: Path, command: str, settings: dict[str, Any]) -> Iterator[None
         raise UserError(f"cannot write to {folder}: {error.strerror}") from None
     with lock:
         _check_free(folder, run)
+        for stale in folder.rglob(f"{PARTIAL}*"):  # of a killed run
+            stale.unlink()
         write_json(folder / RUN_FILE, run)
         yield
 
@@ -58,8 +60,11 @@ def _check_free(folder: Path, run: Run) -> None:
 
 def save_state(path: Path, state: dict[str, Any]) -> None:
     """Resume state is private to its run, and no promise to later releases."""
-    with atomic(path) as partial:
-        torch.save(state, partial)
+    with atomic(path) as partial, partial.open("wb") as file:
+        try:
+            torch.save(state, file)
+        except RuntimeError as error:  # torch hides a full disk behind an error of its own
+            raise (error.__context__ or error) from None
 
 
 def load_state(path: Path) -> dict[str, Any] | None:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
-from typing import TYPE_CHECKING, Annotated
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
 
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 DEFAULT_SCENARIO = "defend_the_center"
 TICS_PER_SECOND = 35
+ARENA_FILE = "arena.wad"
 
 # The counters that a world carries, in the order of every `[..., 3]` tensor. The reward head
 # samples them in this order too, so a kill can depend on the shot.
@@ -24,6 +25,7 @@ AMMO, KILLS, HEALTH = range(3)
 
 # A manifest is a stranger's data, so it may name ViZDoom's files but no path.
 FileName = Annotated[str, msgspec.Meta(pattern=r"^[^./\\:][^/\\:]*$")]
+_Side = Annotated[int, msgspec.Meta(ge=8, le=2048)]
 
 
 class Scenario(Record, frozen=True):
@@ -34,17 +36,41 @@ class Scenario(Record, frozen=True):
     counter_variables: tuple[str, str, str]  # ViZDoom's names for COUNTERS
     kill_reward: float
     death_reward: float
-    timeout_tics: int | None
-    frame_skip: int = 4
-    height: int = 120
-    width: int = 160
+    timeout_tics: Annotated[int, msgspec.Meta(ge=1)] | None
+    frame_skip: Annotated[int, msgspec.Meta(ge=1, le=TICS_PER_SECOND)] = 4
+    height: _Side = 120
+    width: _Side = 160
     wad: FileName = "freedoom2.wad"
     # A level of `wad`, in place of one of ViZDoom's arenas. It is played with the HUD on.
     map: Annotated[str, msgspec.Meta(pattern=r"^\w{1,8}$")] | None = None
+    tic_reward: float = 0.0
+    bullet_reward: float = 0.0
+    kill_ends: bool = False
+    # A user's config, as ViZDoom's keys and values, in place of `config`. Such a game has no known
+    # formula: the reward head learns its reward and its goal.
+    settings: tuple[tuple[str, str], ...] | None = None
+    own_arena: bool = False  # whether ARENA_FILE goes with its recordings and worlds
+
+    def __post_init__(self) -> None:
+        if not self.actions or not set(self.variables) <= set(self.counter_variables):
+            raise ValueError("a scenario needs actions, and its variables must be counters")
 
     @property
     def is_level(self) -> bool:
         return self.map is not None
+
+    @property
+    def roams(self) -> bool:
+        """Whether the player can walk."""
+        return any(button.startswith("MOVE_") for action in self.actions for button in action)
+
+    @property
+    def has_formula(self) -> bool:
+        return self.settings is None
+
+    @property
+    def has_unit_rewards(self) -> bool:
+        return self.has_formula and not self.tic_reward
 
     @property
     def max_steps(self) -> int | None:
@@ -63,14 +89,30 @@ class Scenario(Record, frozen=True):
         possible = [action for action in self.actions if set(action) <= set(held)]
         return self.action(*max(possible, key=lambda action: (len(action), "ATTACK" in action)))
 
-    def outcome(self, before: Tensor, after: Tensor) -> tuple[Tensor, Tensor]:
+    def outcome(
+        self,
+        before: Tensor,
+        after: Tensor,
+        last_tics: Tensor | None = None,
+        goal: Tensor | None = None,
+    ) -> tuple[Tensor, Tensor]:
         """Counters [B, 3] around a step -> reward [B], terminated [B].
 
-        This arithmetic is the only rule of a world that is not learned.
+        An ending cuts its step short, to `last_tics` [B]. This arithmetic is the only rule of a
+        world that is not learned.
         """
-        died = after[..., HEALTH] <= 0
-        kills = after[..., KILLS] - before[..., KILLS]
-        return self.kill_reward * kills + self.death_reward * died, died
+        died, changes = after[..., HEALTH] <= 0, after - before
+        ended = died
+        if self.kill_ends:  # a tic after the kill, which `goal` says is still in this step
+            killed = changes[..., KILLS] > 0
+            ended = died | (before[..., KILLS] > 0) | (killed if goal is None else killed & goal)
+        reward = self.kill_reward * changes[..., KILLS] + self.death_reward * died
+        if self.bullet_reward:
+            reward = reward - self.bullet_reward * changes[..., AMMO]
+        if self.tic_reward:
+            tics = self.frame_skip if last_tics is None else last_tics.where(ended, self.frame_skip)
+            reward = reward + self.tic_reward * tics
+        return reward, ended
 
 
 _AHEAD, _BACK, _FIRE = "MOVE_FORWARD", "MOVE_BACKWARD", "ATTACK"
@@ -84,17 +126,51 @@ _LEVEL_ACTIONS = (
     *((button, _FIRE) for button in (_AHEAD, _BACK, *_TURNS, *_STRAFES)),
 )
 
+
+def one_at_a_time(buttons: Sequence[str]) -> tuple[tuple[str, ...], ...]:
+    """A config's buttons as ViZDoom's own env numbers them: none, and then from the last."""
+    return ((), *((button,) for button in reversed(buttons)))
+
+
+def _arena(
+    name: str, buttons: Sequence[str], variables: tuple[str, ...], **rules: Any
+) -> dict[str, Scenario]:
+    rules = {"kill_reward": 0.0, "death_reward": 0.0, "timeout_tics": None} | rules
+    counters = ("AMMO2", "KILLCOUNT", "HEALTH")
+    return {
+        name: Scenario(name, f"{name}.cfg", one_at_a_time(buttons), variables, counters, **rules)
+    }
+
+
+_DEFEND: dict[str, Any] = {
+    "buttons": (*_TURNS, _FIRE),
+    "variables": ("AMMO2", "HEALTH"),
+    "kill_reward": 1.0,
+    "death_reward": -1.0,
+}
+
 SCENARIOS = {
-    "defend_the_center": Scenario(
-        name="defend_the_center",
-        config="defend_the_center.cfg",
-        actions=((), ("ATTACK",), ("TURN_RIGHT",), ("TURN_LEFT",)),
-        variables=("AMMO2", "HEALTH"),
-        counter_variables=("AMMO2", "KILLCOUNT", "HEALTH"),
-        kill_reward=1.0,
-        death_reward=-1.0,
+    **_arena("defend_the_center", **_DEFEND, timeout_tics=2100),
+    **_arena("defend_the_line", **_DEFEND),
+    **_arena(
+        "basic",
+        (*_STRAFES, _FIRE),
+        ("AMMO2",),
+        kill_reward=106.0,
+        bullet_reward=-5.0,
+        tic_reward=-1.0,
+        kill_ends=True,
+        timeout_tics=300,
+    ),
+    **_arena(
+        "health_gathering",
+        (*_TURNS, _AHEAD),
+        ("HEALTH",),
+        tic_reward=1.0,
+        death_reward=-100.0,
         timeout_tics=2100,
     ),
+    **_arena("take_cover", _STRAFES, ("HEALTH",), tic_reward=1.0),
     "freedoom_e1m1": Scenario(
         name="freedoom_e1m1",
         config="freedoom1.cfg",

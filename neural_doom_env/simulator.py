@@ -19,6 +19,7 @@ from neural_doom_env.manifest import Sampling
 from neural_doom_env.model.autoencoder import PATCH
 from neural_doom_env.model.bearings import FULL_TURN
 from neural_doom_env.model.conditioning import Context, Events
+from neural_doom_env.model.floor_plan import own_stride
 from neural_doom_env.model.mover import Happening
 from neural_doom_env.model.sampler import Sampler
 from neural_doom_env.scenario import AMMO
@@ -86,7 +87,7 @@ class Simulator:
         self.kernels: Kernels | FusedKernels = Kernels()
         self.sampler = Sampler(world.denoiser, sampling.denoising_steps, sampling.guidance)
         self.student = world.student if sampling.denoising_steps == 1 else None
-        deciders = (world.reward_head, world.tracker, world.atlas)
+        deciders = (world.reward_head, world.tracker, world.atlas, world.reward_head.referee)
         self._shares = [network.random_numbers if network else 0 for network in deciders]
         self.uniforms = sum(self._shares)
         latent_size = math.prod(world.manifest.latent_shape)
@@ -161,7 +162,7 @@ class Simulator:
         # What it is worth.
         counters = state.counters + events.changes
         counters[:, AMMO].clamp_(min=0)
-        reward, terminated = self.scenario.outcome(state.counters, counters)
+        reward, terminated = self._outcome(state.counters, counters, events)
         playing = ~state.ended
         out.reward.copy_(torch.where(playing, reward, 0))
         out.terminated.copy_(terminated & playing)
@@ -186,22 +187,33 @@ class Simulator:
     def next_events(self, state: State, context: Context, uniform: Tensor) -> tuple[Events, Tensor]:
         """From `uniform` [B, uniforms]: the step's events, and the head's memory after them."""
         head, tracker, atlas = self.world.reward_head, self.world.tracker, self.world.atlas
-        for_head, for_tracker, for_atlas = uniform.split(self._shares, 1)
+        for_head, for_tracker, for_atlas, for_referee = uniform.split(self._shares, 1)
         temperature, turn = self.sampling.event_temperature, head.turn(context.actions)
         belief = head.perceive(state.memory, context)
         events = Events(*head.sample(belief, for_head, temperature), state.objects)
-        if tracker:
-            turns, age = torch.stack([head.turn(state.actions), turn], 1), head.age(state.memory)
-            step = Happening(context.actions, turns, events.changes, state.heading, age)
-            objects = tracker.move(state.objects, events.arrivals, step, for_tracker, temperature)
-            events = events._replace(objects=objects)
         if atlas:
             place = atlas.walker.step(
                 state.place, state.heading, context.actions, for_atlas[:, 0], temperature
             )
             scenery = atlas.scenery(place, state.heading + turn)
             events = events._replace(place=place, scenery=scenery)
+        if tracker:
+            turns, age = torch.stack([head.turn(state.actions), turn], 1), head.age(state.memory)
+            stride = own_stride(events.place, state.heading) if atlas else None
+            step = Happening(context.actions, turns, events.changes, state.heading, age, stride)
+            objects = tracker.move(state.objects, events.arrivals, step, for_tracker, temperature)
+            events = events._replace(objects=objects)
+        if head.referee:
+            review = head.review(belief, context, events.changes)
+            events = events._replace(verdict=head.referee.sample(review, for_referee, temperature))
         return events, head.remember(belief, events.changes)
+
+    def _outcome(self, before: Tensor, after: Tensor, events: Events) -> tuple[Tensor, Tensor]:
+        if not events.verdict:
+            return self.scenario.outcome(before, after)
+        last_tics, goal, learned = events.verdict
+        reward, ended = self.scenario.outcome(before, after, last_tics, goal)
+        return (reward, ended) if self.scenario.has_formula else (learned, ended | goal)
 
     def next_latent(self, context: Context, events: Events, noise: Tensor) -> Tensor:
         """From `noise` [B, normals], by the student in one step or by the denoiser in several."""

@@ -13,6 +13,8 @@ from neural_doom_env.errors import UserError
 
 T = TypeVar("T")
 
+PARTIAL = ".partial-"
+
 
 class Record(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Base of everything stored as JSON: an unknown or mistyped field is an error."""
@@ -25,7 +27,7 @@ class _Versioned(msgspec.Struct):
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a hidden path to write to; it replaces `path` only once it is whole."""
-    partial = path.with_name(f".partial-{path.name}")
+    partial = path.with_name(PARTIAL + path.name)
     try:
         yield partial
         with partial.open("r+b") as file:
@@ -60,13 +62,15 @@ def parse_json(data: bytes | str, kind: type[T], version: int, source: Path) -> 
                 "upgrade neural-doom"
             )
         return msgspec.json.decode(data, type=kind)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise UserError(f"{source} is damaged: {error}") from None
 
 
-def read_json(path: Path, kind: type[T], version: int) -> T:
+def read_json(path: Path, kind: type[T], version: int, most_bytes: int = 2**28) -> T:
     if not path.is_file():
         raise UserError(f"{path} is missing")
+    if path.stat().st_size > most_bytes:
+        raise UserError(f"{path} is over the limit of {most_bytes // 2**20} MiB")
     return parse_json(path.read_bytes(), kind, version, path)
 
 

@@ -11,6 +11,7 @@ import pygame
 import pytest
 
 from neural_doom_env.cli.main import main
+from neural_doom_env.data.recording import Recording
 from neural_doom_env.envs.window import Window
 from neural_doom_env.pipelines.play import PlaySettings, Seat, play
 from neural_doom_env.scenario import get_scenario
@@ -92,3 +93,19 @@ def test_real_keys_in_a_real_window():
         finally:
             x.terminate()
     assert games["neural"]["ammo"] < 26 and games["real"]["ammo"] < 26
+
+
+@pytest.mark.parametrize("agent", [None, "shipped"])
+def test_play_in_real_doom_is_recorded_over_two_sittings(agent, tmp_path, monkeypatch):
+    def sitting():
+        keys = iter([pygame.K_f, *[pygame.K_F1] * 4, pygame.K_ESCAPE])
+        monkeypatch.setattr(
+            Window, "show", lambda *_: pygame.event.post(pygame.event.Event(DOWN, key=next(keys)))
+        )
+        return play(PlaySettings(None if agent else "basic", agent=agent, save_episodes=tmp_path))
+
+    assert list(sitting()["games"]) == ["real"] and sitting()["frames"] == 6
+    first, second = Recording([tmp_path]).episodes
+    assert first.header.seed != second.header.seed and len(first.frames()) == 7
+    assert first.header.policy == ("agent" if agent else "person")
+    assert agent or first.array("actions").tolist() == [1] * 6

@@ -1,9 +1,11 @@
 """Parse the command line, run one pipeline, and print its result."""
 
 import dataclasses
+import errno
 import importlib
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import Annotated, Any
 
@@ -18,9 +20,12 @@ COMMANDS = {
     "record": "Train a PPO agent in ViZDoom, and record all that it plays",
     "train": "Train a world on recordings",
     "evaluate": "Measure a world's fidelity and mechanics",
+    "improve": "Rounds of collect, fit and dream, on a budget of real steps",
+    "judge": "Score policies of many skills in both games, and compare their ranks",
     "ablate": "Run the paper's four ablations at a small size",
     "play": "Play a world in a window",
     "study": "Build a real-or-neural clip study, or score its answers",
+    "export": "Export recordings to Minari",
     "bench": "Measure steps per second and memory, beside ViZDoom",
     "info": "List the shipped worlds, or show one's provenance and scores",
 }
@@ -38,6 +43,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except UserError as error:
         print(f"neural-doom: {error}", file=sys.stderr)
         return 2
+    except FloatingPointError as error:
+        print(f"neural-doom: {error}. The last good state is kept.", file=sys.stderr)
+        return 1
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        print(
+            f"neural-doom: {error.strerror}. With room, the same command carries on.",
+            file=sys.stderr,
+        )
+        return 1
     except KeyboardInterrupt:
         print("neural-doom: stopped. The same command carries on.", file=sys.stderr)
         return 130
@@ -56,6 +72,7 @@ def _run(command: str, flags: list[str]) -> None:
 
     pipeline = importlib.import_module(f"neural_doom_env.pipelines.{command}")
     kind = getattr(pipeline, f"{command.title()}Settings")
+    warnings.formatwarning = lambda message, *_, **__: f"neural-doom: warning: {message}\n"
     settings, as_json = _parse(kind, command, flags)
     if command != "bench":  # which times the env as a user's own program would get it
         keep_freed_memory()

@@ -16,7 +16,7 @@ def transfer(result: Any, settings: Any) -> None:
     def row(name: str, scores: dict[str, Any]) -> list[Any]:
         games = (scores["neural"], scores["real"])
         rates = " / ".join(f"{game.kills_per_100_steps:.1f}" for game in games)
-        return [name, *(game.episode_return for game in games), rates]
+        return [name, *_returns(scores), rates]
 
     rows = [row(name, scores) for name, scores in result.references.items()]
     for game, name in AGENT_NAMES.items():
@@ -29,7 +29,8 @@ def transfer(result: Any, settings: Any) -> None:
     print(f"± is a 95% confidence interval, over {settings.episodes} episodes or over the seeds.")
     if (share := result.transfer()) is not None:
         print(f"Transfer: {share:.0%} of real training's gain over random.")
-    print(f"Policies, result.json, curve.png and agent.mp4 are in {settings.out}")
+    paired = ", paired.png, paired.mp4" * settings.paired
+    print(f"Policies, result.json, curve.png{paired} and agent.mp4 are in {settings.out}")
 
 
 def record(result: Any, settings: Any) -> None:
@@ -46,6 +47,36 @@ def train(result: Any, settings: Any) -> None:
 def evaluate(result: Any, settings: Any) -> None:
     _fidelity(result)
     print(f"result.json, report.html and its pictures are in {settings.out}")
+
+
+def improve(result: Any, settings: Any) -> None:
+    _table(
+        ["round", "real steps", "dream steps", "dream return", "real return"],
+        (
+            [number, f"{done.real_steps:,}", f"{done.dream_steps:,}", *_returns(done.scores)]
+            for number, done in enumerate(result["rounds"], 1)
+        ),
+    )
+    if result["base_real_steps"]:
+        print(f"The world that it began with had {result['base_real_steps']:,} real steps more.")
+    print(
+        f"Scoring took {sum(done.scoring_steps for done in result['rounds']):,} real steps, apart."
+    )
+    last = settings.out / f"round-{settings.rounds}"
+    print(f"The world is {last / 'train' / 'world'}")
+    print(f"The agent is {last / 'agent' / 'policy.safetensors'}")
+
+
+def judge(result: Any, settings: Any) -> None:
+    rows = ([name, *_returns(scores)] for name, scores in result["scores"].items())
+    _table(["policy", "dream return", "real return"], rows)
+    print(f"Spearman's rank correlation: {cell(result['rank_correlation']) or 'none, as all tie'}")
+    print(f"result.json and judge.png are in {settings.out}")
+
+
+def export(result: Any, settings: Any) -> None:
+    print(f"{result['steps']:,} steps in {result['episodes']:,} episodes.")
+    print(f"Load them with minari.load_dataset({result['dataset']!r})")
 
 
 def ablate(result: Any, settings: Any) -> None:
@@ -71,6 +102,8 @@ def play(result: Any, settings: Any) -> None:
     print(f"{result['frames']:,} frames, lately at {result['frames_per_second']:.1f} a second.")
     if settings.record:
         print(f"The video is {settings.record}")
+    if settings.save_episodes:
+        print(f"The real episodes are in {settings.save_episodes}")
 
 
 def study(result: Any, settings: Any) -> None:
@@ -132,7 +165,7 @@ def bench(result: Any, settings: Any) -> None:
         print(f"The matrix-multiply peak is {peak / 1e9:,.0f} GFLOP/s.")
     print(f"{result['hardware']}; {result['dtype']}; {result['denoising_steps']} denoising steps")
     if best is None:
-        print("ViZDoom is not installed, so it was not timed.")
+        print("ViZDoom was not timed: it is not installed, or has no env of its own for this game.")
 
 
 def info(manifests: Any, settings: Any) -> None:
@@ -163,6 +196,10 @@ def info(manifests: Any, settings: Any) -> None:
         print(f"PSNR over the HUD: {before:.2f} before fine-tuning the decoder, {after:.2f} after")
     if scores := manifest.scores.get("evaluate"):
         _fidelity(scores)
+
+
+def _returns(scores: dict[str, Any]) -> list[Any]:
+    return [scores[game].episode_return for game in ("neural", "real")]
 
 
 def _fidelity(result: dict[str, Any]) -> None:

@@ -15,6 +15,7 @@ from neural_doom_env.scenario import Scenario
 _EFFECTS = ("BulletPuff", "Blood")
 _MOVING = ("Monster", "Explosive")  # ViZDoom counts projectiles among the second
 
+_COUNTED_EPISODES = 200
 _TOP_WEIGHT = 40.0
 _SMALL_BOX = 1 / 480  # a box up to this share of the screen gets the top weight
 
@@ -62,6 +63,13 @@ def pixel_weights(
             smallness = min(1.0, _SMALL_BOX * picture.size / box.size)
             np.maximum(box, 1 + _TOP_WEIGHT * smallness**0.5, out=box)
     return weights
+
+
+def crowd(episodes: list[Episode], names: list[str]) -> int:
+    """How many objects must be followed at once to have them all in nine frames of ten."""
+    some = episodes[:: max(len(episodes) // _COUNTED_EPISODES, 1)]
+    counts = [np.bincount(objects(e, names)["frame"], minlength=e.header.frames) for e in some]
+    return int(np.quantile(np.concatenate(counts), 0.9, method="lower"))
 
 
 def arrival_classes(names: list[str]) -> int:

@@ -6,6 +6,7 @@ from typing import Any, Literal, cast
 
 import gymnasium as gym
 import numpy as np
+import torch
 
 from neural_doom_env.data.episode import (
     FORMAT_VERSION,
@@ -14,7 +15,7 @@ from neural_doom_env.data.episode import (
     SpriteKind,
     write_episode,
 )
-from neural_doom_env.scenario import HEALTH
+from neural_doom_env.scenario import COUNTERS, HEALTH
 
 # Kept beside the scenario's counters, for rewards and analyses that need more than a world does.
 _MORE_VARIABLES = (
@@ -49,11 +50,15 @@ class Recorder(gym.Wrapper):
         return result
 
     def step(self, action: Any) -> Any:
-        tic = self._game.engine.tic
         result = self.env.step(action)
-        _, reward, terminated, truncated, _ = result
-        self._steps.append((int(action), float(reward), self._game.engine.tic - tic))
+        _, reward, terminated, truncated, info = result
+        if info.get("crashed"):
+            self._clear()
+            return result
+        tic = self._tic
         self._look(drawn=not terminated)
+        tics = self._tic - tic if self._tic > tic else self._tics_to_goal(float(reward))
+        self._steps.append((int(action), float(reward), tics))
         if terminated:
             self._write("death" if self._variables[-1][HEALTH] <= 0 else "goal")
         elif truncated:
@@ -65,12 +70,22 @@ class Recorder(gym.Wrapper):
         if self._steps:
             self._write("stopped")
 
+    def _tics_to_goal(self, reward: float) -> int:
+        """A goal resets the engine's clock. Only a reward for each tic still tells the time."""
+        scenario = self._game.scenario
+        if not scenario.tic_reward:
+            return scenario.frame_skip
+        before, after = torch.tensor(self._variables[-2:])[:, : len(COUNTERS)]
+        whole_step = float(scenario.outcome(before, after)[0])
+        return scenario.frame_skip + round((reward - whole_step) / scenario.tic_reward)
+
     def _clear(self) -> None:
         self._steps: list[tuple[int, float, int]] = []
         self._views: list[Any] = []
         self._variables: list[list[float]] = []
 
     def _look(self, drawn: bool) -> None:
+        self._tic = self._game.engine.tic
         self._variables.append(self._game.engine.variables(self._names))
         if drawn:
             self._views.append(self._game.view)

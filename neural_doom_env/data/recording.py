@@ -1,13 +1,15 @@
 """A recording: a folder of episodes of one game, split by episode."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal
 
 from neural_doom_env.data.episode import Episode
 from neural_doom_env.errors import UserError
-from neural_doom_env.scenario import Scenario
-from neural_doom_env.storage import Record, read_json, write_json
+from neural_doom_env.manifest import Location
+from neural_doom_env.scenario import ARENA_FILE, Scenario
+from neural_doom_env.storage import Record, read_json, write_bytes, write_json
 
 Split = Literal["train", "validation", "test"]
 
@@ -22,8 +24,16 @@ class RecordingHeader(Record, frozen=True):
     command: str
 
 
-def create_recording(folder: Path, scenario: Scenario, wads: dict[str, str], command: str) -> None:
+def create_recording(
+    folder: Path,
+    scenario: Scenario,
+    wads: dict[str, str],
+    command: str,
+    arena: Location | None = None,
+) -> None:
     (folder / "episodes").mkdir(parents=True, exist_ok=True)
+    if arena:
+        write_bytes(folder / ARENA_FILE, Path(arena).read_bytes())
     write_json(folder / HEADER_FILE, RecordingHeader(FORMAT_VERSION, scenario, wads, command))
 
 
@@ -32,13 +42,20 @@ def episode_path(folder: Path, number: int) -> Path:
 
 
 def episode_paths(folder: Path) -> list[Path]:
-    return sorted((folder / "episodes").glob("[0-9]*.safetensors"))
+    paths = (folder / "episodes").glob("*.safetensors")
+    return sorted(path for path in paths if path.stem.isdecimal())
 
 
 def split_of(path: Path) -> Split:
     """One episode in 20 is for validation and one for test. Adding episodes moves none."""
     held_out: dict[int, Split] = {1: "validation", 2: "test"}
     return held_out.get(int(path.stem) % 20, "train")
+
+
+def new_episode_paths(folder: Path) -> tuple[int, Iterator[Path]]:
+    """The first unused number, and the paths from it on."""
+    first = max((int(path.stem) + 1 for path in episode_paths(folder)), default=0)
+    return first, (episode_path(folder, number) for number in itertools.count(first))
 
 
 def _recordings_in(folder: Path) -> list[Path]:
@@ -55,8 +72,10 @@ class Recording:
         folders = [part for folder in folders for part in _recordings_in(folder)]
         headers = [read_json(f / HEADER_FILE, RecordingHeader, FORMAT_VERSION) for f in folders]
         self.scenario, self.wads = headers[0].scenario, headers[0].wads
+        self.arena = folders[0] / ARENA_FILE if self.scenario.own_arena else None
         self.commands = [header.command for header in headers]
         self.episodes: list[Episode] = []
+        self.steps_by_folder: list[int] = []
         for folder, header in zip(folders, headers, strict=True):
             if (header.scenario, header.wads) != (self.scenario, self.wads):
                 raise UserError(f"{folder} and {folders[0]} are recordings of different games")
@@ -64,6 +83,7 @@ class Recording:
             if not paths:
                 raise UserError(f"{folder} holds no episodes")
             self.episodes += map(Episode, paths)
+            self.steps_by_folder.append(self.steps - sum(self.steps_by_folder))
 
     @property
     def steps(self) -> int:

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,6 +12,7 @@ from torch import Tensor
 from neural_doom_env.data.episode import CHUNK, Episode
 from neural_doom_env.data.motion import headings
 from neural_doom_env.data.objects import arrivals
+from neural_doom_env.data.rows import Rows, cached_rows
 from neural_doom_env.data.tracks import Tracks, tracks
 from neural_doom_env.kernels.frames import to_pixels
 from neural_doom_env.model.autoencoder import Autoencoder
@@ -18,9 +20,8 @@ from neural_doom_env.model.bearings import FULL_TURN
 from neural_doom_env.model.boxes import FIELDS, MOST_ARRIVALS
 from neural_doom_env.model.conditioning import SLOTS_PER_COLUMN, Context, Events
 from neural_doom_env.model.floor_plan import PLACE_FIELDS, places_along
-from neural_doom_env.progress import progress
+from neural_doom_env.model.referee import Verdict
 from neural_doom_env.scenario import Scenario
-from neural_doom_env.storage import atomic
 
 _POSITION = ("POSITION_X", "POSITION_Y", "POSITION_Z")
 
@@ -38,52 +39,63 @@ class Layout:
 
 
 class Timeline:
-    """Row i is a frame, and the step taken from it. Only latents and sceneries stay on disk.
+    """Row i is a frame, and the step taken from it. Only a few numbers a row are in memory.
 
-    An episode that was cut short ends in a frame with no step. One that ended in death ends in a
-    step with no next frame, which can train the reward head only.
+    An episode that was cut short ends in a frame with no step. One that ended in death or a goal
+    ends in a step with no next frame, which can train the reward head only.
     """
 
-    def __init__(self, episodes: list[Episode], latents: np.ndarray, layout: Layout) -> None:
-        self.latents, self.layout = latents, layout
-        self.sceneries = np.zeros((len(latents), 0), np.float16)  # until there is an atlas
+    def __init__(
+        self, episodes: list[Episode], latents: Any, layout: Layout, scratch: Path | None = None
+    ) -> None:
+        self.latents, self.layout, length = latents, layout, len(latents)
+        self.sceneries: Any = np.zeros((length, 0), np.float16)  # until there is an atlas
         frames = np.array([episode.header.frames for episode in episodes])
         self.episode_steps = np.array([episode.header.steps for episode in episodes])
         self.episode_starts = frames.cumsum() - frames
         self.first = np.repeat(self.episode_starts, frames)  # each row's episode starts here
-        self.frames_left = np.repeat(frames.cumsum(), frames) - np.arange(frames.sum()) - 1
+        self.frames_left = np.concatenate([np.arange(n, dtype=np.int32)[::-1] for n in frames])
 
-        slots = SLOTS_PER_COLUMN * latents.shape[-1]
-        self.actions = np.zeros(len(latents), np.int64)
-        self.headings = np.zeros_like(self.actions)
-        self.places = np.zeros((len(latents), PLACE_FIELDS * layout.placed), np.float32)
-        self.floors = np.zeros(len(latents) * layout.placed, np.float32)
-        self.counters = np.zeros((len(latents), 3), np.int64)
+        self.actions = np.zeros(length, np.int16)
+        self.headings = np.zeros(length, np.int32)
+        self.places = np.zeros((length, PLACE_FIELDS * layout.placed), np.float32)
+        self.floors = np.zeros(length * layout.placed, np.float32)
+        self.counters = np.zeros((length, 3), np.int16)
         self.changes = np.zeros_like(self.counters)
-        self.arrivals = np.zeros((len(latents), slots), np.int16)
-        count = layout.most_objects
-        shapes = ((count, FIELDS), (MOST_ARRIVALS, FIELDS), (count + MOST_ARRIVALS, 3))
-        self._tracks = [np.zeros((len(latents), *shape), np.int16) for shape in shapes]
+        self.rewards = np.zeros(length, np.float32)
+        self.last_tics = np.zeros(length, np.int8)  # of a step that ends the game; otherwise 0
+        self.goals = np.zeros(length, bool)
+
+        count, slots = layout.most_objects, SLOTS_PER_COLUMN * latents.shape[-1]
+        shapes = ((slots,), (count, FIELDS), (MOST_ARRIVALS, FIELDS), (count + MOST_ARRIVALS, 3))
+        self._sights = [Rows.scratch((length, *shape), np.int16, scratch) for shape in shapes]
         for episode, start in zip(episodes, self.episode_starts, strict=True):
-            counters = episode.variables(layout.scenario.counter_variables)
-            drawn = slice(start, start + episode.header.frames)
-            self.counters[drawn] = counters[: episode.header.frames]
-            self.headings[drawn] = headings(episode, layout.scenario.is_level)[
-                : episode.header.frames
-            ]
-            if layout.placed:
-                position = episode.variables(_POSITION)[: episode.header.frames]
-                self.places[drawn], self.floors[drawn] = (
-                    places_along(position[:, :2]),
-                    position[:, 2],
-                )
-            steps = slice(start, start + episode.header.steps)
-            self.actions[steps] = episode.array("actions")
-            self.changes[steps] = np.diff(counters, axis=0)
-            self.arrivals[steps] = arrivals(episode, layout.object_names, slots)
+            self._note(episode, start)
+            arrived = np.zeros((episode.header.frames, slots), np.int16)
+            arrived[: episode.header.steps] = arrivals(episode, layout.object_names, slots)
             followed = tracks(episode, layout.object_names, count, slots)
-            for whole, part in zip(self._tracks, followed, strict=True):
-                whole[drawn] = part.numpy()
+            for table, part in zip(
+                self._sights, (arrived, *map(np.asarray, followed)), strict=True
+            ):
+                table.append(part)
+
+    def _note(self, episode: Episode, start: int) -> None:
+        header, scenario = episode.header, self.layout.scenario
+        drawn, steps = slice(start, start + header.frames), slice(start, start + header.steps)
+        counters = episode.variables(scenario.counter_variables)
+        self.counters[drawn] = counters[: header.frames]
+        self.headings[drawn] = headings(episode, scenario.roams)[: header.frames]
+        if self.layout.placed:
+            position = episode.variables(_POSITION)[: header.frames]
+            self.places[drawn], self.floors[drawn] = places_along(position[:, :2]), position[:, 2]
+        self.actions[steps], self.rewards[steps] = (
+            episode.array("actions"),
+            episode.array("rewards"),
+        )
+        self.changes[steps] = np.diff(counters, axis=0)
+        if header.frames == header.steps:
+            self.last_tics[steps.stop - 1] = episode.array("tics")[-1].clip(1, scenario.frame_skip)
+            self.goals[steps.stop - 1] = header.ending == "goal"
 
     def latent(self, rows: np.ndarray) -> Tensor:
         return torch.from_numpy(self.latents[rows]).float()
@@ -93,33 +105,43 @@ class Timeline:
         first = self.first[rows, None]
         past = rows[:, None] + np.arange(1 - (frames or self.layout.context_frames), 1)
         latents = self.latent(np.maximum(past, first))
-        known = (self.counters, self.headings, self.places)
-        counters, heading, place = (torch.from_numpy(x[rows]) for x in known)
-        objects = self.tracks(rows).objects
+        counters, heading, objects = _whole(rows, self.counters, self.headings, self._sights[1])
+        place = torch.from_numpy(self.places[rows])
         return Context(latents, self.action_history(rows), counters, heading, objects, place)
 
     def action_history(self, rows: np.ndarray) -> Tensor:
         past = rows[:, None] + np.arange(1 - self.layout.context_actions, 1)
         none = len(self.layout.scenario.actions)
         known = past >= self.first[rows, None]
-        return torch.from_numpy(np.where(known, self.actions[past.clip(0)], none))
+        return torch.from_numpy(np.where(known, self.actions[past.clip(0)], none)).long()
 
-    def events(self, rows: np.ndarray) -> Events:
-        changes, arrived = (torch.from_numpy(x[rows]).long() for x in (self.changes, self.arrivals))
+    def events(self, rows: np.ndarray, scenery: bool = True) -> Events:
+        changes, arrived = _whole(rows, self.changes, self._sights[0])
         drawn = rows + (self.frames_left[rows] > 0)  # an ending repeats its frame
-        place, scenery = (torch.from_numpy(x[drawn]).float() for x in (self.places, self.sceneries))
-        return Events(changes, arrived, self.tracks(drawn).objects, place, scenery)
+        place = torch.from_numpy(self.places[drawn])
+        sketch = torch.from_numpy(self.sceneries[drawn if scenery else drawn[:0]]).float()
+        return Events(changes, arrived, _whole(drawn, self._sights[1])[0], place, sketch)
+
+    def verdicts(self, rows: np.ndarray) -> Verdict:
+        last_tics, goal, reward = (
+            torch.from_numpy(x[rows]) for x in (self.last_tics, self.goals, self.rewards)
+        )
+        return Verdict(last_tics.long(), goal, reward)
 
     def turns(self, rows: np.ndarray) -> np.ndarray:
         """How far the steps `rows`, which must have a next frame, turn the player."""
-        turns = self.headings[rows + 1] - self.headings[rows]
+        turns = self.headings[rows + 1].astype(np.int64) - self.headings[rows]
         return (turns + FULL_TURN // 2) % FULL_TURN - FULL_TURN // 2
 
     def tracks(self, rows: np.ndarray) -> Tracks:
-        return Tracks(*(torch.from_numpy(x[rows]).long() for x in self._tracks))
+        return Tracks(*_whole(rows, *self._sights[1:]))
 
     def episode_rows(self, episode: int) -> np.ndarray:
         return self.episode_starts[episode] + np.arange(self.episode_steps[episode])
+
+
+def _whole(rows: np.ndarray, *tables: Any) -> list[Tensor]:
+    return [torch.from_numpy(table[rows]).long() for table in tables]
 
 
 @torch.no_grad()
@@ -130,28 +152,11 @@ def encode_episode(autoencoder: Autoencoder, episode: Episode) -> Iterator[np.nd
         yield autoencoder.encode(to_pixels(frames)).half().cpu().numpy()
 
 
-def cached_latents(autoencoder: Autoencoder, episodes: list[Episode], path: Path) -> np.ndarray:
-    """The latents of all `episodes` [frames, C, H, W], mapped from `path`, which is made once."""
+def cached_latents(autoencoder: Autoencoder, episodes: list[Episode], path: Path) -> Rows:
+    """The latents of all `episodes` [frames, C, H, W], read from `path`, which is made once."""
     shape = (
         sum(episode.header.frames for episode in episodes),
         *autoencoder.config["latent_shape"],
     )
     chunks = (chunk for episode in episodes for chunk in encode_episode(autoencoder, episode))
     return cached_rows(chunks, shape, path, "Encoding")
-
-
-def cached_rows(
-    chunks: Iterator[np.ndarray], shape: tuple[int, ...], path: Path, title: str
-) -> np.ndarray:
-    """The fp16 array that `chunks` make up, mapped from `path`, which is made once."""
-    if not path.exists():
-        with (
-            atomic(path) as partial,
-            partial.open("wb") as file,
-            progress(title, shape[0]) as report,
-        ):
-            done = 0
-            for chunk in chunks:
-                file.write(chunk.tobytes())
-                report(done := done + len(chunk), "frames")
-    return np.asarray(np.memmap(path, np.float16, "r", shape=shape))

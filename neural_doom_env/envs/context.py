@@ -13,7 +13,7 @@ from neural_doom_env.kernels.frames import to_pixels
 from neural_doom_env.model.bearings import FULL_TURN, from_degrees
 from neural_doom_env.model.conditioning import Context
 from neural_doom_env.model.floor_plan import places_along
-from neural_doom_env.scenario import COUNTERS, KILLS, Scenario
+from neural_doom_env.scenario import KILLS, Scenario
 from neural_doom_env.starts import Start
 
 _KEYS = ("frames", "actions", "variables", "kills", "poses")
@@ -21,7 +21,9 @@ _KEYS = ("frames", "actions", "variables", "kills", "poses")
 
 def start_from_context(world: World, context: Mapping[str, Any]) -> Start:
     """The state at the last of the given frames, as a batch of one."""
-    history = _checked(context, world.manifest.scenario)
+    history = _checked(
+        context, world.manifest.scenario, world.starts["episode"].counters[0].tolist()
+    )
     return Start(*(x[-1:] for x in states_along(world, *history)))
 
 
@@ -35,8 +37,8 @@ def states_along(
 ) -> Start:
     """Frames [T, H, W, 3], the actions between them [T - 1], counters [T, 3] -> all T states.
 
-    In a level, `poses` [T, 3] are the engine's x, y and angle. Without them the world reckons the
-    player's path from the actions, and from the level's start.
+    Where the player walks, `poses` [T, 3] are the engine's x, y and angle. Without them the world
+    reckons the player's path from the actions, and from an episode's start.
     """
     like, autoencoder, head = world.starts["episode"], world.autoencoder, world.reward_head
 
@@ -56,7 +58,7 @@ def states_along(
     turns = head.turn(history)
     heading = (like.heading[0] + turns.cumsum(0) - turns) % FULL_TURN
     place = like.place[:1].repeat(len(frames), 1)
-    if poses is not None and world.manifest.scenario.is_level:
+    if poses is not None and world.manifest.scenario.roams:
         heading = tensor(from_degrees(poses[:, 2].astype(np.float64)))
         place = tensor(places_along(poses[:, :2])) if world.atlas else place
     elif world.atlas:
@@ -74,7 +76,7 @@ def states_along(
 
 
 def _checked(
-    context: Mapping[str, Any], scenario: Scenario
+    context: Mapping[str, Any], scenario: Scenario, at_start: list[int]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray | None]:
     if not isinstance(context, Mapping) or not set(_KEYS[:3]) <= set(context) <= set(_KEYS):
         raise UserError(
@@ -103,7 +105,7 @@ def _checked(
             raise UserError(
                 f"context {name} must be numbers of shape {shape}, a row for each frame"
             )
-    counters = np.zeros((count, len(COUNTERS)))
+    counters = np.tile(np.array(at_start, float), (count, 1))  # for those that are not observed
     counters[:, KILLS] = kills
     counters[:, scenario.observed_counters] = variables
     if (counters < 0).any():

@@ -14,12 +14,15 @@ import gymnasium as gym
 import numpy as np
 import vizdoom
 
-from neural_doom_env.envs.wad import find_wad
+from neural_doom_env.envs.config_file import check_setting
+from neural_doom_env.envs.wad import bundled_folder, check_arena, find_wad
+from neural_doom_env.errors import EngineCrash, UserError
 from neural_doom_env.manifest import Location
-from neural_doom_env.scenario import Scenario
+from neural_doom_env.scenario import ARENA_FILE, Scenario
 from neural_doom_env.storage import sha256
 
-_HOME = Path(vizdoom.__file__).parent
+_HOME = bundled_folder()
+_CRASHES = (vizdoom.ViZDoomUnexpectedExitException, vizdoom.ViZDoomErrorException)
 
 # Left alone, the engine outlives a killed parent. Linux can tie the two (PR_SET_PDEATHSIG).
 _DIE_WITH_PARENT = (
@@ -47,12 +50,14 @@ class View(NamedTuple):
     automap: np.ndarray | None = None  # [H, W, 3] uint8
 
 
-def wad_hashes(scenario: Scenario, wad: Location | None = None) -> dict[str, str]:
+def wad_hashes(
+    scenario: Scenario, wad: Location | None = None, arena: Location | None = None
+) -> dict[str, str]:
     """The SHA-256 of the game's WAD and of any arena's, by file name."""
-    game = _configure(scenario, wad)
+    game = _configure(scenario, wad, arena)
     hashes = {scenario.wad: _hash(game.get_doom_game_path())}
-    if arena := game.get_doom_scenario_path():
-        hashes[Path(arena).name] = _hash(arena)
+    if path := game.get_doom_scenario_path():
+        hashes[ARENA_FILE if scenario.own_arena else Path(path).name] = sha256(Path(path))
     return hashes
 
 
@@ -68,11 +73,16 @@ class Engine:
         labels: bool = False,
         automap: bool = False,
         wad: Location | None = None,
+        arena: Location | None = None,
     ) -> None:
-        self._scenario = scenario
-        self._game = game = _configure(scenario, wad)
-        game.set_labels_buffer_enabled(labels)
-        game.set_automap_buffer_enabled(automap)
+        self._scenario, self._files, self._buffers = scenario, (wad, arena), (labels, automap)
+        self._prepare()
+
+    def _prepare(self) -> None:
+        scenario = self._scenario
+        self._game = game = _configure(scenario, *self._files)
+        game.set_labels_buffer_enabled(self._buffers[0])
+        game.set_automap_buffer_enabled(self._buffers[1])
         buttons = [button.name for button in game.get_available_buttons()]
         self._presses = [[name in action for name in buttons] for action in scenario.actions]
 
@@ -83,14 +93,31 @@ class Engine:
             game.set_vizdoom_path(str(_write_launcher(folder)))
 
     def start(self, seed: int) -> None:
-        self._game.set_seed(seed)
+        """Begin an episode, in a new process if the last has crashed."""
         if self._game.is_running():
-            self._game.new_episode()
-        else:
+            self._game.set_seed(seed)
+            try:
+                self._game.new_episode()
+                return
+            except _CRASHES:
+                self._replace()
+        self._game.set_seed(seed)
+        try:
             self._game.init()
+        except _CRASHES as error:
+            self._replace()
+            raise UserError(f"ViZDoom cannot start {self._scenario.name}: {error}") from None
 
     def act(self, action: int) -> float:
-        return self._game.make_action(self._presses[action], self._scenario.frame_skip)
+        try:
+            return self._game.make_action(self._presses[action], self._scenario.frame_skip)
+        except _CRASHES as error:
+            self._replace()
+            raise EngineCrash(str(error)) from None
+
+    def _replace(self) -> None:
+        self.close()
+        self._prepare()
 
     @property
     def finished(self) -> bool:
@@ -101,7 +128,9 @@ class Engine:
         return self._game.get_episode_time()
 
     def variables(self, names: tuple[str, ...]) -> list[float]:
-        return [self._game.get_game_variable(getattr(vizdoom.GameVariable, n)) for n in names]
+        values = [self._game.get_game_variable(getattr(vizdoom.GameVariable, n)) for n in names]
+        # With no weapon, the engine says that its ammo is -1.
+        return [max(x, 0) if "AMMO" in name else x for name, x in zip(names, values, strict=True)]
 
     def view(self) -> View | None:
         """What is on screen; None after an ending, when the engine draws nothing."""
@@ -126,7 +155,7 @@ def stock_env(scenario: Scenario) -> gym.Env:
         str(_HOME / "scenarios" / scenario.config),
         frame_skip=scenario.frame_skip,
         max_buttons_pressed=1,
-        doom_game_path=str(find_wad(scenario, _HOME)),
+        doom_game_path=str(find_wad(scenario)),
         screen_resolution=_resolution(scenario),
         screen_format=vizdoom.ScreenFormat.RGB24,
         automap_buffer_enabled=False,
@@ -139,13 +168,22 @@ def _resolution(scenario: Scenario) -> vizdoom.ScreenResolution:
     return getattr(vizdoom.ScreenResolution, f"RES_{scenario.width}X{scenario.height}")
 
 
-def _configure(scenario: Scenario, wad: Location | None) -> vizdoom.DoomGame:
-    game = vizdoom.DoomGame()
-    game.load_config(str(_HOME / "scenarios" / scenario.config))
-    # Pinned, or a stray doom2.wad changes every sprite.
-    game.set_doom_game_path(str(find_wad(scenario, _HOME, wad)))
+def _configure(
+    scenario: Scenario, wad: Location | None, arena: Location | None
+) -> vizdoom.DoomGame:
+    game, wad = vizdoom.DoomGame(), find_wad(scenario, wad)
+    if scenario.settings is not None:
+        _apply(game, scenario)
+    elif (config := _HOME / "scenarios" / scenario.config).is_file():
+        game.load_config(str(config))
+    else:
+        raise UserError(f"ViZDoom has no {scenario.config}")
+    game.set_doom_game_path(str(wad))  # pinned, or a stray doom2.wad changes every sprite
+    if scenario.own_arena:
+        game.set_doom_scenario_path(str(check_arena(scenario, arena, wad)))
     if scenario.map:
         game.set_doom_map(scenario.map)
+    if scenario.map and scenario.has_formula:
         game.set_kill_reward(scenario.kill_reward)
         game.set_death_reward(scenario.death_reward)
         game.set_map_exit_reward(0)
@@ -157,6 +195,21 @@ def _configure(scenario: Scenario, wad: Location | None) -> vizdoom.DoomGame:
     game.set_window_visible(False)
     game.set_episode_timeout(0)  # the env keeps the time, so that the last step has a frame
     return game
+
+
+def _apply(game: vizdoom.DoomGame, scenario: Scenario) -> None:
+    for key, value in scenario.settings or ():
+        check_setting(key, value)
+        if not game.set_config(f"{key} = {value}"):
+            raise UserError(f"ViZDoom refuses {key} = {value}")
+    buttons = dict.fromkeys(button for action in reversed(scenario.actions) for button in action)
+    for kind, names in (
+        (vizdoom.Button, buttons),
+        (vizdoom.GameVariable, scenario.counter_variables),
+    ):
+        if unknown := [name for name in names if name not in kind.__members__]:
+            raise UserError(f"ViZDoom has no {kind.__name__} {', '.join(unknown)}")
+    game.set_available_buttons([getattr(vizdoom.Button, name) for name in buttons])
 
 
 def _write_launcher(folder: Path) -> Path:

@@ -7,26 +7,32 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 import torch
+from gymnasium.utils import EzPickle
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from PIL import Image
 
+from neural_doom_env.envs.config_file import find_game, is_config, world_game
 from neural_doom_env.envs.engine import Engine, View, wad_hashes
 from neural_doom_env.envs.spaces import Interface, autoreset_from, step_limit
 from neural_doom_env.envs.window import Display, render_metadata
-from neural_doom_env.errors import UserError, check_count
+from neural_doom_env.errors import EngineCrash, UserError, check_count
 from neural_doom_env.kernels.frames import to_frames, to_pixels
+from neural_doom_env.limits import MOST_ENGINES
 from neural_doom_env.manifest import Location, find_world
 from neural_doom_env.scenario import COUNTERS, Scenario, get_scenario
 
 
-class RealDoomEnv(gym.Env):
-    """The real game, headless. docs/environment.md describes the arguments."""
+class RealDoomEnv(gym.Env, EzPickle):
+    """The real game, headless. docs/environment.md describes the arguments.
+
+    A copy or a pickle is a new game with the same arguments, as with ViZDoom's own env.
+    """
 
     metadata = render_metadata(get_scenario(None))
 
     def __init__(
         self,
-        scenario: str | Scenario | None = None,
+        scenario: Location | Scenario | None = None,
         checkpoint: Location | None = None,
         obs_type: str = "dict",
         screen_size: tuple[int, int] | None = None,
@@ -36,16 +42,21 @@ class RealDoomEnv(gym.Env):
         labels: bool = False,
         automap: bool = False,
         wad: Location | None = None,
+        arena: Location | None = None,
     ) -> None:
-        latent_shape = None
+        arguments = {name: x for name, x in locals().items() if name not in ("self", "__class__")}
+        EzPickle.__init__(self, **arguments)
         if checkpoint is None and obs_type != "latent":
-            self.scenario = get_scenario(scenario)
+            game, manifest = find_game(scenario), None
         else:
-            scenario = scenario.name if isinstance(scenario, Scenario) else scenario
-            manifest = find_world(scenario, checkpoint)[1]
-            self.scenario, latent_shape = manifest.scenario, manifest.latent_shape
-            if wad_hashes(self.scenario, wad) != manifest.wads:
-                warnings.warn("This ViZDoom's WADs are not those the world learned.", stacklevel=2)
+            if isinstance(scenario, Scenario) or is_config(scenario):
+                scenario = find_game(scenario).scenario.name
+            folder, manifest = find_world(None if scenario is None else str(scenario), checkpoint)
+            game = world_game(folder, manifest)
+        self.scenario, wad, arena = game.scenario, wad or game.wad, arena or game.arena
+        if manifest and wad_hashes(self.scenario, wad, arena) != manifest.wads:
+            warnings.warn("This ViZDoom's WADs are not those the world learned.", stacklevel=2)
+        latent_shape = manifest.latent_shape if manifest else None
         self._interface = Interface(self.scenario, latent_shape, obs_type, screen_size, frame_skip)
         if obs_type == "latent":
             from neural_doom_env.checkpoint import load_world  # slow to import, and rarely needed
@@ -57,7 +68,7 @@ class RealDoomEnv(gym.Env):
         self.metadata = render_metadata(self.scenario)
         self._display = Display(render_mode, self.scenario)
         self._max_steps = step_limit(self.scenario, max_episode_steps)
-        self.engine = Engine(self.scenario, labels, automap, wad)
+        self.engine = Engine(self.scenario, labels, automap, wad, arena)
         self.view: View | None = None
         self._running = False
 
@@ -76,7 +87,13 @@ class RealDoomEnv(gym.Env):
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if not self._running:
             raise gym.error.ResetNeeded("no episode is running: call reset() before step()")
-        reward = self.engine.act(int(self._interface.check_actions(action)))
+        try:
+            reward = self.engine.act(int(self._interface.check_actions(action)))
+        except EngineCrash:
+            warnings.warn("ViZDoom crashed: the episode is cut short here.", stacklevel=2)
+            self._running = False
+            observation, info = self._present()
+            return observation, 0.0, False, True, info | {"crashed": True}
         self._steps += 1
         terminated = self.engine.finished
         truncated = not terminated and self._steps == self._max_steps
@@ -98,8 +115,14 @@ class RealDoomEnv(gym.Env):
 
     def _observe(self) -> tuple[Any, dict[str, Any]]:
         self.view = self.engine.view() or self.view  # an ending repeats the last frame
+        self._counters = np.array(
+            self.engine.variables(self.scenario.counter_variables), np.float32
+        )
+        return self._present()
+
+    def _present(self) -> tuple[Any, dict[str, Any]]:
         assert self.view is not None
-        counters = np.array(self.engine.variables(self.scenario.counter_variables), np.float32)
+        counters = self._counters
         if self.render_mode == "human":
             self.render()
         variables = counters[self._interface.observed_counters]
@@ -122,6 +145,6 @@ def make_real_vector_env(
     autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
     **arguments: Any,
 ) -> SyncVectorEnv:
-    check_count("num_envs", num_envs)
+    check_count("num_envs", num_envs, most=MOST_ENGINES)
     makers = [functools.partial(RealDoomEnv, **arguments)] * num_envs
     return SyncVectorEnv(makers, autoreset_mode=autoreset_from(autoreset_mode))

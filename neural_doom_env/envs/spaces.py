@@ -33,7 +33,7 @@ class Interface:
                 "steps of one length, and its real twin has to match it"
             )
         size = (scenario.height, scenario.width) if screen_size is None else screen_size
-        if np.shape(size) != (2,) or not all(is_whole(side) and side > 0 for side in size):
+        if np.shape(size) != (2,) or not all(is_whole(side) and 0 < side <= 4096 for side in size):
             raise UserError(f"screen_size must be (height, width) in pixels, not {screen_size!r}")
         self.obs_type = obs_type
         self.screen_size = (int(size[0]), int(size[1]))
@@ -46,12 +46,14 @@ class Interface:
             self.observation_space = spaces.Box(_FLOAT.min, _FLOAT.max, latent_shape)
         elif obs_type == "dict":
             variables = spaces.Box(_FLOAT.min, _FLOAT.max, (len(scenario.variables),))
-            self.observation_space = spaces.Dict(screen=screen, gamevariables=variables)
+            self.observation_space = spaces.Dict(**self.observation(screen, variables))
 
     def observation(self, picture: Any, variables: Any) -> Any:
         """`picture` is a frame or a latent, whichever `obs_type` asks for."""
         if self.obs_type == "dict":
-            return {"screen": picture, "gamevariables": variables}
+            return {"screen": picture} | (
+                {"gamevariables": variables} if self.observed_counters else {}
+            )
         return picture
 
     def check_actions(self, actions: Any, shape: tuple[int, ...] = ()) -> np.ndarray:

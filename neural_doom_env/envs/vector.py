@@ -20,6 +20,7 @@ from neural_doom_env.envs.spaces import Interface, autoreset_from, lean_batch_sp
 from neural_doom_env.envs.window import Display, render_metadata
 from neural_doom_env.errors import UserError, check_choice, check_count
 from neural_doom_env.hardware import pick_device, pick_dtype
+from neural_doom_env.limits import MOST_DENOISING_STEPS, MOST_ENVS, check_memory
 from neural_doom_env.manifest import Location, Sampling
 from neural_doom_env.scenario import COUNTERS, get_scenario
 from neural_doom_env.simulator import Simulator, Snapshot
@@ -55,7 +56,7 @@ class NeuralDoomVectorEnv(VectorEnv):
         copy: bool = True,
         validate: bool = True,
     ) -> None:
-        check_count("num_envs", num_envs)
+        check_count("num_envs", num_envs, most=MOST_ENVS)
         check_choice("start", start, START_KINDS)
         device = pick_device(device)
         self.num_envs, self.render_mode, self._validate = num_envs, render_mode, validate
@@ -68,6 +69,9 @@ class NeuralDoomVectorEnv(VectorEnv):
         self.interface = Interface(
             self.scenario, manifest.latent_shape, obs_type, screen_size, frame_skip
         )
+        shapes = [(x.shape[1:], x.element_size()) for x in world.starts[start]]
+        screens = [((*self.interface.screen_size, 3), 2)] * (obs_type != "latent")  # and their copy
+        check_memory(num_envs, [*shapes, *screens], device)
         self.single_observation_space = self.interface.observation_space
         self.single_action_space = self.interface.action_space
         self.observation_space = lean_batch_space(self.single_observation_space, num_envs)
@@ -82,7 +86,7 @@ class NeuralDoomVectorEnv(VectorEnv):
             step_limit(self.scenario, max_episode_steps),
             None if obs_type == "latent" else self.interface.screen_size,
         )
-        self._observed = torch.tensor(self.scenario.observed_counters, device=device)
+        self._observed = torch.tensor(self.scenario.observed_counters, device=device).long()
         self._started = False
 
     def reset(
@@ -115,8 +119,6 @@ class NeuralDoomVectorEnv(VectorEnv):
             if self.autoreset_mode == AutoresetMode.DISABLED and simulator.state.ended.any():
                 raise gym.error.ResetNeeded("an episode has ended: reset it before step()")
         _, reward, terminated, truncated = simulator.step(torch.as_tensor(actions))
-        if self._validate and not simulator.state.latents[:, -1].sum().isfinite():
-            raise FloatingPointError("the world drew a latent that is not finite")
         final = {}
         if self.autoreset_mode == AutoresetMode.SAME_STEP and simulator.state.ended.any():
             ended = simulator.state.ended.clone()
@@ -174,6 +176,8 @@ class NeuralDoomVectorEnv(VectorEnv):
         return list(seed)
 
     def _observe(self, mask: Tensor | None = None) -> tuple[Any, dict[str, Any]]:
+        if self._validate and not self.simulator.state.latents[:, -1].sum().isfinite():
+            raise FloatingPointError("the world drew a latent that is not finite")
         if self.render_mode == "human":
             self.render()
         mask = torch.ones_like(self.simulator.state.ended) if mask is None else mask
@@ -209,7 +213,7 @@ def _sampling(
 ) -> Sampling:
     given: dict[str, Any] = {}
     if steps is not None:
-        check_count("denoising_steps", steps)
+        check_count("denoising_steps", steps, most=MOST_DENOISING_STEPS)
         given["denoising_steps"] = int(steps)
     for name, value in (("frame_temperature", frame), ("event_temperature", event)):
         if value is not None:

@@ -1,5 +1,6 @@
 """Find a game's WAD, and check it before the engine sees it: the engine hangs on a wrong one."""
 
+import importlib.util
 import os
 import re
 import struct
@@ -10,15 +11,22 @@ import msgspec
 
 from neural_doom_env.errors import UserError
 from neural_doom_env.manifest import Location
-from neural_doom_env.scenario import Scenario
+from neural_doom_env.scenario import ARENA_FILE, Scenario
 
 _HEADER, _LUMP = struct.Struct("<4sII"), struct.Struct("<II8s")
 
 
-def find_wad(scenario: Scenario, bundled: Path, given: Location | None = None) -> Path:
-    """The `given` file; or the scenario's, among those `bundled` or in Doom's own DOOMWADDIR."""
+def bundled_folder() -> Path:
+    """Where ViZDoom is installed."""
+    spec = importlib.util.find_spec("vizdoom")
+    assert spec and spec.origin
+    return Path(spec.origin).parent
+
+
+def find_wad(scenario: Scenario, given: Location | None = None) -> Path:
+    """The `given` file; or the scenario's, among ViZDoom's or in Doom's own DOOMWADDIR."""
     if given is None:
-        folders = [bundled, *map(Path, filter(None, [os.environ.get("DOOMWADDIR")]))]
+        folders = [bundled_folder(), *map(Path, filter(None, [os.environ.get("DOOMWADDIR")]))]
         given = next((f / scenario.wad for f in folders if (f / scenario.wad).is_file()), None)
     if given is None:
         raise UserError(f"the WAD {scenario.wad} is missing: set DOOMWADDIR to its folder")
@@ -29,13 +37,23 @@ def find_wad(scenario: Scenario, bundled: Path, given: Location | None = None) -
     return path.resolve()
 
 
-def map_names(path: Path) -> list[str]:
+def check_arena(scenario: Scenario, arena: Location | None, wad: Path) -> Path:
+    if arena is None:
+        raise UserError(f"{scenario.name} needs its {ARENA_FILE}: give its config or its world")
+    level = dict(scenario.settings or ()).get("doommap", "map01").upper()
+    maps = map_names(Path(arena), add_on=True) or map_names(wad)
+    if level not in maps:
+        raise UserError(f"{arena} has no map {level}; it has {', '.join(maps)}")
+    return Path(arena).resolve()
+
+
+def map_names(path: Path, add_on: bool = False) -> list[str]:
     try:
         with path.open("rb") as file:
             kind, count, start = _HEADER.unpack(file.read(_HEADER.size))
-            if kind == b"PWAD":
+            if kind == b"PWAD" and not add_on:
                 raise UserError(f"{path} is an add-on (a PWAD): give a whole game's WAD")
-            if kind != b"IWAD" or start + count * _LUMP.size > path.stat().st_size:
+            if kind not in (b"IWAD", b"PWAD") or start + count * _LUMP.size > path.stat().st_size:
                 raise struct.error
             file.seek(start)
             lumps = _LUMP.iter_unpack(file.read(count * _LUMP.size))

@@ -11,6 +11,7 @@ from neural_doom_env.scenario import Scenario
 Player = Callable[[Any, np.ndarray], np.ndarray]
 
 _WAIT, _FIRE, _LEFT, _RIGHT = (), ("ATTACK",), ("TURN_LEFT",), ("TURN_RIGHT",)
+_AHEAD, _STEP_LEFT, _STEP_RIGHT = ("MOVE_FORWARD",), ("MOVE_LEFT",), ("MOVE_RIGHT",)
 
 # Each player repeats its buttons for ever.
 _SCRIPTS: dict[str, list[tuple[str, ...]]] = {
@@ -20,10 +21,18 @@ _SCRIPTS: dict[str, list[tuple[str, ...]]] = {
     "spin and shoot": [_RIGHT, _FIRE],
     "fast spin and shoot": [_LEFT, _LEFT, _LEFT, _FIRE],
     "sweep and shoot": [*[_LEFT, _LEFT, _FIRE] * 3, *[_RIGHT, _RIGHT, _FIRE] * 3],
+    "walk ahead": [_AHEAD],
+    "walk in circles": [_AHEAD, _AHEAD, _AHEAD, _LEFT],
+    "wander": [*[_AHEAD] * 20, *[_RIGHT] * 8],
+    "hug the wall": [_STEP_LEFT],
+    "pace": [*[_STEP_LEFT] * 12, *[_STEP_RIGHT] * 12],
+    "pace and shoot": [
+        *[_STEP_LEFT, _STEP_LEFT, _FIRE] * 4,
+        *[_STEP_RIGHT, _STEP_RIGHT, _FIRE] * 8,
+    ],
 }
 
 # In a level, whoever stays at the start meets nobody.
-_AHEAD = ("MOVE_FORWARD",)
 _LEVEL_SCRIPTS: dict[str, list[tuple[str, ...]]] = {
     "no-op": [_WAIT],
     "spin": [_LEFT],

@@ -25,6 +25,7 @@ def fidelity_tables(result: dict[str, Any]) -> dict[str, Table]:
     headers = {
         "psnr": [f"next frame, {result['split']} episodes", "PSNR", "pooled", "over objects"],
         "events": ["event", "predicted per 100 steps", "true", "average precision"],
+        "reward": ["learned reward", "correlation", "predicted per step", "true"],
         "samplers": ["around objects", "spread between seeds", "edge sharpness"],
         "hud": ["HUD agrees with info", "ammo", "health", "both", "frames", "different readings"],
     }
@@ -35,9 +36,9 @@ def fidelity_tables(result: dict[str, Any]) -> dict[str, Table]:
     }
     if rollouts := result.get("rollouts"):
         tables["rollouts"] = _rollouts(rollouts)
-    measures = ("kills", "length", "kills_without_a_shot")
+    measures = ("episode_return", "kills", "length", "kills_without_a_shot")
     tables["mechanics"] = _table(
-        ["player: neural / real", "kills", "episode length", "kills without a shot"],
+        ["player: neural / real", "return", "kills", "episode length", "kills without a shot"],
         (
             [
                 name,

@@ -1,5 +1,6 @@
 """What `neural-doom transfer` finds, as it is stored, and its learning curve."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +12,18 @@ from neural_doom_env.storage import Record, atomic, read_json
 
 FORMAT_VERSION = 1
 
-AGENT_NAMES = {"neural": "dream-trained", "real": "real-trained"}
+AGENT_NAMES = {"neural": "dream-trained", "real": "real-trained", "both": "fine-tuned"}
 
-_COLOURS = {"neural": "tab:red", "real": "tab:blue"}
+_COLOURS = {"neural": "tab:red", "real": "tab:blue", "both": "tab:green"}
 _SMOOTHING = 40  # episodes
+_KINDNESS = 0.5  # of the real gain over random play
 
 
 class Agent(Record, frozen=True):
     """One seed's final policy, playing with sampled actions."""
 
     format_version: int
-    trained_in: str  # "neural" or "real"
+    trained_in: str  # a key of AGENT_NAMES
     seed: int
     steps: int
     scores: dict[str, Score]  # by the game that it played
@@ -50,6 +52,17 @@ class TransferResult(Record, frozen=True):
         if dreamer is None or baseline is None or baseline.mean <= random:
             return None
         return (dreamer.mean - random) / (baseline.mean - random)
+
+    def dream_is_too_kind(self) -> bool:
+        """Whether the dream-trained agents' return in the world is far above their real one."""
+        scores = [agent.scores for agent in self.agents if agent.trained_in == "neural"]
+        dream, real = (
+            estimate([x for each in scores for x in each[game].returns])
+            for game in ("neural", "real")
+        )
+        gain = real.mean - self.references["random"]["real"].episode_return.mean
+        luck = math.hypot(*(math.inf if x.margin is None else x.margin for x in (dream, real)))
+        return bool(dream.mean - real.mean > max(_KINDNESS * gain, luck))
 
     def summary(self) -> dict[str, Any]:
         """The headline figures, for a manifest."""

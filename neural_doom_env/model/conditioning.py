@@ -31,6 +31,7 @@ class Events(NamedTuple):
     objects: Tensor  # [B, K, FIELDS]: where the objects in view end up
     place: Tensor = _NOTHING  # [B, PLACE_FIELDS], after it. These two are empty without an atlas
     scenery: Tensor = _NOTHING  # [B, C, H, W]: the atlas's sketch of the view after the step
+    verdict: tuple[Tensor, ...] = ()  # the referee's, in a world that has one
 
 
 class SlotEmbedding(nn.Module):

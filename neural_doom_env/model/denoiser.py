@@ -24,7 +24,7 @@ from neural_doom_env.model.conditioning import (
     to_columns,
     without_kills,
 )
-from neural_doom_env.model.floor_plan import CELL, STRIDE, rotate
+from neural_doom_env.model.floor_plan import own_stride
 from neural_doom_env.model.hud import HudEmbedding
 from neural_doom_env.model.layout import LayoutEmbedding
 
@@ -175,7 +175,7 @@ class Denoiser(ModelMixin, ConfigMixin):
         if self.digits:
             sketch = self.digits(context.counters + events.changes)
         if self.stride:
-            stride = rotate(events.place[:, STRIDE], -context.heading) / CELL
+            stride = own_stride(events.place, context.heading)
             moves = (4 * stride.norm(dim=1, keepdim=True)).tanh()  # a wall can stop any action
             condition = condition + self.stride(torch.cat([stride, 2 * moves], 1).to(latents.dtype))
             guides.append(events.scenery.to(latents.dtype)[:, None])

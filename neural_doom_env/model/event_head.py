@@ -4,7 +4,7 @@ A head classifies and samples. A regression would smear a rare kill into a trick
 would never let a new monster in.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -30,6 +30,7 @@ class EventHead(ModelMixin, ConfigMixin):
 
     def __init__(self, change_values: list[list[int]], width: int, dropout: float) -> None:
         super().__init__()
+        self.referee: Any = None  # for a game that needs one
         self.drop = nn.Dropout(dropout)
         self.given = CounterEmbedding(width)
         self.change_out = nn.ModuleList(nn.Linear(width, len(row)) for row in change_values)
@@ -49,6 +50,9 @@ class EventHead(ModelMixin, ConfigMixin):
         raise NotImplementedError
 
     def sample_arrivals(self, belief: Belief, uniform: Tensor, temperature: float) -> Tensor:
+        raise NotImplementedError
+
+    def review(self, belief: Belief, context: Context, changes: Tensor) -> Tensor:
         raise NotImplementedError
 
     def age(self, memory: Tensor) -> Tensor:

@@ -51,6 +51,11 @@ def rotate(vectors: Tensor, heading: Tensor) -> Tensor:
     return torch.stack([ahead * cos - left * sin, ahead * sin + left * cos], -1)
 
 
+def own_stride(place: Tensor, heading: Tensor) -> Tensor:
+    """The stride that led to `place`, in cells ahead and to the left of `heading` [B, 2]."""
+    return rotate(place[:, STRIDE], -heading) / CELL
+
+
 def place_waves(place: Tensor, octaves: int) -> Tensor:
     """[B, PLACE_FIELDS] -> [B, 4 * octaves + 2]: waves from 128 units long up, and the stride."""
     rates = math.tau / 128 / 2 ** torch.arange(octaves, device=place.device)

@@ -35,6 +35,7 @@ class Happening(NamedTuple):
     changes: Tensor  # [B, 3]
     heading: Tensor  # [B], before the step
     age: Tensor  # [B]: the episode's steps so far
+    stride: Tensor | None = None  # [B, 2]: the player's, in cells ahead and to the left
 
 
 class Forecast(NamedTuple):
@@ -47,7 +48,13 @@ class Forecast(NamedTuple):
 
 class Mover(nn.Module):
     def __init__(
-        self, screen: tuple[int, int], kinds: int, num_actions: int, actions: int, width: int
+        self,
+        screen: tuple[int, int],
+        kinds: int,
+        num_actions: int,
+        actions: int,
+        width: int,
+        strides: bool = False,
     ) -> None:
         super().__init__()
         self.height, self.width = screen
@@ -56,6 +63,7 @@ class Mover(nn.Module):
         self.changes = CounterEmbedding(width)
         self.pair = nn.Linear(4, _PAIR_WIDTH)
         self.own = nn.Linear(3 * _CODES + 11 + 2 * _OCTAVES + _PAIR_WIDTH, width)
+        self.stride = nn.Linear(4, width) if strides else None
         self.age = nn.Embedding(_AGES, width)
         nn.init.normal_(self.age.weight, std=0.1)
         self.layers = nn.ModuleList(nn.Linear(width, width) for _ in range(3))
@@ -98,6 +106,11 @@ class Mover(nn.Module):
         others = self._others(turned, wide, tall, here)
         x = self.own(2 * torch.cat([*(code.to(dtype) for code in codes), others], 2))
         x = x + self.labels(torch.stack([objects[..., KIND], status], 2))
+        if self.stride and step.stride is not None:
+            # A step ahead pushes an object outwards, the more the further out it is.
+            stride = step.stride[:, None].expand(-1, objects.shape[1], -1)
+            outwards = stride * (turned / self.width - 1)[..., None]
+            x = x + self.stride(2 * torch.cat([stride, outwards], 2).to(dtype))
         shared = self.actions(step.actions) / 2 + self.changes(step.changes)
         x = x + (shared + self.age(step.age.clamp(max=_AGES - 1)))[:, None]
         for layer in self.layers:

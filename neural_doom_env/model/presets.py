@@ -53,17 +53,19 @@ class Preset(Record, frozen=True):
     pretrained: str | None = None  # Stable Diffusion, in place of our autoencoder and denoiser
 
     def fitted_to(self, scenario: Scenario) -> "Preset":
-        """A level has an atlas and a HUD to fine-tune. An arena has a panorama instead."""
-        if scenario.is_level:
+        """A player who walks needs an atlas, and one who only turns a panorama."""
+        # Fine-tuning is for a level's HUD. It would trade an arena's far monsters for its floor.
+        fitted = (
+            self if self.pretrained or scenario.is_level else replace(self, decoder_schedule=None)
+        )
+        if scenario.roams:
             autoencoder = self.autoencoder | {"backdrop_rows": 0}
             # The atlas takes the room of most start states.
             starts = {
                 name: -(-getattr(self, name) // 8) for name in ("episode_starts", "recorded_starts")
             }
-            return replace(self, autoencoder=autoencoder, **starts)
-        # Plain MSE would trade an arena's far monsters for its floor.
-        decoder_schedule = self.decoder_schedule if self.pretrained else None
-        return replace(self, atlas_schedule=None, decoder_schedule=decoder_schedule)
+            return replace(fitted, autoencoder=autoencoder, **starts)
+        return replace(fitted, atlas_schedule=None)
 
 
 _DEBUG = Preset(

@@ -28,6 +28,7 @@ from neural_doom_env.model.event_head import Belief, EventHead, one_step_later
 from neural_doom_env.model.floor_plan import place_waves
 from neural_doom_env.model.last_seen import BINS, LastSeen
 from neural_doom_env.model.recurrence import Recurrence
+from neural_doom_env.model.referee import Referee
 from neural_doom_env.model.ring import Ring
 from neural_doom_env.model.weapon import Weapon
 from neural_doom_env.scenario import AMMO, COUNTERS
@@ -67,9 +68,10 @@ class RingHead(EventHead):
         sectors: int,
         sector_width: int,
         dropout: float,
-        triggers: list[bool] | None = None,  # format 2 worlds have none of these three
+        triggers: list[bool] | None = None,  # format 2 worlds have none of these four
         pickups: bool = False,
         placed: bool = False,
+        referee_config: dict[str, Any] | None = None,
     ) -> None:
         super().__init__(change_values, width, dropout)
         channels, rows, columns = latent_shape
@@ -122,6 +124,9 @@ class RingHead(EventHead):
         self.last_seen = LastSeen(arrival_classes // SIZES, slot_width)
         self.arrivals = Arrivals(slots, arrival_classes, slot_width)
 
+        if referee_config:
+            self.referee = Referee(width, num_actions, placed=placed, **referee_config)
+
         self._cells: list[Any] = [self.flat, self.ring.cell, self.last_seen]
         states = [memory_width, sectors * sector_width, BINS * self.last_seen.channels]
         self._memory_parts = [1, len(COUNTERS) + _SHOTS, self.pulls, *states]
@@ -166,6 +171,10 @@ class RingHead(EventHead):
         # A short path for near-certainties, such as no kill without a shot. It learns quickly.
         moved = (changes[:, counter - 1] != 0).long()
         return logits + 4 * self.rules[counter - 1].index_select(0, moved)
+
+    def review(self, belief: Belief, context: Context, changes: Tensor) -> Tensor:
+        """The referee's features of a step with these `changes`."""
+        return self.referee(belief.summary.chunk(2, 1)[1], context, changes)
 
     def memories(self, context: Context, changes: Tensor, lengths: list[int]) -> Tensor:
         after = self.remember(self.beliefs(context, changes, lengths), changes)

@@ -24,12 +24,13 @@ class Tracker(ModelMixin, ConfigMixin):
         most_objects: int,
         mover_width: int,
         spotter_width: int,
+        strides: bool = False,
     ) -> None:
         super().__init__()
         kinds = arrival_classes // boxes.SIZES
         self.count, self.screen = most_objects, (PATCH * latent_shape[1], PATCH * latent_shape[2])
         self.random_numbers = (most_objects + boxes.MOST_ARRIVALS) * NUMBERS_PER_OBJECT
-        self.mover = Mover(self.screen, kinds, num_actions, context_actions, mover_width)
+        self.mover = Mover(self.screen, kinds, num_actions, context_actions, mover_width, strides)
         self.spotter = Spotter(latent_shape, kinds, spotter_width)
 
     def find(self, latents: Tensor) -> Tensor:

@@ -29,7 +29,7 @@ class AblateSettings:
     scenario: str = "freedoom_e1m1"
     preset: str = "ablation"
     real_steps: int = 60_000
-    """In each of the two recordings: an agent's as it learns and then plays, and a random player's."""
+    """In each of two recordings: an agent's as it learns and then plays, and a random player's."""
     denoiser_steps: int | None = None
     """In place of the preset's."""
     contexts: tuple[int, ...] = (1, 2, 16)

@@ -67,7 +67,8 @@ def bench(settings: BenchSettings) -> dict[str, Any]:
     arguments = {name: getattr(settings, name) for name in _ENV_ARGUMENTS}
     sizes = sorted(set(settings.batch_sizes))  # rising, so that the peak so far is each one's own
     kinds = dict.fromkeys([*["latent"] * settings.full, settings.obs_type])
-    engines = [cores() * n for n in (1, 2, 4)] if importlib.util.find_spec("vizdoom") else []
+    has_rival = manifest.scenario.has_formula and importlib.util.find_spec("vizdoom")
+    engines = [cores() * n for n in (1, 2, 4)] if has_rival else []
     neural: list[dict[str, Any]] = []
     real = []
     with progress("Timing", len(sizes) + len(engines)) as report:

@@ -17,6 +17,7 @@ from neural_doom_env.evaluation.hud import measure_hud
 from neural_doom_env.evaluation.perceptual import STANDARDS, Lpips, VideoFeatures, find_weights
 from neural_doom_env.evaluation.players import scripted_players
 from neural_doom_env.evaluation.report import write_report
+from neural_doom_env.evaluation.reward import measure_reward
 from neural_doom_env.evaluation.rollouts import measure_rollouts
 from neural_doom_env.evaluation.samplers import compare_samplers
 from neural_doom_env.hardware import describe
@@ -68,7 +69,7 @@ def evaluate(settings: EvaluateSettings) -> dict[str, Any]:
     world, recording = world_and_recording(settings)
     device = world.autoencoder.device
     episodes = recording.split(settings.split)
-    wad_hashes(recording.scenario)  # a missing WAD should not wait for the scripted players
+    wad_hashes(recording.scenario, arena=recording.arena)  # a missing WAD should not come last
     given = {"LPIPS": settings.lpips_weights, "FVD": settings.fvd_weights}
     weights = {name: find_weights(name, path, settings.offline) for name, path in given.items()}
     lpips = Lpips(path, device) if (path := weights["LPIPS"]) else None
@@ -95,6 +96,8 @@ def evaluate(settings: EvaluateSettings) -> dict[str, Any]:
             "samplers": compare_samplers(world, episodes, seed),
             "mechanics": _mechanics(settings, scenario),
         }
+        if not scenario.has_formula:
+            result["reward"] = measure_reward(world, episodes, seed)
         if scenario.is_level:
             result["hud"] = measure_hud(world, recording.split("train"), episodes, seed)
         write_json(settings.out / "result.json", result)

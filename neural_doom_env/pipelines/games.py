@@ -15,12 +15,14 @@ from neural_doom_env.manifest import shipped_worlds
 
 IDS = {"neural": "NeuralDoom-v0", "real": "RealDoom-v0"}
 
+MOST_STEPS = 2100  # of a scored episode: a game with no timeout might never end
 _MOST_GAMES = {"neural": 50, "real": 10}
 
 
 @contextmanager
 def scoring_envs(game: str, episodes: int, **arguments: Any) -> Iterator[VectorEnv]:
-    with closing(gym.make_vec(IDS[game], min(episodes, _MOST_GAMES[game]), **arguments)) as envs:
+    games = min(episodes, _MOST_GAMES[game])
+    with closing(gym.make_vec(IDS[game], games, max_episode_steps=MOST_STEPS, **arguments)) as envs:
         yield envs
 
 

@@ -5,17 +5,22 @@ import dataclasses
 import os
 import time
 from collections import deque
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
+from neural_doom_env.data.recorder import Recorder
+from neural_doom_env.data.recording import create_recording, episode_paths, new_episode_paths
+from neural_doom_env.envs.config_file import Game, find_game, world_game
 from neural_doom_env.envs.window import Window
 from neural_doom_env.errors import UserError, check_count
 from neural_doom_env.manifest import find_world
 from neural_doom_env.pictures import caption, filming, grid
 from neural_doom_env.pipelines.games import IDS
+from neural_doom_env.runs import claim
 from neural_doom_env.scenario import TICS_PER_SECOND
 
 _PANEL_HEIGHT = 480
@@ -38,6 +43,11 @@ class PlaySettings:
     seed: int = 0
     denoising_steps: int | None = None
     device: str = "auto"
+    agent: str | None = None
+    """`shipped`, or a policy's file: watch it play."""
+    save_episodes: Path | None = None
+    """Play real Doom, and add its episodes to this recording's folder. It needs no world, and
+    takes any --scenario that `record` takes."""
 
     def __post_init__(self) -> None:
         check_count("--seed", self.seed, least=0)
@@ -45,6 +55,10 @@ class PlaySettings:
             raise UserError(f"--record must be an .mp4 file in a folder, not {self.record}")
         if self.record and self.record.exists():
             raise UserError(f"{self.record} exists already: choose another --record")
+
+    @property
+    def shows_world(self) -> bool:
+        return self.compare or not self.save_episodes
 
 
 class Seat:
@@ -69,23 +83,31 @@ class Seat:
 
 
 def play(settings: PlaySettings) -> dict[str, Any]:
-    scenario = find_world(settings.scenario, settings.checkpoint)[1].scenario
+    folder = Path()
+    if settings.shows_world or settings.checkpoint or settings.agent:
+        folder, manifest = find_world(settings.scenario, settings.checkpoint)
+        game = world_game(folder, manifest)
+    else:
+        game = find_game(settings.scenario)
+    scenario, agent = game.scenario, _agent(settings, folder) if settings.agent else None
     pace = TICS_PER_SECOND / scenario.frame_skip
     with contextlib.ExitStack() as stack:
         window = stack.enter_context(contextlib.closing(Window(pace)))
         _check_display(window)
         from neural_doom_env.envs.keyboard import Keyboard
 
-        keyboard, seats = Keyboard(), _seats(settings, stack)
+        keyboard, seats = Keyboard(), _seats(settings, game, stack)
         film = stack.enter_context(filming(settings.record, pace)) if settings.record else None
         times = deque[float](maxlen=round(2 * pace))
         episodes = frames = rest = 0
-        rate = 0.0
+        rate, first_seed = 0.0, settings.seed
+        if settings.save_episodes:  # a second sitting must not replay the first one's games
+            first_seed += len(episode_paths(settings.save_episodes))
         with contextlib.suppress(KeyboardInterrupt):  # Ctrl-C ends a game, and keeps its video
             while not keyboard.quit:
                 if not episodes or keyboard.restart or rest > _PAUSE_SECONDS * pace:
                     for seat in seats:
-                        seat.reset(settings.seed + episodes)
+                        seat.reset(first_seed + episodes)
                     episodes, rest = episodes + 1, 0
                 picture = grid([[seat.picture(rate) for seat in seats]])
                 window.show(picture)
@@ -96,7 +118,7 @@ def play(settings: PlaySettings) -> dict[str, Any]:
                 frames += 1
                 action = scenario.nearest_action(keyboard.poll())
                 for seat in seats:
-                    seat.step(action)
+                    seat.step(agent(seat.screen) if agent else action)
                 rest += all(seat.ending for seat in seats)
     games = {seat.name: seat.info for seat in seats}
     return {"episodes": episodes, "frames": frames, "frames_per_second": rate, "games": games}
@@ -110,16 +132,49 @@ def _check_display(window: Window) -> None:
         )
 
 
-def _seats(settings: PlaySettings, stack: contextlib.ExitStack) -> list[Seat]:
-    shared: dict[str, Any] = {"scenario": settings.scenario, "checkpoint": settings.checkpoint}
-    games: dict[str, dict[str, Any]] = {
-        "neural": {"denoising_steps": settings.denoising_steps, "device": settings.device}
-    } | ({"real": {}} if settings.compare else {})
-    seats = [
-        Seat(name, stack.enter_context(gym.make(IDS[name], obs_type="screen", **shared, **own)))
-        for name, own in games.items()
-    ]
-    seats[0].reset(settings.seed)
-    for _ in range(_WARM_UP_STEPS):
-        seats[0].step(0)
+def _agent(settings: PlaySettings, world: Path) -> Callable[[np.ndarray], Any]:
+    from neural_doom_env.agents.policy_file import find_policy
+    from neural_doom_env.pipelines.players import load_model
+
+    arguments = {
+        "scenario": settings.scenario,
+        "checkpoint": settings.checkpoint,
+        "obs_type": "screen",
+    }
+    model = load_model(find_policy(str(settings.agent), world), arguments, settings.device)
+    return lambda screen: model.predict(screen)[0]
+
+
+def _seats(settings: PlaySettings, game: Game, stack: contextlib.ExitStack) -> list[Seat]:
+    seats = []
+    if settings.shows_world:
+        names = ("scenario", "checkpoint", "denoising_steps", "device")
+        own = {name: getattr(settings, name) for name in names}
+        env = stack.enter_context(gym.make(IDS["neural"], obs_type="screen", **own))
+        seats.append(Seat("neural", env))
+        seats[0].reset(settings.seed)
+        for _ in range(_WARM_UP_STEPS):
+            seats[0].step(0)
+    if settings.compare or settings.save_episodes:
+        labels = bool(settings.save_episodes)
+        env = stack.enter_context(
+            gym.make(IDS["real"], obs_type="screen", labels=labels, **game._asdict())
+        )
+        if settings.save_episodes:
+            env = _recorded(env, game, settings.save_episodes, stack)
+            env.policy = "agent" if settings.agent else "person"
+        seats.append(Seat("real", env))
     return seats
+
+
+def _recorded(env: gym.Env, game: Game, folder: Path, stack: contextlib.ExitStack) -> Recorder:
+    from neural_doom_env.envs.engine import wad_hashes
+
+    wads = wad_hashes(*game)
+    stack.enter_context(claim(folder, "play", {"game": (game.scenario, wads)}))
+    command = f"neural-doom play --scenario {game.scenario.name} --save-episodes {folder.name}"
+    create_recording(folder, game.scenario, wads, command, game.arena)
+    paths = new_episode_paths(folder)[1]
+    recorder = Recorder(env, lambda: next(paths))
+    stack.callback(recorder.stop_episode)
+    return recorder

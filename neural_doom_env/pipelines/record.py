@@ -1,7 +1,7 @@
 """Train the collecting agent in ViZDoom, and record all that it plays."""
 
 import dataclasses
-import itertools
+import shlex
 from contextlib import closing
 from pathlib import Path
 from typing import Any, Literal
@@ -17,16 +17,24 @@ from neural_doom_env.agents.learning import learn
 from neural_doom_env.agents.policy_file import load_policy, read_policy, save_policy
 from neural_doom_env.agents.ppo import SCREEN_SIZE, make_ppo
 from neural_doom_env.data.recorder import Recorder
-from neural_doom_env.data.recording import Recording, create_recording, episode_path, episode_paths
+from neural_doom_env.data.recording import (
+    Recording,
+    create_recording,
+    episode_paths,
+    new_episode_paths,
+)
+from neural_doom_env.envs.config_file import Game, find_game, world_game
 from neural_doom_env.envs.engine import wad_hashes
 from neural_doom_env.envs.real import RealDoomEnv
 from neural_doom_env.envs.wad import own_level
 from neural_doom_env.errors import UserError, check_choice, check_count
 from neural_doom_env.hardware import pick_device
+from neural_doom_env.manifest import find_world
 from neural_doom_env.runs import claim
-from neural_doom_env.scenario import DEFAULT_SCENARIO, Scenario, get_scenario
+from neural_doom_env.scenario import DEFAULT_SCENARIO, Scenario
 
 _REWARD_SCALE = 0.002  # brings the paper's reward to the size that `make_ppo` was tuned for
+_MOST_STEPS = 1050  # of an episode, which is held in memory until it ends
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,6 +44,7 @@ class RecordSettings:
     out: Path = Path("runs/recording")
     """The recording's folder. The same command resumes it."""
     scenario: str = DEFAULT_SCENARIO
+    """One of ours or of ViZDoom's by name, or the path of your own .cfg file."""
     learn_steps: int = 120_000
     """Steps for which the agent learns."""
     play_steps: int = 280_000
@@ -53,6 +62,8 @@ class RecordSettings:
     """Your own Doom, such as DOOM.WAD, to play by the rules of --scenario freedoom_e1m1."""
     map: str | None = None
     """Another level, such as E1M2 or MAP01."""
+    checkpoint: str | None = None
+    """Record more of this world's game, whatever --scenario and --resolution say."""
 
     def __post_init__(self) -> None:
         check_choice("--policy", self.policy, ("ppo", "paper", "random"))
@@ -70,41 +81,53 @@ class RecordSettings:
         return usual if self.envs is None else self.envs
 
     def resolved_scenario(self) -> Scenario:
-        scenario = get_scenario(self.scenario)
+        return self.resolved_game().scenario
+
+    def resolved_game(self) -> Game:
+        if self.checkpoint:
+            return world_game(*find_world(None, self.checkpoint))._replace(wad=self.wad)
+        scenario, wad, arena = find_game(self.scenario)
         if self.wad or self.map:
             if not scenario.is_level:
                 raise UserError("--wad and --map need a level's rules: --scenario freedoom_e1m1")
             scenario = own_level(scenario, self.wad, self.map)
         width, height = map(int, self.resolution.split("x"))
-        return msgspec.structs.replace(scenario, height=height, width=width)
+        scenario = msgspec.structs.replace(scenario, height=height, width=width)
+        return Game(scenario, self.wad or wad, arena)
 
     def command(self) -> str:
         """The command as provenance, which names no folder of the user's."""
-        rare = ("start_policy", "policy", "resolution", "wad", "map")
+        rare = ("start_policy", "policy", "resolution", "wad", "map", "checkpoint")
         flags = "".join(
             f" --{name.replace('_', '-')} {Path(value).name}"
             for name in rare
             if (value := getattr(self, name)) != getattr(RecordSettings, name)
         )
         return (
-            f"neural-doom record --scenario {self.scenario} --learn-steps {self.learn_steps} "
-            f"--play-steps {self.play_steps} --envs {self.games} --seed {self.seed}{flags}"
+            f"neural-doom record --scenario {shlex.quote(Path(self.scenario).name)} "
+            f"--learn-steps {self.learn_steps} --play-steps {self.play_steps} "
+            f"--envs {self.games} --seed {self.seed}{flags}"
         )
 
 
 def record(settings: RecordSettings) -> dict[str, Any]:
-    scenario, out = settings.resolved_scenario(), settings.out
+    game, out = settings.resolved_game(), settings.out
+    scenario = game.scenario
     # A mistake must not claim the folder.
-    device, wads = pick_device(settings.device), wad_hashes(scenario, settings.wad)
+    device, wads = pick_device(settings.device), wad_hashes(*game)
+    identity: dict[str, Any] = {"command line": settings.command()}
+    if not scenario.has_formula:
+        identity["config"] = (scenario, wads)
+        with _real(settings, game) as trial:
+            trial.reset()
     if settings.start_policy:
         read_policy(settings.start_policy)
-    with claim(out, "record", {"command line": settings.command()}):
-        create_recording(out, scenario, wads, settings.command())
-        first = max((int(path.stem) + 1 for path in episode_paths(out)), default=0)
-        paths = (episode_path(out, number) for number in itertools.count(first))
+    with claim(out, "record", identity):
+        create_recording(out, scenario, wads, settings.command(), game.arena)
+        first, paths = new_episode_paths(out)
 
         def make_env(index: int) -> gym.Env:
-            recorder = Recorder(_game(settings, scenario), lambda: next(paths))
+            recorder = Recorder(_real(settings, game), lambda: next(paths))
             return _collector(settings, scenario, recorder, seed=(settings.seed, first, index))
 
         with closing(collecting_envs(make_env, settings.games)) as venv:
@@ -127,11 +150,16 @@ def record(settings: RecordSettings) -> dict[str, Any]:
     return {"recording": str(out), "episodes": len(recording.episodes), "steps": recording.steps}
 
 
-def _game(settings: RecordSettings, scenario: Scenario) -> RealDoomEnv:
+def _real(settings: RecordSettings, game: Game) -> RealDoomEnv:
     paper = settings.policy == "paper"
     size = paper_collector.SCREEN_SIZE if paper else SCREEN_SIZE
     return RealDoomEnv(
-        scenario, obs_type="screen", screen_size=size, labels=True, automap=paper, wad=settings.wad
+        obs_type="screen",
+        screen_size=size,
+        max_episode_steps=_MOST_STEPS,
+        labels=True,
+        automap=paper,
+        **game._asdict(),
     )
 
 

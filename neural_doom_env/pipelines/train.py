@@ -26,7 +26,7 @@ from neural_doom_env.training.world_trainer import SPLITS, WorldTrainer
 
 Role = Literal["autoencoder", "atlas", "denoiser", "reward_head", "tracker", "student"]
 
-_STAGES = ("autoencoder", "head", "denoiser", "tracker", "student", "decoder", "atlas")
+STAGES = ("autoencoder", "head", "denoiser", "tracker", "student", "decoder", "atlas")
 _RARE_FLAGS = ("context_frames", "context_noise", "batch_size", "pretrained", "accumulate")
 
 
@@ -61,7 +61,7 @@ class TrainSettings:
     decoder_steps: int | None = None
     """Of the decoder's fine-tuning. An arena has none without this."""
     atlas_steps: int | None = None
-    """In place of the preset's. Only a level has an atlas."""
+    """In place of the preset's. Only a game with walking has an atlas."""
     context_frames: int | None = None
     """Past latents that the denoiser sees."""
     context_noise: float | None = None
@@ -78,12 +78,14 @@ class TrainSettings:
     """An earlier world of the same game and preset. Its autoencoder is kept."""
     keep: tuple[Role, ...] = ()
     """More of its networks to keep. The others are trained anew."""
+    warm_start: bool = False
+    """The others, but for an atlas, start from its weights."""
 
     def __post_init__(self) -> None:
         check_choice("--preset", self.preset, PRESETS)
         check_choice("--prediction", self.prediction, (None, "latent", "v"))
         check_count("--seed", self.seed, least=0)
-        counts = (*(f"{stage}_steps" for stage in _STAGES), "context_frames", "batch_size")
+        counts = (*(f"{stage}_steps" for stage in STAGES), "context_frames", "batch_size")
         for name in (*counts, "rollout", "accumulate"):
             if (value := getattr(self, name)) is not None:
                 check_count(f"--{name.replace('_', '-')}", value)
@@ -91,8 +93,8 @@ class TrainSettings:
             raise UserError(f"--context-noise must be from 0 to 10, not {self.context_noise}")
         if self.pretrained and not PRESETS[self.preset].pretrained:
             raise UserError("--pretrained needs --preset gamengen")
-        if self.keep and not self.base_world:
-            raise UserError("--keep needs a --base-world")
+        if (self.keep or self.warm_start) and not self.base_world:
+            raise UserError("--keep and --warm-start need a --base-world")
 
     @property
     def kept(self) -> list[str]:
@@ -102,7 +104,7 @@ class TrainSettings:
         whole = PRESETS[self.preset]
         preset = whole.fitted_to(scenario) if scenario else whole
         changes = self._given(context_frames=self.context_frames, pretrained=self.pretrained)
-        for stage in _STAGES:
+        for stage in STAGES:
             name, steps = f"{stage}_schedule", getattr(self, f"{stage}_steps")
             schedule = getattr(whole if steps and stage == "decoder" else preset, name)
             if schedule:
@@ -117,7 +119,7 @@ class TrainSettings:
     def command(self, scenario: Scenario | None = None) -> str:
         """The command as provenance, which names no folder of the user's."""
         preset = self.resolved_preset(scenario)
-        schedules = {stage: getattr(preset, f"{stage}_schedule") for stage in _STAGES}
+        schedules = {stage: getattr(preset, f"{stage}_schedule") for stage in STAGES}
         flags = {f"{stage}_steps": each.steps for stage, each in schedules.items() if each}
         flags |= {
             "prediction": preset.recipe.prediction,
@@ -131,7 +133,8 @@ class TrainSettings:
             base = find_world(None, self.base_world)[1].world_hash
             flags |= {"base_world": f"<{base}>", "keep": " ".join(self.kept)}
         words = (f"--{name.replace('_', '-')} {value}" for name, value in flags.items())
-        return f"neural-doom train --preset {self.preset} {' '.join(words)}"
+        warm = " --warm-start" * self.warm_start
+        return f"neural-doom train --preset {self.preset} {' '.join(words)}{warm}"
 
     @staticmethod
     def _given(**values: Any) -> dict[str, Any]:
@@ -161,8 +164,8 @@ def train(settings: TrainSettings) -> dict[str, str]:
         "recording": {"commands": recording.commands, "steps": recording.steps},
     }
     earlier = base.manifest.provenance if base else Provenance(0, (), {}, "")
-    seen_again = all(line in recording.commands for line in earlier.commands if " record " in line)
-    steps = recording.steps + earlier.real_steps * (not seen_again)
+    parts = zip(recording.commands, recording.steps_by_folder, strict=True)
+    steps = earlier.real_steps + sum(n for line, n in parts if line not in earlier.commands)
     commands = tuple(dict.fromkeys((*earlier.commands, *recording.commands, command)))
 
     folder, first = settings.out / "world", accelerator.is_main_process
@@ -180,10 +183,11 @@ def train(settings: TrainSettings) -> dict[str, str]:
                 settings.gradient_checkpointing,
                 base,
                 settings.kept,
+                settings.warm_start,
             )
             world = trainer.train(functools.partial(Provenance, steps, commands, described))
             if first:
-                save_world(world, folder)
+                save_world(world, folder, recording.arena)
         accelerator.wait_for_everyone()
     return {"world": str(folder), "world_hash": find_world(None, folder)[1].world_hash}
 
@@ -202,8 +206,9 @@ def _base_world(settings: TrainSettings, preset: Preset, recording: Recording) -
     base = load_world(checkpoint=settings.base_world)
     if base.manifest.scenario != recording.scenario:
         raise UserError(f"{settings.base_world} is a world of another game than the recording's")
-    sizes = ("context_frames", "context_actions", "most_objects")
-    for role in settings.kept:
+    sizes = ("context_frames", "context_actions")
+    warmed = ("denoiser", "reward_head") * settings.warm_start
+    for role in (*settings.kept, *warmed):
         network = getattr(base.manifest, role)
         if network is None or network.architecture == "RewardHead":
             raise UserError(f"{settings.base_world} has no {role} that can be kept")

@@ -1,20 +1,17 @@
 """The main job: train PPO inside the world, then score it in real Doom."""
 
 import dataclasses
-from contextlib import closing
+import warnings
 from pathlib import Path
 from typing import Any, Literal
 
 import gymnasium as gym
-import numpy as np
-import torch
 
-from neural_doom_env.agents import load_policy, make_ppo, make_vec_env, save_policy
-from neural_doom_env.agents.learning import learn
-from neural_doom_env.agents.ppo import SCREEN_SIZE, SETTINGS
+from neural_doom_env.agents.policy_file import find_policy, read_header
+from neural_doom_env.agents.ppo import SETTINGS
 from neural_doom_env.errors import check_count
-from neural_doom_env.evaluation.episodes import Score, score
-from neural_doom_env.evaluation.players import Player, random_player, scripted_players
+from neural_doom_env.evaluation.episodes import Score
+from neural_doom_env.evaluation.players import random_player, scripted_players
 from neural_doom_env.evaluation.transfer_result import (
     AGENT_NAMES,
     FORMAT_VERSION,
@@ -24,18 +21,22 @@ from neural_doom_env.evaluation.transfer_result import (
 )
 from neural_doom_env.hardware import describe, pick_device
 from neural_doom_env.manifest import find_world, note_scores
-from neural_doom_env.pictures import caption, grid, write_video
-from neural_doom_env.pipelines.games import IDS, scoring_envs
-from neural_doom_env.progress import console
+from neural_doom_env.pipelines.films import film_agent, film_pairs
+from neural_doom_env.pipelines.games import IDS
+from neural_doom_env.pipelines.players import (
+    SEEING,
+    load_model,
+    policy_player,
+    score_players,
+    scoring_seed,
+    train_policy,
+    training_seed,
+)
 from neural_doom_env.runs import claim
-from neural_doom_env.scenario import COUNTERS, Scenario
-from neural_doom_env.storage import read_json, write_json
+from neural_doom_env.scenario import Scenario
+from neural_doom_env.storage import read_json, sha256, write_bytes, write_json
 
-# SB3 seeds env i with seed + i. Spaced out like this, no two runs share an episode, and scoring
-# shares none with training.
-_SEED_STRIDE = 1_000_000
-_SCORING_OFFSET = 900_000
-
+_POLICY = "policy.safetensors"
 _REFERENCES = ("no-op", "spin and shoot")
 
 
@@ -69,27 +70,39 @@ class TransferSettings:
     save_scores: bool = False
     """Also keep the headline figures in the world's manifest."""
     device: str = "auto"
+    agent: str | None = None
+    """`shipped`, or a policy's file: score it in place of training one in the world."""
+    fine_tune: int | None = None
+    """Also train the dream-trained agent on, for this many steps of real Doom."""
+    paired: bool = False
+    """Also film both games from the same real start, with the same actions."""
 
     def __post_init__(self) -> None:
         for name in ("steps", "seeds", "episodes", "envs"):
             check_count(f"--{name}", getattr(self, name))
         check_count("--seed", self.seed, least=0)
+        if self.fine_tune is not None:
+            check_count("--fine-tune", self.fine_tune)
+
+    @property
+    def both_games(self) -> dict[str, dict[str, Any]]:
+        return {game: self.env_arguments(game) for game in IDS}
 
     def env_arguments(self, game: str, training: bool = False) -> dict[str, Any]:
         names = ["scenario", "checkpoint"]
         if game == "neural":
             names += ["device", "denoising_steps", "frame_temperature", "event_temperature"]
             names += ["start", "max_episode_steps"] if training else []
-        return {"obs_type": "screen", "screen_size": SCREEN_SIZE} | {
-            name: getattr(self, name) for name in names
-        }
+        return SEEING | {name: getattr(self, name) for name in names}
 
 
 def transfer(settings: TransferSettings) -> TransferResult:
     folder, manifest = find_world(settings.scenario, settings.checkpoint)
-    gym.make_vec(
-        IDS["neural"], **settings.env_arguments("neural", training=True)
-    ).close()  # fail early
+    given = find_policy(settings.agent, folder) if settings.agent else None
+    for game in IDS:  # a mistake must not claim the folder
+        gym.make_vec(IDS[game], **settings.env_arguments(game, training=True)).close()
+    if given:
+        load_model(given, settings.env_arguments("real"), settings.device)
     fixed = (
         "steps",
         "episodes",
@@ -102,11 +115,13 @@ def transfer(settings: TransferSettings) -> TransferResult:
         "max_episode_steps",
     )
     identity = {name: getattr(settings, name) for name in fixed} | {"ppo": SETTINGS}
+    identity |= {"agent": given and sha256(given)[:16], "fine_tune": settings.fine_tune}
+    kinds = ["neural", *["real"] * settings.baseline, *["both"] * bool(settings.fine_tune)]
     with claim(settings.out, "transfer", {"world": manifest.world_hash, **identity}):
         agents = [
-            _agent(settings, game, seed)
+            _agent(settings, kind, seed, given)
             for seed in range(settings.seed, settings.seed + settings.seeds)
-            for game in (IDS if settings.baseline else ["neural"])
+            for kind in kinds
         ]
         result = TransferResult(
             format_version=FORMAT_VERSION,
@@ -119,71 +134,57 @@ def transfer(settings: TransferSettings) -> TransferResult:
         write_json(settings.out / "result.json", result)
         plot_curves(result, settings.out / "curve.png")
         _film(settings)
+    if result.dream_is_too_kind():
+        warnings.warn(
+            "The agent scores far more in the world than in real Doom, so it has probably found a "
+            "mistake there. See it with --paired, and mend it with `neural-doom improve`.",
+            stacklevel=2,
+        )
     if settings.save_scores:
         note_scores(folder, "transfer", result.summary())
     return result
 
 
-def _folder(settings: TransferSettings, game: str, seed: int) -> Path:
-    return settings.out / f"{AGENT_NAMES[game]}-{seed}"
+def _folder(settings: TransferSettings, kind: str, seed: int) -> Path:
+    return settings.out / f"{AGENT_NAMES[kind]}-{seed}"
 
 
-def _agent(settings: TransferSettings, game: str, seed: int) -> Agent:
-    folder = _folder(settings, game, seed)
+def _agent(settings: TransferSettings, kind: str, seed: int, given: Path | None) -> Agent:
+    folder, game = _folder(settings, kind, seed), "neural" if kind == "neural" else "real"
+    policy, steps, start = folder / _POLICY, settings.steps, None
     if (folder / "agent.json").exists():
         return read_json(folder / "agent.json", Agent, FORMAT_VERSION)
-    folder.mkdir(exist_ok=True)
-    arguments = settings.env_arguments(game, training=True)
-    with closing(make_vec_env(IDS[game], settings.envs, **arguments)) as venv:
-        model = make_ppo(venv, seed * _SEED_STRIDE % 2**31, device=settings.device)
-        curve = learn(model, settings.steps, folder / "state.pt", f"PPO, {game}, seed {seed}")
-    save_policy(model, folder / "policy.safetensors")
-    scores = _scores(settings, {"agent": lambda seen, _: model.predict(seen)[0]}, seed)["agent"]
-    agent = Agent(FORMAT_VERSION, game, seed, model.num_timesteps, scores, list(curve))
+    if kind == "both":
+        steps, start = settings.fine_tune or 0, _folder(settings, "neural", seed) / _POLICY
+    if kind == "neural" and given:
+        folder.mkdir(exist_ok=True)
+        write_bytes(policy, given.read_bytes())
+        curve = []
+    else:
+        arguments, own_seed = settings.env_arguments(game, training=True), training_seed(seed)
+        curve = train_policy(
+            game, arguments, settings.envs, steps, own_seed, folder, settings.device, start
+        )
+    player = policy_player(load_model(policy, settings.env_arguments("real"), settings.device))
+    scores = score_players({"agent": player}, settings.both_games, settings.episodes, seed)
+    agent = Agent(
+        FORMAT_VERSION, kind, seed, read_header(policy).steps, scores["agent"], list(curve)
+    )
     write_json(folder / "agent.json", agent)
-    (folder / "state.pt").unlink()
+    (folder / "state.pt").unlink(missing_ok=True)
     return agent
 
 
 def _references(settings: TransferSettings, scenario: Scenario) -> dict[str, dict[str, Score]]:
     scripted = scripted_players(scenario)
-    players = {name: scripted[name] for name in _REFERENCES if name in scripted}
-    return _scores(
-        settings, {"random": random_player(scenario, settings.seed), **players}, settings.seed
-    )
-
-
-def _scores(
-    settings: TransferSettings, players: dict[str, Player], seed: int
-) -> dict[str, dict[str, Score]]:
-    seed = seed * _SEED_STRIDE + _SCORING_OFFSET
-    scores: dict[str, dict[str, Score]] = {name: {} for name in players}
-    for game in IDS:
-        with scoring_envs(game, settings.episodes, **settings.env_arguments(game)) as envs:
-            for name, player in players.items():
-                with console.status(f"Scoring: {name}, in {game} Doom"):
-                    torch.manual_seed(seed)  # a policy samples from torch's generator
-                    scores[name][game] = score(envs, player, settings.episodes, seed)
-    return scores
+    players = {"random": random_player(scenario, settings.seed)}
+    players |= {name: scripted[name] for name in _REFERENCES if name in scripted}
+    return score_players(players, settings.both_games, settings.episodes, settings.seed)
 
 
 def _film(settings: TransferSettings) -> None:
-    """One episode of the first dream-trained agent in each game, side by side."""
-    films = []
-    for game in ("real", "neural"):
-        arguments = settings.env_arguments(game)
-        with closing(make_vec_env(IDS[game], render_mode="rgb_array", **arguments)) as venv:
-            model = make_ppo(venv, settings.seed, device=settings.device)
-            load_policy(model, _folder(settings, "neural", settings.seed) / "policy.safetensors")
-            venv.seed(settings.seed * _SEED_STRIDE + _SCORING_OFFSET)
-            observation: Any = venv.reset()
-            frames, done, info = [], np.array([False]), venv.unwrapped.reset_infos[0]
-            while not done[0]:
-                text = "   ".join([game, *(f"{name} {info[name]}" for name in COUNTERS)])
-                frames.append(caption(np.asarray(venv.render()), text, zoom=2))
-                observation, _, done, (info,) = venv.step(model.predict(observation)[0])
-            films.append(frames)
-            fps = venv.get_attr("metadata")[0]["render_fps"]
-    length = max(map(len, films))
-    pairs = [grid([[film[min(i, len(film) - 1)] for film in films]]) for i in range(length)]
-    write_video(settings.out / "agent.mp4", pairs, fps)
+    path = _folder(settings, "neural", settings.seed) / _POLICY
+    model = load_model(path, settings.env_arguments("real"), settings.device)
+    film_agent(model, settings.both_games, scoring_seed(settings.seed), settings.out / "agent.mp4")
+    if settings.paired:
+        film_pairs(model, settings.both_games, scoring_seed(settings.seed), settings.out)

@@ -97,7 +97,7 @@ class AtlasStage(Stage):
         rows = np.searchsorted(odds, rng.random(size * _STEPS_PER_VIEW) * odds[-1], side="right")
         return Walks(
             torch.from_numpy(timeline.places[rows]),
-            torch.from_numpy(timeline.headings[rows]),
+            torch.from_numpy(timeline.headings[rows]).long(),
             timeline.action_history(rows),
             torch.from_numpy(timeline.places[rows + 1, STRIDE]),
             timeline.latent(rows[:size]),

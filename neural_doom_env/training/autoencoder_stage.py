@@ -20,7 +20,7 @@ from neural_doom_env.training.loop import Stage
 # encoding, and the more it matters the larger it gets. The denoiser's plain loss then follows.
 _LATENT_NOISE = 0.25
 _LATENT_PRICE = 0.01
-_LEVEL_PRICE = 0.001  # in a level, the walls are the game too
+_ROAMING_PRICE, _LEVEL_PRICE = 0.003, 0.001  # where the player walks, the walls are the game too
 _DIGIT_WEIGHT = 8.0
 
 _SCALE_FRAMES = 512
@@ -48,9 +48,11 @@ class AutoencoderStage(Stage):
         validation: list[Episode],
         names: list[str] | None = None,
         level: bool = False,
+        roams: bool = False,
     ) -> None:
         super().__init__()
         self.model, self.names, self.level = model, names, level
+        self.price = _LEVEL_PRICE if level else _ROAMING_PRICE if roams else _LATENT_PRICE
         self.episodes = {False: train, True: validation}
         self.ends = {
             key: np.cumsum([e.header.frames for e in group]) for key, group in self.episodes.items()
@@ -79,9 +81,9 @@ class AutoencoderStage(Stage):
         noised = latents + _LATENT_NOISE * torch.randn_like(latents)
         redrawn = self.model.decode(noised, heading=heading, textured=textured)
         error = (redrawn - pixels).permute(0, 2, 3, 1).square()
-        size, price = latents.square().mean(), _LEVEL_PRICE if self.level else _LATENT_PRICE
+        size = latents.square().mean()
         return {
-            "loss": (error * weights[..., None]).mean() + price * size,
+            "loss": (error * weights[..., None]).mean() + self.price * size,
             "psnr": -10 * error.detach().mean().log10(),
             "latent_size": size.detach().sqrt(),
         }

@@ -1,4 +1,4 @@
-"""Fine-tune the decoder alone, with plain MSE, as the paper does for the HUD. No latent changes."""
+"""Fine-tune the decoder alone, with MSE, as the paper does for the HUD. No latent changes."""
 
 from typing import Any
 
@@ -9,24 +9,33 @@ from torch import Tensor
 
 from neural_doom_env.data.episode import Episode
 from neural_doom_env.kernels.frames import to_frames, to_pixels
-from neural_doom_env.model.hud import bar_top
+from neural_doom_env.model.hud import bar_top, digit_boxes
 from neural_doom_env.pictures import caption, grid
 from neural_doom_env.training.autoencoder_stage import AutoencoderStage, Pictures
 
 _COMPARED_BATCHES, _BATCH_SIZE = 8, 16
+_BAR_WEIGHT, _DIGIT_WEIGHT = 2.0, 16.0
 
 
 class DecoderStage(AutoencoderStage):
     name = "decoder"
 
-    def __init__(self, model: Any, train: list[Episode], validation: list[Episode]) -> None:
+    def __init__(
+        self, model: Any, train: list[Episode], validation: list[Episode], weigh_hud: bool = False
+    ) -> None:
         super().__init__(model, train, validation)
+        self.weigh_hud = weigh_hud  # with plain MSE, a small decoder trades the digits for walls
         for name, parameter in model.named_parameters():
             parameter.requires_grad_(model.decodes_with(name))
 
     def forward(self, batch: Pictures) -> dict[str, Tensor]:
-        error = (self._redraw(batch) - to_pixels(batch.frames)).square().mean()
-        return {"loss": error, "psnr": -10 * error.detach().log10()}
+        error = (self._redraw(batch) - to_pixels(batch.frames)).square().mean((0, 1))
+        weights = torch.ones_like(error)
+        if self.weigh_hud:
+            weights[bar_top(len(weights)) :] = _BAR_WEIGHT
+            for box in digit_boxes(*weights.shape):
+                weights[box] = _DIGIT_WEIGHT
+        return {"loss": (weights * error).mean(), "psnr": -10 * error.detach().mean().log10()}
 
     @torch.no_grad()
     def bars(self) -> tuple[np.ndarray, np.ndarray]:

@@ -19,6 +19,8 @@ _MOST_STEPS = 320
 _MID_EPISODE_SHARE = 0.1  # a reset from given frames starts mid-game with an empty memory
 _MOST_CLASSES = 64
 
+Batch = tuple[Context, Events, Tensor]
+
 
 def change_values(timeline: Timeline) -> list[list[int]]:
     """The changes that each counter can make: the commonest ones in the recording."""
@@ -26,6 +28,17 @@ def change_values(timeline: Timeline) -> list[list[int]]:
     return [
         sorted(values[np.argsort(-counts)[:_MOST_CLASSES]].tolist()) for values, counts in tallies
     ]
+
+
+def reward_values(timeline: Timeline) -> list[float]:
+    """The rewards that a step can give: all that occur, or the means of groups of like size."""
+    rewards = timeline.rewards.astype(np.float64)
+    values = np.unique(rewards.round(6))
+    if len(values) > _MOST_CLASSES:
+        sizes = np.arcsinh(rewards / np.median(np.abs(rewards[rewards != 0])))
+        groups = (sizes * (_MOST_CLASSES - 2) / np.ptp(sizes)).round()
+        values = np.array([rewards[groups == group].mean() for group in np.unique(groups)])
+    return values.round(6).tolist()
 
 
 def fit_turns(timeline: Timeline) -> Tensor:
@@ -51,9 +64,7 @@ class HeadStage(Stage):
         self.model = model
         self.timelines = {False: train, True: validation}
 
-    def batch(
-        self, size: int, rng: np.random.Generator, validation: bool
-    ) -> tuple[Context, Events, Tensor]:
+    def batch(self, size: int, rng: np.random.Generator, validation: bool) -> Batch:
         """`size` steps of episodes end to end, and each one's length.
 
         The last is cut short, because a CPU builds its bf16 kernels anew for every new shape.
@@ -69,13 +80,14 @@ class HeadStage(Stage):
         rows = np.concatenate(pieces)
         lengths = [len(piece) for piece in pieces]
         context = timeline.context(rows, 1)
-        if not timeline.layout.scenario.is_level:
+        if not timeline.layout.scenario.roams:
             origins = np.repeat([timeline.headings[piece[0]] for piece in pieces], lengths)
             heading = (context.heading - torch.from_numpy(origins)) % FULL_TURN
             context = context._replace(heading=heading)
-        return context, timeline.events(rows), torch.tensor(lengths)
+        events = timeline.events(rows, scenery=False)._replace(verdict=timeline.verdicts(rows))
+        return context, events, torch.tensor(lengths)
 
-    def forward(self, batch: tuple[Context, Events, Tensor]) -> dict[str, Tensor]:
+    def forward(self, batch: Batch) -> dict[str, Tensor]:
         context, events, lengths = batch
         head = self.model
         if self.training:  # in a dream it reads drawn latents, which are never exact
@@ -87,4 +99,7 @@ class HeadStage(Stage):
             for i, name in enumerate(COUNTERS)
         }
         losses["arrivals"] = head.arrivals.loss(belief.detail, events.arrivals)
+        if head.referee:
+            review = head.review(belief, context, events.changes)
+            losses |= head.referee.losses(review, events.verdict)
         return {"loss": torch.stack(list(losses.values())).sum(), **losses}

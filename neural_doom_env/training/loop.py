@@ -88,7 +88,8 @@ def fit(
                     if not np.isfinite(loss):
                         raise FloatingPointError(f"the {stage.name} loss is {loss} at step {step}")
                     accelerator.backward(figures["loss"] / accumulate)
-            accelerator.clip_grad_norm_(model.parameters(), 1.0)
+            if not accelerator.clip_grad_norm_(model.parameters(), 1.0).isfinite():
+                raise FloatingPointError(f"the {stage.name} gradient is not finite at step {step}")
             stepper.step()
             stepper.zero_grad()
             average.step(stage.parameters())

@@ -9,6 +9,7 @@ from torch import Tensor
 from neural_doom_env.data.timeline import Timeline
 from neural_doom_env.data.tracks import Tracks
 from neural_doom_env.model.boxes import FRESH, KIND, SHIFT
+from neural_doom_env.model.floor_plan import own_stride
 from neural_doom_env.model.mover import Happening
 from neural_doom_env.model.tracker import Tracker
 from neural_doom_env.training.loop import Stage
@@ -40,12 +41,16 @@ class TrackerStage(Stage):
         turns = np.stack(
             [timeline.turns(np.maximum(rows - 1, timeline.first[rows])), timeline.turns(rows)], 1
         )
+        heading, stride = torch.from_numpy(timeline.headings[rows]).long(), None
+        if timeline.layout.placed:
+            stride = own_stride(torch.from_numpy(timeline.places[rows + 1]), heading)
         step = Happening(
             timeline.action_history(rows),
             torch.from_numpy(turns),
-            timeline.events(rows).changes,
-            torch.from_numpy(timeline.headings[rows]),
+            torch.from_numpy(timeline.changes[rows]).long(),
+            heading,
             torch.from_numpy(rows - timeline.first[rows]),
+            stride,
         )
         return Moves(tracks, step, timeline.latent(rows[: -(-size // _SPOTTED_SHARE)]))
 

@@ -15,8 +15,8 @@ from neural_doom_env.model.conditioning import Context, Events
 from neural_doom_env.pictures import grid
 from neural_doom_env.scenario import KILLS
 
-_KILL_WEIGHT = 3.0  # the drawing is told of a kill, so seeing more of them biases nothing
-_PAUSE_WEIGHT = 8.0  # a person stands still far more than a level's collector does
+_KILL_WEIGHT = 3  # the drawing is told of a kill, so seeing more of them biases nothing
+_PAUSE_WEIGHT = 8  # a person stands still far more than a level's collector does
 _PICTURED_STEPS = (1, 2, 4, 8, 12, 16, 24, 32)
 
 Draw = Callable[[Context, Events], Tensor]  # -> the next latent
@@ -31,15 +31,17 @@ class Step(NamedTuple):
 class Windows:
     def __init__(self, timeline: Timeline, steps: int) -> None:
         self.timeline, self.steps = timeline, min(steps, timeline.frames_left.max())
-        weights = np.where(timeline.changes[:, KILLS] > 0, _KILL_WEIGHT, 1.0)
+        weights = np.where(timeline.changes[:, KILLS] > 0, _KILL_WEIGHT, 1).astype(np.uint8)
         if (scenario := timeline.layout.scenario).is_level:
             waits = timeline.actions == scenario.action()
             weights[waits & np.roll(waits, 1) & np.roll(waits, 2)] = _PAUSE_WEIGHT
-        self._odds = (weights * (timeline.frames_left >= self.steps)).cumsum()
+        self._odds = (weights * (timeline.frames_left >= self.steps)).cumsum(dtype=np.uint32)
 
     def sample(self, size: int, rng: np.random.Generator) -> list[Step]:
         timeline = self.timeline
-        rows = np.searchsorted(self._odds, rng.random(size) * self._odds[-1], side="right")
+        rows = np.searchsorted(
+            self._odds, rng.integers(self._odds[-1], size=size, dtype=np.uint32), "right"
+        )
         return [
             Step(
                 timeline.context(rows + i, 1 if i else None),

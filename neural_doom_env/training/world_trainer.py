@@ -11,9 +11,10 @@ import torch
 from accelerate.utils import broadcast_object_list
 
 from neural_doom_env.checkpoint import World, describe_network
-from neural_doom_env.data.objects import arrival_classes, object_names
+from neural_doom_env.data.objects import arrival_classes, crowd, object_names
 from neural_doom_env.data.recording import Recording, Split
-from neural_doom_env.data.timeline import Layout, Timeline, cached_latents, cached_rows
+from neural_doom_env.data.rows import cached_rows
+from neural_doom_env.data.timeline import Layout, Timeline, cached_latents
 from neural_doom_env.hardware import describe
 from neural_doom_env.manifest import FORMAT_VERSION, Manifest, Provenance, Sampling
 from neural_doom_env.model.atlas import Atlas
@@ -25,12 +26,13 @@ from neural_doom_env.model.stable_diffusion import StableAutoencoder, StableDeno
 from neural_doom_env.model.student import Student
 from neural_doom_env.model.tracker import Tracker
 from neural_doom_env.pictures import write_picture
+from neural_doom_env.scenario import AMMO
 from neural_doom_env.training.atlas_stage import AtlasStage, lay_out, sketches, survey
 from neural_doom_env.training.autoencoder_stage import AutoencoderStage
 from neural_doom_env.training.decoder_stage import DecoderStage, compare_bars
 from neural_doom_env.training.denoiser_stage import NOISE_BUCKETS, DenoiserStage
 from neural_doom_env.training.distillation_stage import DistillationStage
-from neural_doom_env.training.head_stage import HeadStage, change_values, fit_turns
+from neural_doom_env.training.head_stage import HeadStage, change_values, fit_turns, reward_values
 from neural_doom_env.training.loop import fit
 from neural_doom_env.training.pretrained import load_pretrained
 from neural_doom_env.training.start_states import choose_starts
@@ -56,15 +58,21 @@ class WorldTrainer:
         recompute: bool = False,
         base: World | None = None,
         keep: Collection[str] = (),
+        warm: bool = False,
     ) -> None:
         self.preset, self.recording, self.out = preset, recording, out
         self.accelerator, self.seed, self.rollout = accelerator, seed, rollout
         self.recompute, self.base, self.keep = recompute, base, keep
-        self.scenario = recording.scenario
+        self.scenario, self.warm = recording.scenario, warm
         self.episodes = recording.split("train"), recording.split("validation")
         self.names = (
             base.manifest.object_names if base else object_names(self.episodes[0], self.scenario)
         )
+        self.most_objects = min(
+            max(preset.most_objects, crowd(self.episodes[0], self.names)), 3 * preset.most_objects
+        )
+        if base and base.tracker:
+            self.most_objects = base.tracker.count
         self.scores: dict[str, Any] = {}
         self._fit: Callable[..., None] = functools.partial(
             fit, run=out, seed=seed, accelerator=accelerator, accumulate=accumulate
@@ -121,6 +129,12 @@ class WorldTrainer:
         torch.manual_seed(self.seed)
         return train()
 
+    def _or_earlier(self, role: str, new: Any) -> Any:
+        """With a warm start, the base world's network trains on in place of a `new` one."""
+        if not self.warm or getattr(self.base, role) is None:
+            return new
+        return copy.deepcopy(getattr(self.base, role)).requires_grad_(True)
+
     def _cache(self, name: str) -> Path:
         index, count = self.accelerator.process_index, self.accelerator.num_processes
         return self.out / f"{name}{f'-{index}-of-{count}' * (count > 1)}.latents"
@@ -134,11 +148,11 @@ class WorldTrainer:
             preset.context_frames,
             preset.context_actions,
             self.names,
-            preset.most_objects if preset.tracker_schedule else 0,
+            self.most_objects if preset.tracker_schedule else 0,
             placed=preset.atlas_schedule is not None,
         )
         latents = cached_latents(self.autoencoder, episodes, self._cache(SPLITS[split]))
-        return Timeline(episodes, latents, layout)
+        return Timeline(episodes, latents, layout, self.out)
 
     def _agreed(self, measure: Callable[[Timeline], T]) -> T:
         """What the first process finds in its share. All must build the same network."""
@@ -160,12 +174,13 @@ class WorldTrainer:
         autoencoder.to(self.accelerator.device, memory_format=torch.channels_last)
         if preset.autoencoder_schedule:
             stage = AutoencoderStage(
-                autoencoder, *self.episodes, self.names, self.scenario.is_level
+                autoencoder, *self.episodes, self.names, self.scenario.is_level, self.scenario.roams
             )
             self._fit(stage, preset.autoencoder_schedule)
             stage.set_scale()
         if preset.decoder_schedule:
-            tuning = DecoderStage(autoencoder, *self.episodes)
+            small_hud = self.scenario.is_level and not preset.pretrained
+            tuning = DecoderStage(autoencoder, *self.episodes, small_hud)
             real, before = tuning.bars()
             self._fit(tuning, preset.decoder_schedule)
             if self.scenario.is_level and self.accelerator.is_main_process:
@@ -213,7 +228,8 @@ class WorldTrainer:
                 **shared,
                 **preset.denoiser,
             )
-            denoiser.recompute = self.recompute
+        denoiser = self._or_earlier("denoiser", denoiser)
+        denoiser.recompute = self.recompute
         stage = DenoiserStage(
             denoiser, *self.timelines, self.rollout, self.autoencoder, preset.recipe
         )
@@ -221,33 +237,42 @@ class WorldTrainer:
         return denoiser
 
     def _head(self) -> RingHead:
+        scenario, changes, referee = self.scenario, self._agreed(change_values), None
+        if not scenario.has_unit_rewards:
+            rewards = [] if scenario.has_formula else self._agreed(reward_values)
+            referee = {"frame_skip": scenario.frame_skip, "rewards": rewards}
         head = RingHead(
-            change_values=self._agreed(change_values),
+            change_values=changes,
+            referee_config=referee,
             arrival_classes=arrival_classes(self.names),
             triggers=["ATTACK" in action for action in self.scenario.actions],
-            pickups=self.scenario.is_level,
+            pickups=scenario.is_level or max(changes[AMMO]) > 0,
             placed=self.preset.atlas_schedule is not None,
             **self.shared,
             **self.preset.reward_head,
         )
         head.turns.copy_(self._agreed(fit_turns))
+        head = self._or_earlier("reward_head", head)
         self._fit(HeadStage(head, *self.timelines), self.preset.head_schedule)
         return head
 
     def _tracker(self) -> Tracker:
         tracker = Tracker(
             context_actions=self.preset.context_actions,
-            most_objects=self.preset.most_objects,
+            most_objects=self.most_objects,
+            strides=self.preset.atlas_schedule is not None,
             arrival_classes=arrival_classes(self.names),
             **self.shared,
             **self.preset.tracker,
         )
+        tracker = self._or_earlier("tracker", tracker)
         self._fit(TrackerStage(tracker, *self.timelines), self.preset.tracker_schedule)
         return tracker
 
     def _student(self) -> Student:
         student = Student(describe_network(self.denoiser).config, self.preset.student_noise_width)
         student.denoiser.load_state_dict(self.denoiser.state_dict())
+        student = self._or_earlier("student", student)
         student.denoiser.recompute = self.recompute
         stage = DistillationStage(student, *self.timelines, self.autoencoder)
         self._fit(stage, self.preset.student_schedule)

@@ -1,0 +1,54 @@
+"""A world's model card, from its manifest."""
+
+from neural_doom_env.manifest import Manifest
+
+CARD_FILE = "README.md"
+
+_CARD = """\
+---
+library_name: neural-doom
+pipeline_tag: reinforcement-learning
+tags: [world-model, diffusion, vizdoom]
+---
+
+# World: {scenario.name}
+
+A learned Doom, at {scenario.width}x{scenario.height} and {scenario.frame_skip} tics a step. \
+Load it with `gym.make("neural_doom_env:NeuralDoom-v0", checkpoint=...)`, from this folder or as \
+`hf://user/repo`.
+
+| | |
+|---|---|
+| World hash | `{manifest.world_hash}` |
+| Actions | {actions} |
+| Variables | {variables} |
+| Reward | {reward} |
+| Real steps | {manifest.provenance.real_steps:,} |
+| Parameters | {parameters} |
+| Trained on | {manifest.provenance.hardware} |
+
+```bash
+{commands}
+```
+
+It knows only what its recording shows. `neural-doom evaluate` and `neural-doom transfer` measure \
+it, and `neural-doom info` prints any scores that `--save-scores` has kept.
+
+It has learned the art of {wads}, whose licences apply.
+"""
+
+
+def model_card(manifest: Manifest, parameters: dict[str, int]) -> str:
+    scenario = manifest.scenario
+    return _CARD.format(
+        manifest=manifest,
+        scenario=scenario,
+        actions=", ".join("+".join(action).lower() or "wait" for action in scenario.actions),
+        variables=", ".join(scenario.variables) or "None",
+        reward="The scenario's formula" if scenario.has_formula else "Learned, as is the goal",
+        parameters=", ".join(
+            f"{role.replace('_', ' ')} {count / 1e6:.2f}M" for role, count in parameters.items()
+        ),
+        commands="\n".join(manifest.provenance.commands),
+        wads=" and ".join(manifest.wads),
+    )

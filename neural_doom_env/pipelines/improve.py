@@ -1,0 +1,177 @@
+"""A good agent from little real play: rounds of collect, fit the world, and train PPO in it."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from neural_doom_env.agents.policy_file import find_policy
+from neural_doom_env.data.recording import Recording
+from neural_doom_env.envs.config_file import find_game
+from neural_doom_env.errors import UserError, check_choice, check_count
+from neural_doom_env.evaluation.episodes import Score
+from neural_doom_env.hardware import describe, pick_device
+from neural_doom_env.manifest import find_world
+from neural_doom_env.model.presets import PRESETS
+from neural_doom_env.pipelines.players import (
+    game_arguments,
+    load_model,
+    policy_player,
+    score_players,
+    train_policy,
+)
+from neural_doom_env.pipelines.record import RecordSettings, record
+from neural_doom_env.pipelines.train import STAGES, TrainSettings, train
+from neural_doom_env.progress import console
+from neural_doom_env.runs import claim
+from neural_doom_env.scenario import DEFAULT_SCENARIO, Scenario
+from neural_doom_env.storage import Record, read_json, write_json
+
+FORMAT_VERSION = 1
+
+_REAL_GAMES, _DREAM_GAMES = 4, 32  # four games always leave a validation episode
+_LEAST_STEPS = 100  # of a round
+
+# Shares of the preset's steps. So few real steps would be learned by heart in all of them.
+_SHARES = {"autoencoder": 0.4, "decoder": 0.4, "atlas": 0.3}
+_USUAL_SHARE = 0.15
+
+
+class Round(Record, frozen=True):
+    format_version: int
+    real_steps: int  # so far
+    dream_steps: int
+    world_hash: str
+    scores: dict[str, Score]  # by game
+    scoring_steps: int  # of real Doom. Nothing learns from them
+
+
+@dataclasses.dataclass(frozen=True)
+class ImproveSettings:
+    """Train an agent on a budget of real steps: collect, fit the world, dream, and repeat."""
+
+    real_steps: int = 25_000
+    """All the real steps that anything learns from."""
+    scenario: str | None = None
+    """A scenario's name, or your own .cfg file."""
+    checkpoint: str | None = None
+    """A world to repair, in place of starting from nothing: a folder, or a shipped one's name."""
+    agent: str | None = None
+    """A policy to start from: a file, or `shipped` for the one in --checkpoint."""
+    out: Path = Path("runs/improve")
+    """The run's folder. The same command resumes it."""
+    rounds: int = 3
+    dream_steps: int = 80_000
+    """Of PPO in each round."""
+    preset: str = "cpu"
+    episodes: int = 50
+    """Scoring episodes in each game after each round. Nothing learns from them."""
+    seed: int = 0
+    device: str = "auto"
+
+    def __post_init__(self) -> None:
+        for name in ("rounds", "dream_steps", "episodes"):
+            check_count(f"--{name.replace('_', '-')}", getattr(self, name))
+        check_count("--real-steps", self.real_steps, least=_LEAST_STEPS * self.rounds)
+        check_count("--seed", self.seed, least=0)
+        check_choice("--preset", self.preset, PRESETS)
+        if self.agent == "shipped" and not self.checkpoint:
+            raise UserError("--agent shipped needs a --checkpoint")
+
+
+def improve(settings: ImproveSettings) -> dict[str, Any]:
+    device, out, world, base = pick_device(settings.device), settings.out, None, None
+    if settings.checkpoint:
+        world, base = find_world(settings.scenario, settings.checkpoint)
+    scenario = base.scenario if base else find_game(settings.scenario).scenario
+    policy = find_policy(settings.agent, world or out) if settings.agent else None
+    fixed = ("real_steps", "rounds", "dream_steps", "preset", "episodes", "seed")
+    identity = {name: getattr(settings, name) for name in fixed} | {
+        "scenario": scenario.name,
+        "base_world": base and base.world_hash,
+        "agent": policy and policy.name,
+    }
+    with claim(out, "improve", identity):
+        rounds = []
+        for number in range(1, settings.rounds + 1):
+            folder = out / f"round-{number}"
+            if not (folder / "round.json").exists():
+                console.print(f"Round {number} of {settings.rounds}")
+                done = _round(settings, scenario, number, world, policy)
+                write_json(folder / "round.json", done)
+            rounds.append(read_json(folder / "round.json", Round, FORMAT_VERSION))
+            world, policy = folder / "train" / "world", folder / "agent" / "policy.safetensors"
+        result = {
+            "format_version": FORMAT_VERSION,
+            "settings": identity,
+            "hardware": describe(device),
+            "base_real_steps": base.provenance.real_steps if base else 0,
+            "rounds": rounds,
+        }
+        write_json(out / "result.json", result)
+    return result
+
+
+def _round(
+    settings: ImproveSettings,
+    scenario: Scenario,
+    number: int,
+    world: Path | None,
+    policy: Path | None,
+) -> Round:
+    out, device = settings.out, settings.device
+    folder, recordings = out / f"round-{number}", out / "recordings"
+    seed = int(np.random.SeedSequence((settings.seed, number)).generate_state(1)[0]) // 2
+    steps = settings.real_steps // settings.rounds // _REAL_GAMES * _REAL_GAMES
+    game = settings.scenario or DEFAULT_SCENARIO
+    collecting = RecordSettings(
+        recordings / str(number), game, 0, steps, policy, _REAL_GAMES, seed, device
+    )
+    record(dataclasses.replace(collecting, checkpoint=settings.checkpoint))
+
+    fitting = TrainSettings(
+        (recordings,), folder / "train", settings.preset, seed=seed, device=device
+    )
+    changes: dict[str, Any] = _stage_steps(settings, scenario)
+    if world:
+        changes |= {"base_world": str(world), "warm_start": True}
+        if settings.checkpoint and scenario.roams:  # a few real steps would shrink its map
+            changes["keep"] = ("atlas",)
+    trained = train(dataclasses.replace(fitting, **changes))
+
+    arguments = game_arguments(None, trained["world"], device=device)
+    agent = folder / "agent"
+    train_policy(
+        "neural",
+        arguments["neural"],
+        _DREAM_GAMES,
+        settings.dream_steps,
+        seed,
+        agent,
+        device,
+        policy,
+    )
+    model = load_model(agent / "policy.safetensors", arguments["real"], device)
+    scores = score_players(
+        {"agent": policy_player(model)}, arguments, settings.episodes, settings.seed
+    )["agent"]
+    for cache in fitting.out.glob("*.latents"):
+        cache.unlink()
+    return Round(
+        FORMAT_VERSION,
+        Recording([recordings]).steps,
+        number * settings.dream_steps,
+        trained["world_hash"],
+        scores,
+        round(scores["real"].length.mean * settings.episodes),
+    )
+
+
+def _stage_steps(settings: ImproveSettings, scenario: Scenario) -> dict[str, int]:
+    preset = PRESETS[settings.preset].fitted_to(scenario)
+    return {
+        f"{stage}_steps": max(round(schedule.steps * _SHARES.get(stage, _USUAL_SHARE)), 1)
+        for stage in STAGES
+        if (schedule := getattr(preset, f"{stage}_schedule"))
+    }

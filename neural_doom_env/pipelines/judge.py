@@ -1,0 +1,114 @@
+"""Can the world tell good agents from bad? Score policies in both games, and compare ranks."""
+
+import dataclasses
+import shutil
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from neural_doom_env.agents.ppo import ROLLOUT_STEPS
+from neural_doom_env.errors import UserError, check_count
+from neural_doom_env.evaluation.episodes import Score
+from neural_doom_env.hardware import describe, pick_device
+from neural_doom_env.manifest import find_world
+from neural_doom_env.pictures import chart
+from neural_doom_env.pipelines.players import (
+    game_arguments,
+    load_model,
+    policy_player,
+    score_players,
+    train_policy,
+    training_seed,
+)
+from neural_doom_env.runs import claim
+from neural_doom_env.storage import atomic, write_json
+
+FORMAT_VERSION = 1
+
+_GAMES = 8  # each snapshot begins new episodes, which must have time to end
+
+
+@dataclasses.dataclass(frozen=True)
+class JudgeSettings:
+    """Score policies of many skills in the world and in real Doom, and compare their ranks."""
+
+    scenario: str | None = None
+    checkpoint: str | None = None
+    """A world's folder, or hf://user/repo, in place of a shipped world."""
+    out: Path = Path("runs/judge")
+    """The run's folder. The same command resumes it."""
+    agents: tuple[Path, ...] = ()
+    """Your own policies' files. Without any, they are snapshots of PPO learning real Doom."""
+    snapshots: int = 12
+    steps: int = 120_000
+    """Of that PPO."""
+    episodes: int = 30
+    """For each policy in each game."""
+    seed: int = 0
+    device: str = "auto"
+
+    def __post_init__(self) -> None:
+        check_count("--snapshots", self.snapshots, least=2)
+        check_count("--episodes", self.episodes)
+        check_count("--seed", self.seed, least=0)
+        check_count("--steps", self.steps, least=ROLLOUT_STEPS * (self.snapshots - 1) + 1)
+        if len(self.agents) == 1:
+            raise UserError("--agents needs two or more policies to rank")
+
+
+def judge(settings: JudgeSettings) -> dict[str, Any]:
+    manifest, device = find_world(settings.scenario, settings.checkpoint)[1], settings.device
+    hardware = describe(pick_device(device))
+    arguments = game_arguments(settings.scenario, settings.checkpoint, device=device)
+    models = {str(path): load_model(path, arguments["real"], device) for path in settings.agents}
+    identity = {
+        name: getattr(settings, name) for name in ("snapshots", "steps", "episodes", "seed")
+    }
+    with claim(settings.out, "judge", identity | {"world": manifest.world_hash}):
+        models = models or {
+            path.stem: load_model(path, arguments["real"], device)
+            for path in _snapshots(settings, arguments["real"])
+        }
+        players = {name: policy_player(model) for name, model in models.items()}
+        scores = score_players(players, arguments, settings.episodes, settings.seed)
+        dream, real = (
+            [s[game].episode_return.mean for s in scores.values()] for game in ("neural", "real")
+        )
+        varied = np.ptp(dream) and np.ptp(real)
+        result = {
+            "format_version": FORMAT_VERSION,
+            "world_hash": manifest.world_hash,
+            "hardware": hardware,
+            "settings": identity,
+            "rank_correlation": float(stats.spearmanr(dream, real).statistic) if varied else None,
+            "scores": scores,
+        }
+        write_json(settings.out / "result.json", result)
+        _plot(list(scores.values()), settings.out / "judge.png")
+    return result
+
+
+def _snapshots(settings: JudgeSettings, arguments: dict[str, Any]) -> list[Path]:
+    paths, learner = [], settings.out / "real-trained"
+    for number in range(1, settings.snapshots + 1):
+        steps = settings.steps * number // settings.snapshots
+        paths.append(settings.out / f"after-{steps}.safetensors")
+        if not paths[-1].exists():
+            seed = training_seed(settings.seed)
+            train_policy("real", arguments, _GAMES, steps, seed, learner, settings.device)
+            with atomic(paths[-1]) as partial:
+                shutil.copyfile(learner / "policy.safetensors", partial)
+    return paths
+
+
+def _plot(scores: list[dict[str, Score]], path: Path) -> None:
+    real, dream = ([s[game].episode_return for s in scores] for game in ("real", "neural"))
+    with chart(path) as (axes,):
+        (x, x_margin), (y, y_margin) = (
+            ([e.mean for e in each], [e.margin or 0 for e in each]) for each in (real, dream)
+        )
+        axes.errorbar(x, y, y_margin, x_margin, "o", color="tab:red", linewidth=1, label="a policy")
+        axes.axline((x[0], x[0]), slope=1, color="grey", linestyle=":", label="equal")
+        axes.set(xlabel="return in real Doom", ylabel="return in the world")

@@ -1,0 +1,150 @@
+"""A user's own scenario, from its config file to a world."""
+
+import json
+import shutil
+import warnings
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import check_env
+
+from neural_doom_env.cli.main import main
+from neural_doom_env.data.recording import Recording
+from neural_doom_env.envs.config_file import find_game, read_config
+from neural_doom_env.envs.wad import bundled_folder
+from neural_doom_env.errors import UserError
+from neural_doom_env.evaluation.reward import measure_reward
+
+SHIPPED = bundled_folder() / "scenarios"
+REFUSED = {
+    **dict.fromkeys(("cig", "deathmatch", "multi", "oblige"), "actions are discrete"),
+    **dict.fromkeys(("doom", "doom2"), "wad is missing"),
+    "multi_duel": "No player 1 start",
+}
+CONFIG = """\
+doom_scenario_path = maps/My Arena.wad
+doom_skill = 5
+death_penalty = 100
+render_hud = false
+episode_timeout = 120
+available_buttons =
+    {
+        MOVE_FORWARD
+        ATTACK
+    }
+available_game_variables = { HEALTH }
+"""
+
+
+@pytest.fixture
+def config(tmp_path):
+    folder = tmp_path / "mes scénarios"
+    (folder / "maps").mkdir(parents=True)
+    shutil.copy(SHIPPED / "deadly_corridor.wad", folder / "maps" / "My Arena.wad")
+    (folder / "corridor.cfg").write_text(CONFIG)
+    return folder / "corridor.cfg"
+
+
+@pytest.mark.filterwarnings("ignore:.*a world has no")
+@pytest.mark.parametrize("path", sorted(SHIPPED.glob("*.cfg")), ids=lambda path: path.stem)
+def test_each_of_vizdooms_configs_plays_or_is_refused_with_the_reason(path, make):
+    if path.stem in REFUSED:
+        with pytest.raises(UserError, match=f"{path.stem}.*{REFUSED[path.stem]}"):
+            make("RealDoom-v0", scenario=path).reset()
+        return
+    env = make("RealDoom-v0", scenario=path)
+    env.reset(seed=0)
+    observation, *_, info = env.step(1)
+    assert observation in env.observation_space and info["ammo"] >= 0
+
+
+@pytest.mark.parametrize("name", ["deadly_corridor", "my_way_home", "predict_position"])
+def test_a_config_is_the_game_that_vizdoom_makes_of_it(name, make, tmp_path, monkeypatch):
+    import vizdoom.gymnasium_wrapper
+
+    monkeypatch.chdir(tmp_path)
+    ours = make("RealDoom-v0", scenario=name)
+    size = {"screen_resolution": vizdoom.ScreenResolution.RES_160X120}
+    theirs = make(f"Vizdoom{name.title().replace('_', '')}-v1", frame_skip=4, **size)
+    assert ours.observation_space == theirs.observation_space
+    np.testing.assert_equal(ours.reset(seed=1)[0], theirs.reset(seed=1)[0])
+    for action in np.random.default_rng(0).integers(theirs.action_space.n, size=10):
+        np.testing.assert_equal(ours.step(action)[:2], theirs.step(action)[:2])
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        lambda text: b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode(),
+        lambda text: text.encode("utf-16"),
+        lambda text: text.upper().replace("MAPS/MY ARENA.WAD", "maps\\My Arena.wad").encode(),
+        lambda text: text.replace("doom_skill", "DoomSkill").replace("ATTACK", "attack").encode(),
+        lambda text: ("# Géraldine\n" + text.replace("\n", "  # why\n\n")).encode("latin-1"),
+        lambda text: text.replace("ATTACK", "}\navailable_buttons += {\n#USE\nATTACK").encode(),
+        lambda text: ("episode_timeout=9\n" + text.replace(" = ", "\t=")).rstrip().encode(),
+    ],
+)
+def test_a_config_as_people_save_it(config, saved):
+    plain = read_config(config)
+    assert plain.scenario.actions == ((), ("ATTACK",), ("MOVE_FORWARD",))
+    assert (plain.scenario.max_steps, plain.scenario.variables) == (30, ("HEALTH",))
+    config.write_bytes(saved(CONFIG))
+    assert read_config(config) == plain
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("available_game_variables += { ARMOR }", "take ARMOR out"),
+        ("available_buttons += { JUMPP }", "no Button JUMPP"),
+        ("available_buttons = { ATTACK", "line 12"),
+        ("doom_scenario_path = gone.wad", "gone.wad is missing"),
+        ("doom_scenario_path = corridor.cfg", "is not a WAD"),
+        ("doom_map = map07", "no map MAP07"),
+        ("living_reward = lots", "'lots'"),
+        ("game_args += -host 2", "one player"),
+        ("just words", "line 12"),
+    ],
+)
+def test_a_wrong_config_is_one_line_and_writes_nothing(config, line, message, tmp_path, capsys):
+    config.write_text(CONFIG + line)
+    assert main(["record", "--scenario", str(config), "--out", str(tmp_path / "out")]) == 2
+    (error,) = capsys.readouterr().err.splitlines()
+    assert message in error and not (tmp_path / "out").exists()
+
+
+def test_what_a_world_leaves_out_is_said(config):
+    config.write_text(CONFIG + "depth_buffer_enabled = true\nepisode_timout = 5")
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        find_game(config)
+    assert [str(each.message).split(": ")[1] for each in caught] == [
+        "a world has no depth buffer",
+        "episodetimout is no setting of ViZDoom's",
+    ]
+
+
+def test_from_a_config_to_a_world_that_needs_nothing_else(config, tmp_path, make):
+    data, run = tmp_path / "data", tmp_path / "run"
+    flags = ["--policy", "random", "--learn-steps", "0", "--play-steps", "1500", "--envs", "2"]
+    assert main(["record", "--scenario", str(config), "--out", str(data), *flags]) == 0
+    shutil.rmtree(config.parent)
+    flags = ["--preset", "debug", "--head-steps", "200", "--out", str(run)]
+    assert main(["train", "--recording", str(data), *flags]) == 0
+
+    env, real = make("NeuralDoom-v0", checkpoint=run), make("RealDoom-v0", checkpoint=run)
+    assert (env.observation_space, env.action_space) == (real.observation_space, real.action_space)
+    check_env(env.unwrapped, skip_render_check=True)
+    assert real.reset(seed=0)[1]["health"] == 100
+    learned = measure_reward(env.unwrapped.simulator.world, Recording([data]).split("test"), 0)
+    assert learned["given_its_counters"]["correlation"] > 0.8
+    assert env.unwrapped.world_hash in (run / "world" / "README.md").read_text()
+
+    path = run / "world" / "manifest.json"
+    manifest = json.loads(path.read_text())
+    for setting in (["gameargs", "+exec x.cfg"], ["vizdoompath", "x"], ["doomskill", "1\nseed=1"]):
+        manifest["scenario"]["settings"] = [setting]
+        path.write_text(json.dumps(manifest))
+        with pytest.raises(UserError, match=f"{setting[0]} cannot be"):
+            gym.make("RealDoom-v0", checkpoint=run)

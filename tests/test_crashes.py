@@ -1,0 +1,84 @@
+"""Killed jobs, full disks and crashed engines lose nothing."""
+
+import random
+import resource
+import sys
+from contextlib import contextmanager
+
+import psutil
+import pytest
+from kill import kill_record, kill_train
+
+from neural_doom_env.cli.main import main
+from neural_doom_env.data.recorder import Recorder
+from neural_doom_env.data.recording import Recording, episode_paths, new_episode_paths
+from neural_doom_env.manifest import find_world
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux ties an engine to us")
+
+
+def engines():
+    return [child for child in psutil.Process().children(True) if child.name() == "vizdoom"]
+
+
+@contextmanager
+def full_disk(most_bytes):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (most_bytes, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+def test_a_killed_recording_carries_on(tmp_path):
+    assert kill_record(tmp_path, 2, random.Random(0))
+
+
+def test_a_killed_training_gives_the_same_weights(recording, debug_world, tmp_path):
+    assert kill_train(recording, tmp_path, 2, random.Random(0), debug_world)
+
+
+def test_train_carries_on_after_a_full_disk(recording, debug_world, tmp_path, capsys):
+    words = ["train", "--recording", str(recording), "--preset", "debug", "--device", "cpu"]
+    for most_bytes in (50_000, 400_000):  # in the first saved state, and in the encoded recording
+        with full_disk(most_bytes):
+            assert main([*words, "--out", str(tmp_path)]) == 1
+        assert "the same command carries on" in capsys.readouterr().err
+    assert main([*words, "--out", str(tmp_path)]) == 0
+    assert find_world(None, tmp_path)[1].world_hash == find_world(None, debug_world)[1].world_hash
+
+
+def test_a_full_disk_stops_record_and_its_engines(tmp_path, monkeypatch, capsys):
+    write = Recorder._write
+
+    def write_until_full(self, ending):
+        with full_disk(1000 if len(episode_paths(tmp_path)) == 2 else resource.RLIM_INFINITY):
+            write(self, ending)
+
+    words = ["record", "--policy", "random", "--learn-steps", "0", "--play-steps", "500"]
+    words += ["--envs", "2", "--out", str(tmp_path)]
+    before = engines()
+    with monkeypatch.context() as patch:
+        patch.setattr(Recorder, "_write", write_until_full)
+        assert main(words) == 1
+    assert engines() == before and len(Recording([tmp_path]).episodes) == 2
+    assert main(words) == 0 and Recording([tmp_path]).steps >= 500
+
+
+@pytest.mark.parametrize("in_episode", [True, False])
+def test_a_crashed_engine_is_replaced(in_episode, make, tmp_path):
+    (tmp_path / "episodes").mkdir()
+    paths, others = new_episode_paths(tmp_path)[1], set(engines())
+    env = Recorder(make("RealDoom-v0", labels=True), lambda: next(paths))
+    first = env.reset(seed=0)[0]
+    if in_episode:
+        env.step(1)
+    (engine,) = set(engines()) - others
+    engine.kill()
+    if in_episode:
+        with pytest.warns(UserWarning, match="crashed"):
+            observation, _, terminated, truncated, info = env.step(1)
+        assert truncated and not terminated and info["crashed"] and observation["screen"].any()
+    assert (env.reset(seed=0)[0]["screen"] == first["screen"]).all()
+    assert env.step(1)[4]["health"] == 100 and not episode_paths(tmp_path)

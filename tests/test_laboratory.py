@@ -1,0 +1,115 @@
+"""`improve`, `judge`, saved agents, and knowing when the dream is wrong."""
+
+import json
+
+import imageio.v2 as imageio
+import pytest
+import torch
+from msgspec.structs import replace
+from safetensors.torch import load_file
+from test_formats import SAMPLES
+
+from neural_doom_env.agents import make_ppo, make_vec_env, save_policy
+from neural_doom_env.agents.policy_file import read_policy
+from neural_doom_env.cli.main import main
+from neural_doom_env.data.recording import Recording
+from neural_doom_env.evaluation.transfer_result import read_result
+from neural_doom_env.manifest import find_world
+from neural_doom_env.pipelines import improve
+
+
+def run(*words):
+    return main([str(word) for word in words])
+
+
+@pytest.fixture(autouse=True)
+def short_rollouts(monkeypatch):
+    monkeypatch.setattr("neural_doom_env.agents.ppo.ROLLOUT_STEPS", 256)
+
+
+def test_improve_keeps_to_its_budget_and_resumes(tmp_path, monkeypatch, capsys):
+    words = ["improve", "--real-steps", 650, "--rounds", 2, "--dream-steps", 1, "--episodes", 1]
+    words += ["--preset", "debug", "--out", tmp_path, "--json"]
+    real_steps, train = [], improve.train
+
+    def train_once(settings):
+        real_steps.append(Recording(settings.recording).steps)
+        if len(real_steps) == 2:
+            raise KeyboardInterrupt
+        return train(settings)
+
+    monkeypatch.setattr(improve, "train", train_once)
+    monkeypatch.setattr("neural_doom_env.pipelines.games.MOST_STEPS", 20)
+    assert run(*words) == 130 and run(*words) == 0
+    rounds = json.loads(capsys.readouterr().out)["rounds"]
+    assert real_steps == [324, 648, 648] and [each["real_steps"] for each in rounds] == [324, 648]
+    first, last = (find_world(None, tmp_path / f"round-{n}" / "train")[1] for n in (1, 2))
+    assert last.provenance.real_steps == 648
+    same = [name for name, digest in last.files.items() if first.files[name] == digest]
+    assert same == ["autoencoder.safetensors"]
+
+
+def test_a_warm_start_repairs_a_world(debug_world, tmp_path, monkeypatch):
+    monkeypatch.setattr("neural_doom_env.pipelines.games.MOST_STEPS", 20)
+    words = ["--real-steps", 200, "--rounds", 1, "--dream-steps", 1, "--episodes", 1]
+    assert (
+        run("improve", "--checkpoint", debug_world, *words, "--preset", "debug", "--out", tmp_path)
+        == 0
+    )
+    folder, after = find_world(None, tmp_path / "round-1" / "train")
+    assert (
+        after.provenance.real_steps == find_world(None, debug_world)[1].provenance.real_steps + 200
+    )
+    old, new = (
+        load_file(x / "reward_head.safetensors")["mix.weight"] for x in (debug_world, folder)
+    )
+    assert 0.95 < torch.cosine_similarity(old.float().flatten(), new.float().flatten(), 0) < 1
+
+
+def test_the_shipped_agent_plays_real_doom_and_can_be_fine_tuned(tmp_path):
+    words = ["--agent", "shipped", "--fine-tune", 1, "--paired", "--episodes", 3, "--envs", 2]
+    assert run("transfer", *words, "--out", tmp_path) == 0
+    dreamer, tuned = read_result(tmp_path / "result.json").agents
+    assert dreamer.scores["real"].episode_return.mean > 5 and not dreamer.curve
+    assert (tuned.trained_in, tuned.steps) == ("both", 256)
+    before, after = (
+        read_policy(tmp_path / name / "policy.safetensors")["action_net.weight"].float()
+        for name in ("dream-trained-0", "fine-tuned-0")
+    )
+    assert 0 < (after - before).norm() < 0.2 * before.norm()
+    strip = imageio.imread(tmp_path / "paired.png").astype(float)
+    assert abs(strip[20:120, :160] - strip[140:240, :160]).mean() < 10  # the same start
+
+
+def test_the_world_ranks_an_agent_above_a_beginner(keep, tmp_path, capsys):
+    save_policy(make_ppo(keep(make_vec_env(obs_type="screen")), 0), tmp_path / "new.safetensors")
+    agents = [tmp_path / "new.safetensors", find_world(None, None)[0] / "agent.safetensors"]
+    assert (
+        run("judge", "--agents", *agents, "--episodes", 3, "--out", tmp_path / "out", "--json") == 0
+    )
+    assert json.loads(capsys.readouterr().out)["rank_correlation"] == pytest.approx(1)
+    assert imageio.imread(tmp_path / "out" / "judge.png").std() > 0
+
+
+def test_judge_makes_its_own_policies(tmp_path, capsys):
+    assert run("judge", "--snapshots", 2, "--steps", 2050, "--episodes", 1, "--out", tmp_path) == 0
+    assert "after-1025" in capsys.readouterr().out
+    early, late = (read_policy(path)["action_net.bias"] for path in tmp_path.glob("after-*"))
+    assert not early.equal(late)
+
+
+@pytest.mark.parametrize(
+    ("dream", "real", "too_kind"),
+    [
+        ([20, 21, 22], [5, 6, 7], True),
+        ([11, 12, 11] * 9, [9, 10, 9] * 9, False),  # surely higher, but not by much
+        ([0, 40], [5, 6], False),  # perhaps luck
+        ([5, 6, 7], [20, 21, 22], False),
+    ],
+)
+def test_a_dream_that_is_too_kind(dream, real, too_kind):
+    result = read_result(SAMPLES / "transfer-result-1.json")
+    agent = result.agents[0]
+    returns = {"neural": dream, "real": real}
+    scores = {game: replace(score, returns=returns[game]) for game, score in agent.scores.items()}
+    assert replace(result, agents=[replace(agent, scores=scores)]).dream_is_too_kind() == too_kind
