@@ -4,7 +4,7 @@ import dataclasses
 import hashlib
 import weakref
 from pathlib import Path
-from typing import Any
+from typing import Any, get_type_hints
 
 import msgspec
 import safetensors.torch
@@ -133,12 +133,21 @@ def _roles(manifest: Manifest) -> list[str]:
 
 def _check_agreement(manifest: Manifest, starts: dict[str, Start]) -> None:
     scenario, shape = manifest.scenario, manifest.latent_shape
-    wanted = {"latent_shape": list(shape), "num_actions": len(scenario.actions)}
+    start, placed = starts["episode"], manifest.atlas is not None
+    wanted = {
+        "latent_shape": list(shape),
+        "num_actions": len(scenario.actions),
+        "context_frames": start.latents.shape[1],
+        "context_actions": start.actions.shape[1] + 1,
+        "most_objects": start.objects.shape[1],
+        "scenery": placed,
+        "placed": placed,
+    }
     for role in _roles(manifest):
         config = getattr(manifest, role).config
         for name, value in wanted.items():
             if config.get("teacher", config).get(name, value) != value:
-                raise ValueError(f"the {role} has another {name}")
+                raise ValueError(f"the {role}'s {name} does not fit the rest")
     if shape[2] * PATCH != scenario.width or not 0 <= shape[1] * PATCH - scenario.height < 64:
         raise ValueError("the latents are not the screen's")
     if any(not len(start.latents) or start.latents.shape[2:] != shape for start in starts.values()):
@@ -156,6 +165,17 @@ def _read(path: Path, manifest: Manifest) -> bytes:
     return data
 
 
+def _check_types(kind: Any, config: dict[str, Any]) -> None:
+    for name, hint in get_type_hints(kind.__init__, include_extras=True).items():
+        try:
+            if name in config:
+                msgspec.convert(config[name], hint)
+        except msgspec.ValidationError as error:
+            raise ValueError(f"{name}: {error}") from None
+    if kind is Student:
+        _check_types(Denoiser, config["teacher"])
+
+
 def _build(
     role: str,
     network: Network,
@@ -165,8 +185,10 @@ def _build(
 ) -> Any:
     if network.architecture not in _ARCHITECTURES[role]:
         raise ValueError(f"unknown {role} {network.architecture!r}; a newer release may know it")
+    kind = _ARCHITECTURES[role][network.architecture]
+    _check_types(kind, network.config)
     with torch.device("meta"):  # no random weights, and no use of the global generator
-        model = _ARCHITECTURES[role][network.architecture](**network.config)
+        model = kind(**network.config)
     weights = {
         k: v.to(device, dtype if v.is_floating_point() else None) for k, v in weights.items()
     }

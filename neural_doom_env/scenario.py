@@ -25,7 +25,7 @@ AMMO, KILLS, HEALTH = range(3)
 
 # A manifest is a stranger's data, so it may name ViZDoom's files but no path.
 FileName = Annotated[str, msgspec.Meta(pattern=r"^[^./\\:][^/\\:]*$")]
-_Side = Annotated[int, msgspec.Meta(ge=8, le=2048)]
+Side = Annotated[int, msgspec.Meta(ge=8, le=2048)]
 
 
 class Scenario(Record, frozen=True):
@@ -38,8 +38,8 @@ class Scenario(Record, frozen=True):
     death_reward: float
     timeout_tics: Annotated[int, msgspec.Meta(ge=1)] | None
     frame_skip: Annotated[int, msgspec.Meta(ge=1, le=TICS_PER_SECOND)] = 4
-    height: _Side = 120
-    width: _Side = 160
+    height: Side = 120
+    width: Side = 160
     wad: FileName = "freedoom2.wad"
     # A level of `wad`, in place of one of ViZDoom's arenas. It is played with the HUD on.
     map: Annotated[str, msgspec.Meta(pattern=r"^\w{1,8}$")] | None = None

@@ -69,3 +69,30 @@ def test_run_1(tmp_path):
     stored = json.loads((folder / "run.json").read_text())
     with claim(folder, "transfer", stored["settings"]):
         assert json.loads((folder / "run.json").read_text()) == stored
+
+
+def test_recording_2():
+    recording = Recording([SAMPLES / "recording-2"])
+    assert (recording.scenario.map, recording.scenario.variables) == ("E1M1", ("HEALTH",))
+    assert ("livingreward", "-0.25") in recording.scenario.settings
+    assert recording.episodes[0].array("rewards").tolist() == [-1, -1]
+
+
+def test_world_3_and_its_twin(make, env_id):
+    env = make(env_id, checkpoint=SAMPLES / "world-3")
+    env.reset(seed=0)
+    observation, reward, _, truncated, info = [env.step(action) for action in (3, 2)][-1]
+    assert (reward, truncated, info["ammo"]) == (-1, True, 50)
+    if env_id == "NeuralDoom-v0":
+        screen = observation["screen"]
+        assert env.unwrapped.world_hash == "8327946c3e644feb"
+        assert (screen.mean(), screen.std()) == pytest.approx((35.335, 19.238), abs=0.01)
+
+
+def test_study_1(capsys):
+    folder = SAMPLES / "study-1"
+    flags = ["--out", str(folder), "--answers", str(folder / "answers.json"), "--json"]
+    assert main(["study", *flags]) == 0
+    result = json.loads(capsys.readouterr().out)
+    assert [row["picked_real"] for row in result["people"]] == [0.5, 0.5]
+    assert [row["picked_real"] for row in result["classifier"]] == [1, 0.5]

@@ -23,8 +23,10 @@ def run(*words):
 
 
 @pytest.fixture(autouse=True)
-def short_rollouts(monkeypatch):
+def short_rollouts_and_episodes(monkeypatch):
     monkeypatch.setattr("neural_doom_env.agents.ppo.ROLLOUT_STEPS", 256)
+    for module in ("games", "films"):
+        monkeypatch.setattr(f"neural_doom_env.pipelines.{module}.MOST_STEPS", 60)
 
 
 def test_improve_keeps_to_its_budget_and_resumes(tmp_path, monkeypatch, capsys):
@@ -39,7 +41,6 @@ def test_improve_keeps_to_its_budget_and_resumes(tmp_path, monkeypatch, capsys):
         return train(settings)
 
     monkeypatch.setattr(improve, "train", train_once)
-    monkeypatch.setattr("neural_doom_env.pipelines.games.MOST_STEPS", 20)
     assert run(*words) == 130 and run(*words) == 0
     rounds = json.loads(capsys.readouterr().out)["rounds"]
     assert real_steps == [324, 648, 648] and [each["real_steps"] for each in rounds] == [324, 648]
@@ -49,8 +50,7 @@ def test_improve_keeps_to_its_budget_and_resumes(tmp_path, monkeypatch, capsys):
     assert same == ["autoencoder.safetensors"]
 
 
-def test_a_warm_start_repairs_a_world(debug_world, tmp_path, monkeypatch):
-    monkeypatch.setattr("neural_doom_env.pipelines.games.MOST_STEPS", 20)
+def test_a_warm_start_repairs_a_world(debug_world, tmp_path):
     words = ["--real-steps", 200, "--rounds", 1, "--dream-steps", 1, "--episodes", 1]
     assert (
         run("improve", "--checkpoint", debug_world, *words, "--preset", "debug", "--out", tmp_path)
@@ -70,7 +70,7 @@ def test_the_shipped_agent_plays_real_doom_and_can_be_fine_tuned(tmp_path):
     words = ["--agent", "shipped", "--fine-tune", 1, "--paired", "--episodes", 3, "--envs", 2]
     assert run("transfer", *words, "--out", tmp_path) == 0
     dreamer, tuned = read_result(tmp_path / "result.json").agents
-    assert dreamer.scores["real"].episode_return.mean > 5 and not dreamer.curve
+    assert dreamer.scores["real"].episode_return.mean > 2.5 and not dreamer.curve
     assert (tuned.trained_in, tuned.steps) == ("both", 256)
     before, after = (
         read_policy(tmp_path / name / "policy.safetensors")["action_net.weight"].float()

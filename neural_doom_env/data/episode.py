@@ -1,9 +1,10 @@
 """One recorded episode as one safetensors file. docs/formats.md describes it."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 import numpy as np
@@ -12,6 +13,7 @@ import zstandard
 from safetensors import SafetensorError, safe_open
 
 from neural_doom_env.errors import UserError
+from neural_doom_env.scenario import Side
 from neural_doom_env.storage import Record, parse_json, write_bytes
 
 FORMAT_VERSION = 1
@@ -30,10 +32,10 @@ class EpisodeHeader(Record, frozen=True):
     seed: int  # the engine's
     policy: str
     ending: Literal["death", "goal", "timeout", "stopped"]
-    steps: int
+    steps: Annotated[int, msgspec.Meta(ge=1)]
     frames: int  # steps + 1, or `steps` after a death or a goal, which the engine does not draw
-    height: int
-    width: int
+    height: Side
+    width: Side
     variables: tuple[str, ...]
     kinds: tuple[SpriteKind, ...]
 
@@ -57,7 +59,13 @@ class Episode:
         self.path = path
         with self._open() as file:
             text = (file.metadata() or {}).get("episode", "")
-        self.header = parse_json(text, EpisodeHeader, FORMAT_VERSION, path)
+            self.header = header = parse_json(text, EpisodeHeader, FORMAT_VERSION, path)
+            shapes = {name: [header.steps] for name in ("actions", "rewards", "tics")}
+            shapes["variables"] = [header.steps + 1, len(header.variables)]
+            shapes["sprites"] = [*file.get_slice("sprites").get_shape()[:1], len(SPRITE_COLUMNS)]
+            fits = all(file.get_slice(name).get_shape() == x for name, x in shapes.items())
+        if not fits or header.frames != header.steps + (header.ending in ("timeout", "stopped")):
+            raise UserError(f"{path} is damaged: its header does not describe its tensors")
 
     def array(
         self, name: Literal["actions", "rewards", "tics", "variables", "sprites"]
@@ -67,6 +75,8 @@ class Episode:
 
     def variables(self, names: tuple[str, ...]) -> np.ndarray:
         """[steps + 1, len(names)]: before each step, and after the last."""
+        if missing := set(names) - set(self.header.variables):
+            raise UserError(f"{self.path} has no variable {min(missing)!r}")
         return self.array("variables")[:, [self.header.variables.index(name) for name in names]]
 
     def sprites(self) -> dict[str, np.ndarray]:
@@ -85,15 +95,19 @@ class Episode:
         self, name: str, depth: tuple[int, ...], start: int, stop: int | None
     ) -> np.ndarray:
         start, stop, _ = slice(start, stop).indices(self.header.frames)
-        first = start // CHUNK
-        with self._open() as file:
-            data = bytearray().join(
-                zstandard.decompress(file.get_tensor(f"{name}.{chunk}").tobytes())
-                for chunk in range(first, -(-stop // CHUNK))
-            )
-        pictures = np.frombuffer(data, np.uint8).reshape(
-            -1, self.header.height, self.header.width, *depth
+        first, shape, data = (
+            start // CHUNK,
+            (self.header.height, self.header.width, *depth),
+            bytearray(),
         )
+        with self._open() as file:
+            for chunk in range(first, -(-stop // CHUNK)):
+                packed = file.get_tensor(f"{name}.{chunk}").tobytes()
+                size = min(self.header.frames - chunk * CHUNK, CHUNK) * math.prod(shape)
+                if zstandard.frame_content_size(packed) != size:
+                    raise UserError(f"{self.path} is damaged: its {name} have another size")
+                data += zstandard.decompress(packed)
+        pictures = np.frombuffer(data, np.uint8).reshape(-1, *shape)
         return pictures[start - first * CHUNK : stop - first * CHUNK]
 
     @contextmanager

@@ -4,11 +4,16 @@ A small denoiser cannot hold a level in its weights, as the paper's does. Left t
 a room as soon as the player turns round.
 """
 
+from typing import Annotated
+
+import msgspec
 from diffusers import ConfigMixin, ModelMixin
 from diffusers.configuration_utils import register_to_config
 
 from neural_doom_env.model.scenery import Scenery
 from neural_doom_env.model.walker import Walker
+
+Pair = Annotated[list[int], msgspec.Meta(min_length=2, max_length=2)]  # x and y
 
 
 class Atlas(ModelMixin, ConfigMixin):
@@ -21,8 +26,8 @@ class Atlas(ModelMixin, ConfigMixin):
         latent_shape: tuple[int, int, int],
         num_actions: int,
         context_actions: int,
-        corner: list[int],
-        cells: list[int],
+        corner: Pair,
+        cells: Pair,
         looks: int,
         depths: int,
         scenery_width: int,

@@ -5,8 +5,9 @@ here is a whole column of the latent, and the actions decide how the columns mix
 once a step; only a few blocks run again for each denoising step.
 """
 
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
+import msgspec
 import torch
 import torch.nn.functional as F
 from diffusers import ConfigMixin, ModelMixin
@@ -105,7 +106,7 @@ class Denoiser(ModelMixin, ConfigMixin):
         arrival_classes: int,
         noise_buckets: int,
         prediction: Prediction,
-        noise_shift: float,
+        noise_shift: Annotated[float, msgspec.Meta(gt=0)],
         width: int,
         condition_width: int,
         reading_blocks: int,
