@@ -36,6 +36,7 @@ class Sampling(Record, frozen=True):
     frame_temperature: Annotated[float, msgspec.Meta(ge=0)] = 1.0
     event_temperature: Annotated[float, msgspec.Meta(ge=0)] = 1.0
     guidance: float = 1.0
+    anchor: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.0  # the sketch's share of each latent
 
 
 class Provenance(Record, frozen=True):

@@ -218,9 +218,13 @@ class Simulator:
     def next_latent(self, context: Context, events: Events, noise: Tensor) -> Tensor:
         """From `noise` [B, normals], by the student in one step or by the denoiser in several."""
         if self.student:
-            return self.student(context, events, noise)
-        noise = noise.view_as(context.latents[:, 0])
-        return self.sampler.draw(context, events, noise, self.kernels.blend)
+            latent = self.student(context, events, noise)
+        else:
+            noise = noise.view_as(context.latents[:, 0])
+            latent = self.sampler.draw(context, events, noise, self.kernels.blend)
+        if self.world.atlas and self.sampling.anchor:
+            return latent.lerp(events.scenery, self.sampling.anchor)
+        return latent
 
     def seed(self, seeds: Sequence[int | None]) -> None:
         """Give each game a seed; one with None keeps its random numbers."""

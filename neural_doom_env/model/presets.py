@@ -54,18 +54,23 @@ class Preset(Record, frozen=True):
 
     def fitted_to(self, scenario: Scenario) -> "Preset":
         """A player who walks needs an atlas, and one who only turns a panorama."""
-        # Fine-tuning is for a level's HUD. It would trade an arena's far monsters for its floor.
-        fitted = (
-            self if self.pretrained or scenario.is_level else replace(self, decoder_schedule=None)
-        )
-        if scenario.roams:
-            autoencoder = self.autoencoder | {"backdrop_rows": 0}
-            # The atlas takes the room of most start states.
-            starts = {
-                name: -(-getattr(self, name) // 8) for name in ("episode_starts", "recorded_starts")
-            }
-            return replace(fitted, autoencoder=autoencoder, **starts)
-        return replace(fitted, atlas_schedule=None)
+        fitted = self
+        if not (scenario.is_level or self.pretrained):  # fine-tuning is for a HUD
+            fitted = replace(fitted, decoder_schedule=None)
+        if not scenario.roams:
+            return replace(fitted, atlas_schedule=None)
+        if self.atlas and self.atlas_schedule and not scenario.is_level:  # far less to remember
+            atlas = self.atlas | {name: -(-self.atlas[name] // 2) for name in ("looks", "depths")}
+            atlas["scenery_width"] = -(-atlas["scenery_width"] * 3 // 8)
+            schedule = replace(self.atlas_schedule, steps=-(-self.atlas_schedule.steps // 4))
+            fitted = replace(fitted, atlas=atlas, atlas_schedule=schedule)
+        # The atlas takes the room of most start states.
+        starts = {
+            name: -(-getattr(self, name) // 8) for name in ("episode_starts", "recorded_starts")
+        }
+        if not scenario.is_level:  # whose episodes begin in many ways
+            starts["episode_starts"] = 4 * self.episode_starts
+        return replace(fitted, autoencoder=self.autoencoder | {"backdrop_rows": 0}, **starts)
 
 
 _DEBUG = Preset(

@@ -24,6 +24,7 @@ _ROLLOUTS = (1, 2, 2, 4, 8)  # a batch has one of these lengths, and always as m
 # At 1 the dreams are as varied as the game, and this small a network then draws stray limbs.
 # This makes them about as varied as the teacher's.
 _REPULSION = 0.68
+_LEVEL_REPULSION = 0.2  # it cannot draw a wall's detail, and would make up for that with streaks
 
 # A latent has unit size. A far monster's squares sum to about 300, and a near one's to 20,000.
 _QUIET = 13.0  # for each column: differences below this are the background's
@@ -39,9 +40,11 @@ def distance(a: Tensor, b: Tensor) -> Tensor:
     return (cells + 1).sqrt().mean() + (strips / _QUIET).log1p().mean()
 
 
-def energy_score(first: Tensor, second: Tensor, real: Tensor) -> Tensor:
+def energy_score(
+    first: Tensor, second: Tensor, real: Tensor, repulsion: float = _REPULSION
+) -> Tensor:
     return (
-        distance(first, real) + distance(second, real) - _REPULSION * distance(first, second)
+        distance(first, real) + distance(second, real) - repulsion * distance(first, second)
     ) / 2
 
 
@@ -53,6 +56,7 @@ class DistillationStage(Stage):
     ) -> None:
         super().__init__()
         self.model = model
+        self.repulsion = _LEVEL_REPULSION if train.layout.scenario.is_level else _REPULSION
         self.windows = {
             key: [Windows(timeline, steps) for steps in _ROLLOUTS]
             for key, timeline in ((False, train), (True, validation))
@@ -69,7 +73,7 @@ class DistillationStage(Stage):
         real = torch.stack([step.target for step in window])
         first, second = dreams.chunk(2, 1)
         return {
-            "loss": energy_score(first, second, real),
+            "loss": energy_score(first, second, real, self.repulsion),
             # Both are 1 for the game's own variety, and less for one that draws the mean.
             "spread": ((first - second).norm() / (first - real).norm()).detach(),
             "last_size": first[-1].detach().norm() / real[-1].norm(),

@@ -40,6 +40,10 @@ from neural_doom_env.training.tracker_stage import TrackerStage
 
 SPLITS: tuple[Split, Split] = ("train", "validation")
 
+# A player who stands still has one frame copied over and over, and its errors grow by about 1% a
+# step. A small pull towards the atlas's sketch outweighs that.
+_ANCHOR = 0.04
+
 T = TypeVar("T")
 
 
@@ -116,7 +120,9 @@ class WorldTrainer:
             wads=self.recording.wads,
             latent_shape=self.latent_shape,
             object_names=self.names,
-            sampling=Sampling(recipe.denoising_steps, guidance=recipe.guidance),
+            sampling=Sampling(
+                recipe.denoising_steps, guidance=recipe.guidance, anchor=_ANCHOR * bool(atlas)
+            ),
             provenance=provenance(describe(self.accelerator.device)),
             scores=self.scores,
             **described,
