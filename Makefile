@@ -10,8 +10,9 @@ TORCH ?= torch==2.13.0
 run: $(VENV)/.installed
 	$(BIN)/neural-doom transfer $(ARGS)
 
+# Tiny networks gain little from a second thread, so the cores take a test file each.
 test: lint
-	$(BIN)/pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 gpu: $(VENV)/.installed-dev
 	PYTHON=$(BIN)/python tests/gpu.sh

@@ -75,6 +75,14 @@ def shipped(request):
 
 
 @pytest.fixture
+def short_games(monkeypatch):
+    """PPO's rollouts, and the episodes that are scored or filmed."""
+    monkeypatch.setattr("neural_doom_env.agents.ppo.ROLLOUT_STEPS", 256)
+    for module in ("games", "films"):
+        monkeypatch.setattr(f"neural_doom_env.pipelines.{module}.MOST_STEPS", 60)
+
+
+@pytest.fixture
 def keep():
     """`keep(env)` returns the env, and closes it after the test."""
     with ExitStack() as stack:

@@ -21,7 +21,7 @@ def test_help(command, capsys):
     assert "--json" in capsys.readouterr().out
 
 
-def test_transfer_writes_its_results_and_can_add_the_baseline(tmp_path, capsys):
+def test_transfer_writes_its_results_and_can_add_the_baseline(short_games, tmp_path, capsys):
     flags = ["transfer", "--steps", 1, "--episodes", 4, "--envs", 8, "--out", tmp_path]
     assert run(*flags) == 0
     table = capsys.readouterr().out
@@ -38,7 +38,9 @@ def test_transfer_writes_its_results_and_can_add_the_baseline(tmp_path, capsys):
     assert len(baseline.scores["neural"].returns) == len(baseline.scores["real"].returns) == 4
 
 
-def test_evaluate_saves_scores_that_info_shows(recording, world_copy, tmp_path, capsys):
+def test_evaluate_saves_scores_that_info_shows(
+    recording, world_copy, short_games, tmp_path, capsys
+):
     flags = ["--recording", recording, "--episodes", 1, "--clips", 2, "--offline"]
     flags += ["--out", tmp_path / "out"]
     assert run("evaluate", "--checkpoint", world_copy, *flags, "--save-scores") == 0

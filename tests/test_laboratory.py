@@ -17,16 +17,11 @@ from neural_doom_env.evaluation.transfer_result import read_result
 from neural_doom_env.manifest import find_world
 from neural_doom_env.pipelines import improve
 
+pytestmark = pytest.mark.usefixtures("short_games")
+
 
 def run(*words):
     return main([str(word) for word in words])
-
-
-@pytest.fixture(autouse=True)
-def short_rollouts_and_episodes(monkeypatch):
-    monkeypatch.setattr("neural_doom_env.agents.ppo.ROLLOUT_STEPS", 256)
-    for module in ("games", "films"):
-        monkeypatch.setattr(f"neural_doom_env.pipelines.{module}.MOST_STEPS", 60)
 
 
 def test_improve_keeps_to_its_budget_and_resumes(tmp_path, monkeypatch, capsys):

@@ -7,8 +7,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 import torch
-from stable_baselines3 import PPO
 
+from neural_doom_env.evaluation.players import Player
 from neural_doom_env.pictures import caption, grid, write_picture, write_video
 from neural_doom_env.pipelines.games import IDS, MOST_STEPS
 from neural_doom_env.scenario import COUNTERS
@@ -24,6 +24,9 @@ class Take:
         self.observation, info = env.reset(seed=seed, options=options)
         self.frames: list[tuple[np.ndarray, float, dict[str, Any]]] = []
         self._shoot(info)
+
+    def ask(self, player: Player) -> np.ndarray:
+        return player(self.observation[None], np.array([len(self.frames) - 1]))[0]
 
     def step(self, action: Any) -> None:
         if not self.over:
@@ -45,18 +48,18 @@ class Take:
         self.frames.append((np.asarray(self.env.render()), self.total, info))
 
 
-def film_agent(model: PPO, arguments: dict[str, dict], seed: int, path: Path) -> None:
+def film_agent(player: Player, arguments: dict[str, dict], seed: int, path: Path) -> None:
     """An episode of its own in each game."""
     torch.manual_seed(seed)
     with _open("real", arguments) as real, _open("neural", arguments) as neural:
         takes = [Take("real", real, seed), Take("neural", neural, seed)]
         for take in takes:
             while not take.over:
-                take.step(model.predict(take.observation)[0])
+                take.step(take.ask(player))
         write_video(path, _side_by_side(takes), real.metadata["render_fps"])
 
 
-def film_pairs(model: PPO, arguments: dict[str, dict], seed: int, folder: Path) -> None:
+def film_pairs(player: Player, arguments: dict[str, dict], seed: int, folder: Path) -> None:
     """The agent plays real Doom, and the world gets the same first frame and the same actions."""
     torch.manual_seed(seed)
     film, rows = [], []
@@ -69,7 +72,7 @@ def film_pairs(model: PPO, arguments: dict[str, dict], seed: int, folder: Path) 
             context = {"frames": [frame], "actions": [], "variables": [variables]}
             takes = [leader, Take("neural", neural, seed + pair, {"context": context})]
             while not leader.over:
-                action = model.predict(leader.observation)[0]
+                action = leader.ask(player)
                 for take in takes:
                     take.step(action)
             film += _side_by_side(takes)

@@ -16,8 +16,7 @@ from neural_doom_env.manifest import find_world
 from neural_doom_env.model.presets import PRESETS
 from neural_doom_env.pipelines.players import (
     game_arguments,
-    load_model,
-    policy_player,
+    load_player,
     score_players,
     train_policy,
 )
@@ -152,10 +151,8 @@ def _round(
         device,
         policy,
     )
-    model = load_model(agent / "policy.safetensors", arguments["real"], device)
-    scores = score_players(
-        {"agent": policy_player(model)}, arguments, settings.episodes, settings.seed
-    )["agent"]
+    player = load_player(agent / "policy.safetensors", arguments["real"], device)
+    scores = score_players({"agent": player}, arguments, settings.episodes, settings.seed)["agent"]
     for cache in fitting.out.glob("*.latents"):
         cache.unlink()
     return Round(

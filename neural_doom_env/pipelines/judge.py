@@ -16,8 +16,7 @@ from neural_doom_env.manifest import find_world
 from neural_doom_env.pictures import chart
 from neural_doom_env.pipelines.players import (
     game_arguments,
-    load_model,
-    policy_player,
+    load_player,
     score_players,
     train_policy,
     training_seed,
@@ -62,16 +61,15 @@ def judge(settings: JudgeSettings) -> dict[str, Any]:
     manifest, device = find_world(settings.scenario, settings.checkpoint)[1], settings.device
     hardware = describe(pick_device(device))
     arguments = game_arguments(settings.scenario, settings.checkpoint, device=device)
-    models = {str(path): load_model(path, arguments["real"], device) for path in settings.agents}
+    players = {str(path): load_player(path, arguments["real"], device) for path in settings.agents}
     identity = {
         name: getattr(settings, name) for name in ("snapshots", "steps", "episodes", "seed")
     }
     with claim(settings.out, "judge", identity | {"world": manifest.world_hash}):
-        models = models or {
-            path.stem: load_model(path, arguments["real"], device)
+        players = players or {
+            path.stem: load_player(path, arguments["real"], device)
             for path in _snapshots(settings, arguments["real"])
         }
-        players = {name: policy_player(model) for name, model in models.items()}
         scores = score_players(players, arguments, settings.episodes, settings.seed)
         dream, real = (
             [s[game].episode_return.mean for s in scores.values()] for game in ("neural", "real")

@@ -134,15 +134,15 @@ def _check_display(window: Window) -> None:
 
 def _agent(settings: PlaySettings, world: Path) -> Callable[[np.ndarray], Any]:
     from neural_doom_env.agents.policy_file import find_policy
-    from neural_doom_env.pipelines.players import load_model
+    from neural_doom_env.pipelines.players import load_player
 
     arguments = {
         "scenario": settings.scenario,
         "checkpoint": settings.checkpoint,
         "obs_type": "screen",
     }
-    model = load_model(find_policy(str(settings.agent), world), arguments, settings.device)
-    return lambda screen: model.predict(screen)[0]
+    player = load_player(find_policy(str(settings.agent), world), arguments, settings.device)
+    return lambda screen: player(screen[None], np.zeros(1, int))[0]
 
 
 def _seats(settings: PlaySettings, game: Game, stack: contextlib.ExitStack) -> list[Seat]:

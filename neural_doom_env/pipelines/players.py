@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from stable_baselines3 import PPO
 
 from neural_doom_env.agents import load_policy, make_ppo, make_vec_env, save_policy
 from neural_doom_env.agents.learning import CurvePoint, learn
@@ -52,13 +51,10 @@ def train_policy(
     return curve
 
 
-def load_model(path: Path, arguments: dict[str, Any], device: str) -> PPO:
+def load_player(path: Path, arguments: dict[str, Any], device: str) -> Player:
     """`arguments` are the real env's, which is never started."""
     with closing(make_vec_env(IDS["real"], **arguments)) as venv:
-        return load_policy(make_ppo(venv, device=device), path)
-
-
-def policy_player(model: PPO) -> Player:
+        model = load_policy(make_ppo(venv, device=device), path)
     return lambda seen, _: model.predict(seen)[0]
 
 

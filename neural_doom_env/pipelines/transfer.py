@@ -25,8 +25,7 @@ from neural_doom_env.pipelines.films import film_agent, film_pairs
 from neural_doom_env.pipelines.games import IDS
 from neural_doom_env.pipelines.players import (
     SEEING,
-    load_model,
-    policy_player,
+    load_player,
     score_players,
     scoring_seed,
     train_policy,
@@ -102,7 +101,7 @@ def transfer(settings: TransferSettings) -> TransferResult:
     for game in IDS:  # a mistake must not claim the folder
         gym.make_vec(IDS[game], **settings.env_arguments(game, training=True)).close()
     if given:
-        load_model(given, settings.env_arguments("real"), settings.device)
+        load_player(given, settings.env_arguments("real"), settings.device)
     fixed = (
         "steps",
         "episodes",
@@ -165,7 +164,7 @@ def _agent(settings: TransferSettings, kind: str, seed: int, given: Path | None)
         curve = train_policy(
             game, arguments, settings.envs, steps, own_seed, folder, settings.device, start
         )
-    player = policy_player(load_model(policy, settings.env_arguments("real"), settings.device))
+    player = load_player(policy, settings.env_arguments("real"), settings.device)
     scores = score_players({"agent": player}, settings.both_games, settings.episodes, seed)
     agent = Agent(
         FORMAT_VERSION, kind, seed, read_header(policy).steps, scores["agent"], list(curve)
@@ -184,7 +183,7 @@ def _references(settings: TransferSettings, scenario: Scenario) -> dict[str, dic
 
 def _film(settings: TransferSettings) -> None:
     path = _folder(settings, "neural", settings.seed) / _POLICY
-    model = load_model(path, settings.env_arguments("real"), settings.device)
-    film_agent(model, settings.both_games, scoring_seed(settings.seed), settings.out / "agent.mp4")
+    player = load_player(path, settings.env_arguments("real"), settings.device)
+    film_agent(player, settings.both_games, scoring_seed(settings.seed), settings.out / "agent.mp4")
     if settings.paired:
-        film_pairs(model, settings.both_games, scoring_seed(settings.seed), settings.out)
+        film_pairs(player, settings.both_games, scoring_seed(settings.seed), settings.out)
