@@ -5,7 +5,7 @@ import sys
 import gymnasium as gym
 import numpy as np
 
-EPISODES = int(sys.argv[1]) if len(sys.argv) > 1 else 10
+EPISODES = int(sys.argv[1]) if len(sys.argv) > 1 else 3  # each takes a few minutes on a CPU
 MOST_STEPS = int(sys.argv[2]) if len(sys.argv) > 2 else None
 FIRE, RIGHT, LEFT = 1, 2, 3
 HORIZON, TRIES, DISCOUNT, BULLET_PRICE = 10, 4, 0.9, 0.2
