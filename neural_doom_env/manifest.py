@@ -37,6 +37,7 @@ class Sampling(Record, frozen=True):
     event_temperature: Annotated[float, msgspec.Meta(ge=0)] = 1.0
     guidance: float = 1.0
     anchor: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.0  # the sketch's share of each latent
+    context_noise: Annotated[float, msgspec.Meta(ge=0, le=0.7)] = 0.0  # on the denoiser's past
 
 
 class Provenance(Record, frozen=True):

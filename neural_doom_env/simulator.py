@@ -85,13 +85,16 @@ class Simulator:
         self.screen_size = screen_size
         self.device = self.starts.latents.device
         self.kernels: Kernels | FusedKernels = Kernels()
-        self.sampler = Sampler(world.denoiser, sampling.denoising_steps, sampling.guidance)
+        self.sampler = Sampler(
+            world.denoiser, sampling.denoising_steps, sampling.guidance, sampling.context_noise
+        )
         self.student = world.student if sampling.denoising_steps == 1 else None
         deciders = (world.reward_head, world.tracker, world.atlas, world.reward_head.referee)
         self._shares = [network.random_numbers if network else 0 for network in deciders]
         self.uniforms = sum(self._shares)
-        latent_size = math.prod(world.manifest.latent_shape)
-        self.normals = self.student.random_numbers if self.student else latent_size
+        frames = [1 + self.starts.latents.shape[1]] if sampling.context_noise else []
+        self._noise_shape = (*frames, *world.manifest.latent_shape)
+        self.normals = self.student.random_numbers if self.student else math.prod(self._noise_shape)
 
         def zeros(dtype: torch.dtype, shape: Sequence[int] = ()) -> Tensor:
             return torch.zeros(games, *shape, dtype=dtype, device=self.device)
@@ -220,7 +223,7 @@ class Simulator:
         if self.student:
             latent = self.student(context, events, noise)
         else:
-            noise = noise.view_as(context.latents[:, 0])
+            noise = noise.unflatten(1, self._noise_shape)
             latent = self.sampler.draw(context, events, noise, self.kernels.blend)
         if self.world.atlas and self.sampling.anchor:
             return latent.lerp(events.scenery, self.sampling.anchor)

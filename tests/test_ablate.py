@@ -22,10 +22,11 @@ def test_only_the_denoisers_differ_and_a_second_run_trains_nothing(tmp_path, mon
     flags += ["--contexts", "1", "--sampling-steps", "1"]
     assert main([*flags, "--json"]) == 0
     variants = json.loads(capsys.readouterr().out)["variants"]
-    assert list(variants) == ["base", "no-noise", "context-1", "random-data", "steps-1"]
-    assert len({variant["next_frame"] for variant in variants.values()}) == 5
+    trained = ["base", "no-noise", "context-1", "random-data"]
+    assert list(variants) == [*trained, "noisy-sampling", "steps-1"]
+    assert len({variant["next_frame"] for variant in variants.values()}) == 6
 
-    files = [find_world(None, tmp_path / name)[1].files for name in list(variants)[:-1]]
+    files = [find_world(None, tmp_path / name)[1].files for name in trained]
     for name, count in (("autoencoder", 1), ("reward_head", 1), ("denoiser", 4)):
         assert len({each[f"{name}.safetensors"] for each in files}) == count
 

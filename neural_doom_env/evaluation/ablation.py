@@ -15,18 +15,18 @@ from neural_doom_env.evaluation.rollouts import STEPS, measure_rollouts
 from neural_doom_env.pictures import caption, chart, grid, write_picture
 from neural_doom_env.scenario import TICS_PER_SECOND
 
-_PICTURED_STEPS = (1, 5, 10, 20, 30, 45, 64)
-_NAMES = {"base": "noise", "no-noise": "no noise"}
+_PICTURED = (1, 5, 10, 20, 30, 45, 64)
+NOISE_TRIALS = {"no-noise": "no noise", "base": "in training", "noisy-sampling": "in play too"}
 
 
-def measure_variant(
-    world: World, steps: int | None, episodes: list[Episode], clips: int, seed: int
-) -> dict[str, Any]:
-    """PSNR of the next frame, and along a rollout. `steps` replaces the world's denoising steps."""
+def sampled_with(world: World, **changes: Any) -> World:
+    sampling = replace(world.manifest.sampling, **changes)
+    return dataclasses.replace(world, manifest=replace(world.manifest, sampling=sampling))
+
+
+def measure_variant(world: World, episodes: list[Episode], clips: int, seed: int) -> dict[str, Any]:
+    """PSNR of the next frame, and along a rollout."""
     manifest = world.manifest
-    if steps:
-        sampling = replace(manifest.sampling, denoising_steps=steps)
-        world = dataclasses.replace(world, manifest=replace(manifest, sampling=sampling))
     guesses = measure_rollouts(world, episodes, clips, seed)["guesses"]
     rollout = guesses["autoregressive"]["psnr"]
     three_seconds = round(3 * TICS_PER_SECOND / manifest.scenario.frame_skip)
@@ -49,16 +49,16 @@ def stand_still(world: World, seed: int) -> tuple[list[float], np.ndarray]:
 
 def draw_ablations(folder: Path, result: dict[str, Any], still: dict[str, np.ndarray]) -> None:
     rows = [
-        [caption(frames[step - 1], f"{_NAMES[name]}, step {step}") for step in _PICTURED_STEPS]
+        [caption(frames[step - 1], f"{NOISE_TRIALS[name]}, step {step}") for step in _PICTURED]
         for name, frames in still.items()
     ]
     write_picture(folder / "standing-still.png", grid(rows))
     panels = {
-        "With a real clip's actions": {n: result["variants"][n]["rollout"] for n in _NAMES},
+        "With a real clip's actions": {n: result["variants"][n]["rollout"] for n in NOISE_TRIALS},
         "Standing still": result["standing_still"],
     }
     with chart(folder / "drift.png", len(panels)) as row:
         for axes, (title, curves) in zip(row, panels.items(), strict=True):
             for name, psnr in curves.items():
-                axes.plot(1 + np.arange(len(psnr)), psnr, label=_NAMES[name])
+                axes.plot(1 + np.arange(len(psnr)), psnr, label=NOISE_TRIALS[name])
             axes.set(title=title, xlabel="step", ylabel="PSNR, dB")

@@ -7,9 +7,16 @@ from typing import Any
 from neural_doom_env.checkpoint import load_world
 from neural_doom_env.data.recording import Recording
 from neural_doom_env.errors import check_choice, check_count
-from neural_doom_env.evaluation.ablation import draw_ablations, measure_variant, stand_still
+from neural_doom_env.evaluation.ablation import (
+    NOISE_TRIALS,
+    draw_ablations,
+    measure_variant,
+    sampled_with,
+    stand_still,
+)
 from neural_doom_env.hardware import describe, pick_device, pick_dtype
 from neural_doom_env.model.presets import PRESETS
+from neural_doom_env.model.sampler import MAX_CONTEXT_NOISE
 from neural_doom_env.pipelines.record import RecordSettings, record
 from neural_doom_env.pipelines.train import TrainSettings, train
 from neural_doom_env.progress import console
@@ -63,19 +70,19 @@ def ablate(settings: AblateSettings) -> dict[str, Any]:
             name: load_world(None, folder, device, pick_dtype("auto", device))
             for name, folder in folders.items()
         }
-        trials = {name: (world, None) for name, world in worlds.items()} | {
-            f"steps-{steps}": (worlds["base"], steps) for steps in settings.sampling_steps
-        }
+        worlds["noisy-sampling"] = sampled_with(worlds["base"], context_noise=MAX_CONTEXT_NOISE)
+        for steps in settings.sampling_steps:
+            worlds[f"steps-{steps}"] = sampled_with(worlds["base"], denoising_steps=steps)
         preset = PRESETS[settings.preset]
-        still = {name: stand_still(worlds[name], seed) for name in ("base", "no-noise")}
+        still = {name: stand_still(worlds[name], seed) for name in NOISE_TRIALS}
         result = {
             "format_version": FORMAT_VERSION,
             "settings": identity | {"clips": settings.clips},
             "hardware": describe(device),
             "base": {"context": preset.context_frames, "steps": preset.recipe.denoising_steps},
             "variants": {
-                name: measure_variant(world, steps, episodes, settings.clips, seed)
-                for name, (world, steps) in trials.items()
+                name: measure_variant(world, episodes, settings.clips, seed)
+                for name, world in worlds.items()
             },
             "standing_still": {name: psnr for name, (psnr, _) in still.items()},
         }

@@ -11,14 +11,17 @@ from neural_doom_env.model.autoencoder import Autoencoder
 from neural_doom_env.model.boxes import HEIGHT, WIDTH
 from neural_doom_env.model.conditioning import Context, Events
 from neural_doom_env.model.presets import Recipe
-from neural_doom_env.model.sampler import Sampler, clean_latent, signal_and_noise
+from neural_doom_env.model.sampler import (
+    MAX_CONTEXT_NOISE,
+    NOISE_BUCKETS,
+    Sampler,
+    clean_latent,
+    signal_and_noise,
+)
 from neural_doom_env.training.loop import Stage
 from neural_doom_env.training.windows import Step, Windows, dream_picture
 
-# The paper's noise augmentation and sampling steps.
-MAX_CONTEXT_NOISE = 0.7
-NOISE_BUCKETS = 10
-TEACHER_STEPS = 4
+TEACHER_STEPS = 4  # as in the paper
 
 _LEAST_TIME = 0.1  # few-step sampling never goes lower
 _PURE_NOISE_SHARE = 0.4  # every sample starts there

@@ -22,6 +22,7 @@ from neural_doom_env.model.autoencoder import PATCH, Autoencoder
 from neural_doom_env.model.denoiser import Denoiser
 from neural_doom_env.model.presets import Preset
 from neural_doom_env.model.ring_head import RingHead
+from neural_doom_env.model.sampler import NOISE_BUCKETS
 from neural_doom_env.model.stable_diffusion import StableAutoencoder, StableDenoiser
 from neural_doom_env.model.student import Student
 from neural_doom_env.model.tracker import Tracker
@@ -30,7 +31,7 @@ from neural_doom_env.scenario import AMMO
 from neural_doom_env.training.atlas_stage import AtlasStage, lay_out, sketches, survey
 from neural_doom_env.training.autoencoder_stage import AutoencoderStage
 from neural_doom_env.training.decoder_stage import DecoderStage, compare_bars
-from neural_doom_env.training.denoiser_stage import NOISE_BUCKETS, DenoiserStage
+from neural_doom_env.training.denoiser_stage import DenoiserStage
 from neural_doom_env.training.distillation_stage import DistillationStage
 from neural_doom_env.training.head_stage import HeadStage, change_values, fit_turns, reward_values
 from neural_doom_env.training.loop import fit
