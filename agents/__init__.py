@@ -2,6 +2,7 @@
 
 from neural_doom_env.agents.policy_file import load_policy, save_policy
 from neural_doom_env.agents.ppo import make_ppo
+from neural_doom_env.agents.survival import with_health_bonus
 from neural_doom_env.agents.vec_env import make_vec_env
 
-__all__ = ["load_policy", "make_ppo", "make_vec_env", "save_policy"]
+__all__ = ["load_policy", "make_ppo", "make_vec_env", "save_policy", "with_health_bonus"]

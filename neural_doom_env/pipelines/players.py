@@ -9,6 +9,7 @@ import torch
 from neural_doom_env.agents import load_policy, make_ppo, make_vec_env, save_policy
 from neural_doom_env.agents.learning import CurvePoint, learn
 from neural_doom_env.agents.ppo import SCREEN_SIZE
+from neural_doom_env.agents.survival import with_health_bonus
 from neural_doom_env.evaluation.episodes import Score, score
 from neural_doom_env.evaluation.players import Player
 from neural_doom_env.pipelines.games import IDS, scoring_envs
@@ -43,7 +44,7 @@ def train_policy(
     """Write `folder`/policy.safetensors, from the policy `start` if there is one. It resumes."""
     folder.mkdir(exist_ok=True)
     with closing(make_vec_env(IDS[game], envs, **arguments)) as venv:
-        model = make_ppo(venv, seed, device=device)
+        model = make_ppo(with_health_bonus(venv), seed, device=device)
         if start:
             load_policy(model, start)
         curve = learn(model, steps, folder / "state.pt", f"PPO, {folder.name}")

@@ -16,6 +16,7 @@ from neural_doom_env.agents.human_reward import HumanLikeReward
 from neural_doom_env.agents.learning import learn
 from neural_doom_env.agents.policy_file import load_policy, read_policy, save_policy
 from neural_doom_env.agents.ppo import SCREEN_SIZE, make_ppo
+from neural_doom_env.agents.survival import with_health_bonus
 from neural_doom_env.data.recorder import Recorder
 from neural_doom_env.data.recording import (
     Recording,
@@ -138,8 +139,10 @@ def record(settings: RecordSettings) -> dict[str, Any]:
                 venv.seed(seed)
                 play(None, venv, _steps(out), settings.learn_steps + settings.play_steps, seed)
             else:
-                make = paper_collector.make_paper_ppo if settings.policy == "paper" else make_ppo
-                model = make(venv, seed, device=device)
+                if settings.policy == "paper":
+                    model = paper_collector.make_paper_ppo(venv, seed, device=device)
+                else:
+                    model = make_ppo(with_health_bonus(venv), seed, device=device)
                 if settings.start_policy:
                     load_policy(model, settings.start_policy)
                 learn(model, settings.learn_steps, out / "collector.pt", "Learning")
