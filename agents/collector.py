@@ -18,6 +18,10 @@ PLAYING_RANDOMNESS = (0.03, 0.1, 0.2, 0.35, 0.5, 0.75, 1.0)
 
 _MEAN_HOLDS = (1, 2, 4, 12)  # steps for which a random action sticks
 
+# Of the episodes after learning. Otherwise every monster that comes close is shot, and a world
+# learns that it vanishes by itself.
+_PEACEFUL_SHARE = 0.2
+
 
 class Habits(gym.Wrapper):
     """Gives each episode a character: how often the agent is overruled, by what, and for how long.
@@ -30,6 +34,7 @@ class Habits(gym.Wrapper):
         super().__init__(env)
         self.name = "learning ppo"
         self.randomness: tuple[float, ...] = LEARNING_RANDOMNESS
+        self._peaceful_share = 0.0
         self._rng = np.random.default_rng(seed)
         # Among a level's many actions, standing still would hardly ever be drawn.
         self._liking = np.ones(len(scenario.actions))
@@ -38,6 +43,7 @@ class Habits(gym.Wrapper):
         mirrors = not scenario.is_level and set(opposites) == set(scenario.actions)
         self._mirror_share = 0.5 * mirrors
         self._opposite = [scenario.action(*action) for action in opposites if mirrors]
+        self._unarmed = [scenario.nearest_action(set(a) - {"ATTACK"}) for a in scenario.actions]
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         screen, info = self.env.reset(seed=seed, options=options)
@@ -48,6 +54,7 @@ class Habits(gym.Wrapper):
         self._chance = share / (share + self._mean_hold * (1 - share))
         self._taste = rng.dirichlet(self._liking)
         self._mirrored = rng.random() < self._mirror_share
+        self._peaceful = rng.random() < self._peaceful_share
         self._hold = 0
         self.env.set_wrapper_attr("policy", f"{self.name}, {share:.0%} random")
         return self._seen(screen), info
@@ -59,11 +66,14 @@ class Habits(gym.Wrapper):
         if self._hold:
             self._hold -= 1
             action = self._held
+        if self._peaceful:
+            action = self._unarmed[action]
         screen, *rest = self.env.step(self._opposite[action] if self._mirrored else action)
         return self._seen(screen), *rest
 
     def stop_learning(self) -> None:
         self.name, self.randomness = "trained ppo", PLAYING_RANDOMNESS
+        self._peaceful_share = _PEACEFUL_SHARE
 
     def _seen(self, screen: np.ndarray) -> np.ndarray:
         return screen[:, ::-1].copy() if self._mirrored else screen
