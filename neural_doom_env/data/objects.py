@@ -66,10 +66,13 @@ def pixel_weights(
 
 
 def crowd(episodes: list[Episode], names: list[str]) -> int:
-    """How many objects must be followed at once to have them all in nine frames of ten."""
+    """How many objects must be followed at once to have them all in nearly every frame.
+
+    One that finds no room never comes back, and the smallest is often a fireball on its way.
+    """
     some = episodes[:: max(len(episodes) // _COUNTED_EPISODES, 1)]
     counts = [np.bincount(objects(e, names)["frame"], minlength=e.header.frames) for e in some]
-    return int(np.quantile(np.concatenate(counts), 0.9, method="lower"))
+    return int(np.quantile(np.concatenate(counts), 0.999, method="lower"))
 
 
 def arrival_classes(names: list[str]) -> int:

@@ -76,7 +76,7 @@ class WorldTrainer:
         self.most_objects = min(
             max(preset.most_objects, crowd(self.episodes[0], self.names)), 3 * preset.most_objects
         )
-        if base and base.tracker:
+        if base and base.tracker and "tracker" in keep:
             self.most_objects = base.tracker.count
         self.scores: dict[str, Any] = {}
         self._fit: Callable[..., None] = functools.partial(
@@ -272,7 +272,8 @@ class WorldTrainer:
             **self.shared,
             **self.preset.tracker,
         )
-        tracker = self._or_earlier("tracker", tracker)
+        # The weights alone, since a longer recording may need room for more objects.
+        tracker.load_state_dict(self._or_earlier("tracker", tracker).state_dict())
         self._fit(TrackerStage(tracker, *self.timelines), self.preset.tracker_schedule)
         return tracker
 
