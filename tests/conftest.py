@@ -69,7 +69,7 @@ def world_copy(debug_world, tmp_path):
     return shutil.copytree(debug_world, tmp_path / "world")
 
 
-@pytest.fixture(params=["defend_the_center", "freedoom_e1m1"])
+@pytest.fixture(params=["defend_the_center", "freedoom_e1m1", "health_gathering"])
 def shipped(request):
     return request.param
 

@@ -37,6 +37,11 @@ def test_a_shipped_world_is_small_and_measured(name):
         assert manifest.scores[command]["world_hash"] == manifest.world_hash
 
 
+def test_the_shipped_worlds_fit_in_40_mib():
+    folders = [find_world(None, name)[0] for name in shipped_checkpoints()]
+    assert sum(path.stat().st_size for folder in folders for path in folder.iterdir()) <= 40 * 2**20
+
+
 @pytest.mark.parametrize("name", FILES)
 def test_a_missing_file_is_named(world_copy, name):
     (world_copy / name).unlink()

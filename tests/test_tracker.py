@@ -6,12 +6,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from neural_doom_env.checkpoint import load_world
+from neural_doom_env.data.objects import crowd
 from neural_doom_env.data.recording import Recording
 from neural_doom_env.data.tracks import tracks
 from neural_doom_env.envs.vector import NeuralDoomVectorEnv
 from neural_doom_env.kernels.frames import to_pixels
 from neural_doom_env.model.boxes import BOX, HEIGHT, KIND, MIDDLE, moved
 from neural_doom_env.model.mover import NUMBERS_PER_OBJECT, Forecast, Mover
+from neural_doom_env.pipelines.train import TrainSettings, train
 
 NAMES = ["Demon", "MarineChainsawVzd"]
 
@@ -74,3 +76,21 @@ def test_the_shipped_world_finds_the_monsters_in_real_frames(recording):
     matched = (near & (real[:, :, None, KIND] == found[:, None, :, KIND])).any(2)
     assert matched[real[..., KIND] > 0].float().mean() > 0.8
     assert (found[..., KIND] > 0).sum() < 1.1 * (real[..., KIND] > 0).sum()
+
+
+def test_there_is_room_for_the_objects_of_nearly_every_frame(recording):
+    episodes = Recording([recording]).episodes
+    everything = torch.cat([tracks(e, NAMES, count=20, slots=40).objects for e in episodes])
+    in_view = (everything[..., KIND] > 0).sum(1)
+    assert (in_view > crowd(episodes, NAMES)).float().mean() < 0.002
+
+
+def test_a_warm_start_makes_room_for_a_larger_crowd(recording, debug_world, tmp_path, monkeypatch):
+    more = load_world(checkpoint=debug_world).tracker.count + 2
+    monkeypatch.setattr("neural_doom_env.training.world_trainer.crowd", lambda *_: more)
+    earlier = {"base_world": str(debug_world), "keep": ("denoiser", "student"), "warm_start": True}
+    train(TrainSettings((recording,), tmp_path, preset="debug", device="cpu", **earlier))
+    envs = NeuralDoomVectorEnv(2, checkpoint=tmp_path / "world", device="cpu")
+    envs.reset(seed=0)
+    envs.step([0, 1])
+    assert load_world(checkpoint=tmp_path / "world").tracker.count == more
