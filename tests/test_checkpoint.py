@@ -38,7 +38,7 @@ def test_a_shipped_world_is_small_and_measured(name):
 
 
 def test_the_shipped_worlds_fit_in_40_mib():
-    folders = [find_world(None, name)[0] for name in shipped_checkpoints()]
+    folders = {find_world(None, name)[0] for name in shipped_checkpoints()}
     assert sum(path.stat().st_size for folder in folders for path in folder.iterdir()) <= 40 * 2**20
 
 
