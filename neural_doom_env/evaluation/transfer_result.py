@@ -108,7 +108,7 @@ def plot_curves(result: TransferResult, path: Path) -> None:
     axes.axhline(random, color="grey", linestyle=":", label="random, in real Doom")
     handles, labels = axes.get_legend_handles_labels()
     once = dict(zip(labels, handles, strict=True))
-    axes.legend(once.values(), once.keys(), frameon=False, loc="upper left")
+    figure.legend(once.values(), once.keys(), frameon=False, loc="outside lower center", ncols=2)
     axes.set(xlabel="training steps", ylabel="episode return")
     axes.spines[["top", "right"]].set_visible(False)
     with atomic(path) as partial:
