@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from neural_doom_env.checkpoint import load_world
 from neural_doom_env.data.motion import headings
 from neural_doom_env.data.recording import Recording
+from neural_doom_env.errors import UserError
 from neural_doom_env.model.aim import Sighting
 from neural_doom_env.model.arrivals import Arrivals
 from neural_doom_env.model.bearings import FULL_TURN
@@ -17,6 +18,7 @@ from neural_doom_env.model.conditioning import Context
 from neural_doom_env.model.last_seen import BINS, LastSeen
 from neural_doom_env.model.recurrence import Recurrence
 from neural_doom_env.model.ring import Ring
+from neural_doom_env.pipelines.train import TrainSettings, train
 
 
 def random_steps(world, count):
@@ -123,3 +125,30 @@ def test_the_shipped_world_turns_exactly_as_the_engine_does(recording, make):
     for action, wanted in zip(episode.array("actions")[:25], headings(episode)[1:], strict=False):
         env.step(action)
         assert env.unwrapped.simulator.state.heading.item() == wanted
+
+
+@pytest.mark.parametrize("blind", [False, True])
+def test_only_a_blind_head_ignores_the_picture(recording, debug_world, tmp_path, blind):
+    keep = ("denoiser", "tracker", "student")
+    earlier = {"base_world": str(debug_world), "keep": keep, "warm_start": True}
+    train(TrainSettings((recording,), tmp_path, "debug", device="cpu", blind_head=blind, **earlier))
+    world = load_world(checkpoint=tmp_path / "world")
+    context, memory = random_steps(world, 2), world.starts["episode"].memory[:2]
+    other_picture = context._replace(latents=-context.latents)
+    no_objects = context._replace(objects=0 * context.objects)
+    usual, *others = (
+        world.reward_head.perceive(memory, x).summary for x in (context, other_picture, no_objects)
+    )
+    assert [torch.equal(usual, other) for other in others] == [blind, False]
+
+    command = world.manifest.provenance.commands[-1]
+    assert ("--blind-head" in command) == blind
+    assert "--head-steps" in command and "--denoiser-steps" not in command
+
+
+@pytest.mark.parametrize(
+    "flags", [{"preset": "gamengen"}, {"base_world": "basic", "keep": ("reward_head",)}]
+)
+def test_a_blind_head_is_refused_where_it_cannot_be_trained(flags):
+    with pytest.raises(UserError, match="--blind-head"):
+        TrainSettings(blind_head=True, **flags)

@@ -1,34 +1,48 @@
 """The objects in view: their labels, their moves, and finding them in real frames."""
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from neural_doom_env.checkpoint import load_world
-from neural_doom_env.data.objects import crowd
+from neural_doom_env.data.objects import crowd, sightings
 from neural_doom_env.data.recording import Recording
 from neural_doom_env.data.tracks import tracks
 from neural_doom_env.envs.vector import NeuralDoomVectorEnv
 from neural_doom_env.kernels.frames import to_pixels
-from neural_doom_env.model.boxes import BOX, HEIGHT, KIND, MIDDLE, moved
+from neural_doom_env.model.boxes import BOX, HEIGHT, KIND, MIDDLE, moved, nearest
 from neural_doom_env.model.mover import NUMBERS_PER_OBJECT, Forecast, Mover
+from neural_doom_env.pipelines.record import RecordSettings, record
 from neural_doom_env.pipelines.train import TrainSettings, train
 
 NAMES = ["Demon", "MarineChainsawVzd"]
 
 
-def test_moving_a_frames_objects_gives_the_next_frames(recording):
-    """So the world carries its objects in the very form that the mover was trained on."""
-    steps = agreeing = 0
-    for episode in Recording([recording]).episodes:
-        objects, arriving, boxes = tracks(episode, NAMES, count=8, slots=40)
-        for mine, wanted in zip(
-            moved(torch.cat([objects, arriving], 1), boxes), objects[1:], strict=False
-        ):
-            steps += 1
-            agreeing += {*map(tuple, mine.tolist())} == {*map(tuple, wanted.tolist())}
-    assert agreeing > 0.995 * steps  # two arrivals in one slot count as one
+@pytest.fixture(scope="module")
+def medkits(tmp_path_factory):
+    """Episodes in which one turn brings a dozen objects into view."""
+    out = tmp_path_factory.mktemp("medkits")
+    record(RecordSettings(out, "health_gathering", 0, 400, envs=2, policy="random"))
+    return Recording([out]).episodes
+
+
+@pytest.mark.parametrize("count", [1, 4, 15])
+@pytest.mark.parametrize("slots", [3, 40])
+def test_moving_a_frames_objects_gives_the_next_frames(recording, medkits, count, slots):
+    """So the world can make all that it was trained on, however crowded the view."""
+    for episode in [*Recording([recording]).episodes[:4], *medkits]:
+        objects, arriving, boxes = tracks(episode, [*NAMES, "Medikit"], count, slots)
+        made = moved(torch.cat([objects, arriving], 1), boxes)[:-1]
+        assert torch.equal(nearest(made, count)[..., HEIGHT], objects[1:, :, HEIGHT])
+        for mine, wanted in zip(made.tolist(), objects[1:].tolist(), strict=True):
+            assert all(row in mine for row in wanted if row[KIND])
+
+
+def test_objects_that_come_in_a_crowd_arrive_later_and_are_not_lost(medkits):
+    seen = [sightings(episode, ["Medikit"], slots=40, count=50) for episode in medkits]
+    assert 0.9 < np.concatenate([each.followed for each in seen]).mean() < 1
 
 
 def test_boxes_are_sampled_at_the_odds_that_the_loss_scores():

@@ -4,12 +4,13 @@ They are a few pixels among walls and floor, and plain losses drop them. Labels 
 training and evaluation only; a world never needs them.
 """
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
 
 from neural_doom_env.data.episode import Episode, SpriteKind
-from neural_doom_env.model.boxes import SIZE_EDGES, SIZES
+from neural_doom_env.model.boxes import MOST_ARRIVALS, SIZE_EDGES, SIZES
 from neural_doom_env.scenario import Scenario
 
 _EFFECTS = ("BulletPuff", "Blood")
@@ -68,7 +69,7 @@ def pixel_weights(
 def crowd(episodes: list[Episode], names: list[str]) -> int:
     """How many objects must be followed at once to have them all in nearly every frame.
 
-    One that finds no room never comes back, and the smallest is often a fireball on its way.
+    The smallest must wait for room, and it is often a fireball on its way.
     """
     some = episodes[:: max(len(episodes) // _COUNTED_EPISODES, 1)]
     counts = [np.bincount(objects(e, names)["frame"], minlength=e.header.frames) for e in some]
@@ -87,9 +88,11 @@ class Sightings(NamedTuple):
     box: np.ndarray  # [N, 3]: middle in half pixels, width, height
     slot: np.ndarray  # the strip of the screen that holds its middle
     before: np.ndarray  # the same object's row in the frame before, or -1
+    followed: np.ndarray  # bool: whether the world carries it
 
 
-def sightings(episode: Episode, names: list[str], slots: int) -> Sightings:
+def sightings(episode: Episode, names: list[str], slots: int, count: int = 0) -> Sightings:
+    """With a `count`, as a world that has room for so many objects can follow them."""
     table, header = objects(episode), episode.header
     kinds = np.array([names.index(k.name) if k.name in names else -1 for k in header.kinds], int)
     rows = np.lexsort((table["frame"], table["id"]))
@@ -98,19 +101,42 @@ def sightings(episode: Episode, names: list[str], slots: int) -> Sightings:
         table[name][rows].astype(np.int64) for name in ("frame", "id", "x", "width", "height")
     )
     follows = (number == np.roll(number, 1)) & (frame == np.roll(frame, 1) + 1)
-    return Sightings(
+    seen = Sightings(
         frame,
         kinds[table["kind"][rows]],
         np.column_stack([2 * x + width, width, height]),
         (2 * x + width - 1) * slots // (2 * header.width),
         np.where(follows, np.arange(len(rows)) - 1, -1),
+        np.ones(len(rows), bool),
     )
+    return _admitted(seen, count) if count else seen
 
 
-def arrivals(episode: Episode, names: list[str], slots: int) -> np.ndarray:
+def _admitted(seen: Sightings, count: int) -> Sightings:
+    """A step brings in only a few objects, one to a slot. The others wait, and arrive later.
+
+    Left out for good, they would thin the world: a quarter of all medkits come in such crowds.
+    """
+    order = np.lexsort((-seen.box[:, 2], seen.frame))
+    before, slot, height = seen.before.tolist(), seen.slot.tolist(), seen.box[:, 2].tolist()
+    followed = set(order[seen.frame[order] == 0][:count].tolist())
+    later = order[seen.frame[order] > 0].tolist()
+    for _, rows in itertools.groupby(later, seen.frame.tolist().__getitem__):
+        staying, entering = [], dict[int, int]()
+        for row in rows:
+            if before[row] in followed:
+                staying.append(row)
+            elif len(entering) < MOST_ARRIVALS:
+                entering.setdefault(slot[row], row)
+        followed.update(sorted([*staying, *entering.values()], key=lambda r: -height[r])[:count])
+    mask = np.isin(np.arange(len(order)), list(followed))
+    return seen._replace(before=np.where(mask[seen.before], seen.before, -1), followed=mask)
+
+
+def arrivals(episode: Episode, names: list[str], slots: int, count: int = 0) -> np.ndarray:
     """[steps, slots]: the kind and size of each object that a step brings into view, or 0."""
-    seen = sightings(episode, names, slots)
-    new = (seen.before < 0) & (seen.frame > 0)
+    seen = sightings(episode, names, slots, count)
+    new = seen.followed & (seen.before < 0) & (seen.frame > 0)
     size = np.digitize(seen.box[:, 2] / episode.header.height, SIZE_EDGES)
     result = np.zeros((episode.header.steps, slots), np.int16)
     result[seen.frame[new] - 1, seen.slot[new]] = (1 + seen.kind * SIZES + size)[new]

@@ -72,7 +72,7 @@ class Timeline:
         for episode, start in zip(episodes, self.episode_starts, strict=True):
             self._note(episode, start)
             arrived = np.zeros((episode.header.frames, slots), np.int16)
-            arrived[: episode.header.steps] = arrivals(episode, layout.object_names, slots)
+            arrived[: episode.header.steps] = arrivals(episode, layout.object_names, slots, count)
             followed = tracks(episode, layout.object_names, count, slots)
             for table, part in zip(
                 self._sights, (arrived, *map(np.asarray, followed)), strict=True

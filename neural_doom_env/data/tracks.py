@@ -20,8 +20,8 @@ class Tracks(NamedTuple):
 
 
 def tracks(episode: Episode, names: list[str], count: int, slots: int) -> Tracks:
-    """Follows the `count` tallest objects of each frame."""
-    header, seen = episode.header, sightings(episode, names, slots)
+    """Follows at most `count` objects at once, the tallest first."""
+    header, seen = episode.header, sightings(episode, names, slots, count)
     frame, box, before = seen.frame, seen.box, seen.before
     known = before >= 0
     rows = np.zeros((len(frame), FIELDS), np.int64)
@@ -32,6 +32,7 @@ def tracks(episode: Episode, names: list[str], count: int, slots: int) -> Tracks
     after[before[known]] = box[known]
 
     order = np.lexsort((-box[:, 2], frame))
+    order = order[seen.followed[order]]
     place = np.arange(len(order)) - np.searchsorted(frame[order], frame[order])
     order, place = order[place < count], place[place < count]
     objects = np.zeros((header.frames, count, FIELDS), np.int64)
@@ -39,9 +40,9 @@ def tracks(episode: Episode, names: list[str], count: int, slots: int) -> Tracks
     objects[frame[order], place], boxes[frame[order], place] = rows[order], after[order]
 
     classes = np.zeros((header.frames, slots), np.int64)
-    classes[: header.steps] = arrivals(episode, names, slots)
+    classes[: header.steps] = arrivals(episode, names, slots, count)
     rough, where = arriving(torch.from_numpy(classes), header.height, header.width)
-    new = ~known & (frame > 0)
+    new = seen.followed & ~known & (frame > 0)
     exact = np.zeros((header.frames, slots, 3), np.int64)
     exact[frame[new] - 1, seen.slot[new]] = box[new]
     exact = np.take_along_axis(exact, where.numpy()[..., None], 1)

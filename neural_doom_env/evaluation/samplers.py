@@ -67,10 +67,11 @@ def _episode_sums(
 
     context, after = real.at(rows).context(tensor(actions[rows])), real.at(rows + 1)
     names, slots = manifest.object_names, SLOTS_PER_COLUMN * manifest.latent_shape[2]
+    count = states.objects.shape[1]
     events = Events(
         after.counters - context.counters,
-        tensor(arrivals(episode, names, slots)[rows]).long(),
-        tensor(tracks(episode, names, states.objects.shape[1], slots).objects.numpy()[rows + 1]),
+        tensor(arrivals(episode, names, slots, count)[rows]).long(),
+        tensor(tracks(episode, names, count, slots).objects.numpy()[rows + 1]),
     )
     if world.atlas:
         scenery = world.atlas.scenery(after.place, after.heading)

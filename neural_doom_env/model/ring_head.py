@@ -16,7 +16,7 @@ from neural_doom_env.model.aim import Aim
 from neural_doom_env.model.arrivals import Arrivals
 from neural_doom_env.model.autoencoder import PATCH
 from neural_doom_env.model.bearings import FULL_TURN, screen_bearings
-from neural_doom_env.model.boxes import MOST_ARRIVALS, SIZES
+from neural_doom_env.model.boxes import KIND, MOST_ARRIVALS, SIZES
 from neural_doom_env.model.conditioning import (
     SLOTS_PER_COLUMN,
     Context,
@@ -39,6 +39,7 @@ _SHOTS = 16  # steps of ammo changes: they tell when the next bullet can leave, 
 _CLOCKS = 8
 _PLACE_OCTAVES = 6
 _SWEEP_BINS = 256
+_MOST_COUNTED = 16  # objects of one kind
 
 Recur = Callable[[Any], Tensor]  # a recurrent cell's inputs -> its new state
 
@@ -47,7 +48,8 @@ class RingHead(EventHead):
     """Its memory is the episode's age, the last changes, shots and pulls, and three cells' states.
 
     `triggers` says which actions pull the trigger. With `pickups`, ammo depends on the picture too.
-    `placed` is for a world with an atlas.
+    `placed` is for a world with an atlas. With no `column_width` it is blind to the picture, and
+    goes by the objects alone.
     """
 
     turns: Tensor
@@ -76,17 +78,13 @@ class RingHead(EventHead):
         super().__init__(change_values, width, dropout)
         channels, rows, columns = latent_shape
         slots, slot_width = SLOTS_PER_COLUMN * columns, 2 * sector_width
+        self.kinds = kinds = arrival_classes // SIZES
         self.random_numbers = len(COUNTERS) + 2 * MOST_ARRIVALS
         self.register_buffer("turns", torch.zeros([num_actions + 1] * TURN_ACTIONS).long())
         self.register_buffer("slot_bearings", screen_bearings(slots))
         self.register_buffer("column_bearings", screen_bearings(columns))
 
-        self.column = nn.Sequential(
-            nn.Linear(channels * rows, 3 * column_width),
-            nn.GELU(),
-            nn.Linear(3 * column_width, column_width),
-            nn.GELU(),
-        )
+        self.column = _column_reader(channels * rows, column_width) if column_width else None
         self.actions = SlotEmbedding(TURN_ACTIONS, num_actions + 1, width)
         self.counters = CounterEmbedding(width)
         self.happened = CounterEmbedding(width)
@@ -102,10 +100,11 @@ class RingHead(EventHead):
             nn.Linear(_SHOTS + self.pulls, slot_width), nn.GELU(), nn.Linear(slot_width, 1)
         )
         self.rules = nn.ParameterList(torch.zeros(2, len(row)) for row in change_values[1:])
-        self.aim = Aim(PATCH * columns, arrival_classes // SIZES, slot_width, sector_width)
+        self.aim = Aim(PATCH * columns, kinds, slot_width, sector_width)
 
         self.ring = Ring(sectors, sector_width)
-        self.sight = nn.Linear(column_width, sector_width)
+        self.sight = nn.Linear(column_width, sector_width) if column_width else None
+        self.census = None if column_width else nn.Linear(kinds * _MOST_COUNTED, width)
         self.ahead = CounterEmbedding(sector_width)
         self.broadcast = nn.Linear(width, sector_width)
         self.threat = nn.Linear(sector_width, slot_width)
@@ -121,7 +120,7 @@ class RingHead(EventHead):
         self.slot_summary = nn.Linear(width, slot_width)
         self.compass = nn.Embedding(_SWEEP_BINS, slot_width)
         nn.init.normal_(self.compass.weight, std=0.1)
-        self.last_seen = LastSeen(arrival_classes // SIZES, slot_width)
+        self.last_seen = LastSeen(kinds, slot_width)
         self.arrivals = Arrivals(slots, arrival_classes, slot_width)
 
         if referee_config:
@@ -186,14 +185,27 @@ class RingHead(EventHead):
     def _pull(self, context: Context) -> Tensor:
         return self.pulling.take(context.actions[:, -1:])
 
+    def _counts(self, objects: Tensor) -> Tensor:
+        """[B, D]: whether there are more than 0, 1, 2 ... of each kind in view."""
+        kinds = torch.arange(1, self.kinds + 1, device=objects.device)
+        counts = (objects[..., KIND, None] == kinds).sum(1)
+        return (counts[..., None] > torch.arange(_MOST_COUNTED, device=objects.device)).flatten(1)
+
+    def _columns(self, latent: Tensor, sights: Tensor) -> Tensor:
+        """[B, columns, D]: what the picture adds to the objects' `sights`."""
+        if self.column is None or self.sight is None:
+            return sights[:, :0]
+        return self.sight(self.column(to_columns(latent)))
+
     def _believe(
         self, context: Context, age: Tensor, recent: Tensor, pulls: Tensor, cells: Sequence[Recur]
     ) -> Belief:
         dtype, (flat_cell, ring_cell, map_cell) = self.mix.weight.dtype, cells
-        columns = self.column(to_columns(context.latents[:, -1].to(dtype)))
         clocks = (-age / 2 ** torch.arange(1, _CLOCKS + 1, device=age.device)).exp()
         changes, shots = recent.split([len(COUNTERS), _SHOTS], 1)
         x = self.happened(changes) + self.clock(clocks.to(dtype))
+        if self.census:
+            x = x + self.census(self._counts(context.objects).to(dtype))
         if self.place:
             x = x + self.place(2 * place_waves(context.place, _PLACE_OCTAVES).to(dtype))
 
@@ -205,8 +217,9 @@ class RingHead(EventHead):
         target, sights, seen = self.aim(context, turn * (0.5 + self.delay(history).float() / 2))
 
         # The last step's changes go to the sector ahead, where a shot lands.
-        sights = torch.cat([sights, self.sight(columns), self.ahead(changes)[:, None]], 1)
-        fixed = F.pad(self.column_bearings, (0, 1)).expand(len(turn), -1)
+        columns = self._columns(context.latents[:, -1].to(dtype), sights)
+        sights = torch.cat([sights, columns, self.ahead(changes)[:, None]], 1)
+        fixed = F.pad(self.column_bearings[: columns.shape[1]], (0, 1)).expand(len(turn), -1)
         bearings = context.heading[:, None] + torch.cat([seen.bearings, fixed], 1)
         now = self.broadcast(x)[:, None]
         sectors = ring_cell(self.ring.spread(sights, bearings) + now)
@@ -236,3 +249,9 @@ class RingHead(EventHead):
         x = x + self.compass(bearings % FULL_TURN * _SWEEP_BINS // FULL_TURN)
         x = x + self.sweep(sweep % FULL_TURN * _SWEEP_BINS // FULL_TURN)
         return F.gelu(x + self.slot_summary(F.gelu(summary))[:, None])
+
+
+def _column_reader(inputs: int, width: int) -> nn.Module:
+    return nn.Sequential(
+        nn.Linear(inputs, 3 * width), nn.GELU(), nn.Linear(3 * width, width), nn.GELU()
+    )

@@ -27,6 +27,7 @@ from neural_doom_env.training.world_trainer import SPLITS, WorldTrainer
 Role = Literal["autoencoder", "atlas", "denoiser", "reward_head", "tracker", "student"]
 
 STAGES = ("autoencoder", "head", "denoiser", "tracker", "student", "decoder", "atlas")
+_ROLES = {"head": "reward_head", "decoder": "autoencoder"}  # where a stage's name is not its role
 _RARE_FLAGS = ("context_frames", "context_noise", "batch_size", "pretrained", "accumulate")
 
 
@@ -80,6 +81,8 @@ class TrainSettings:
     """More of its networks to keep. The others are trained anew."""
     warm_start: bool = False
     """The others, but for an atlas, start from its weights."""
+    blind_head: bool = False
+    """The reward head goes by the tracked objects alone, and never sees the picture."""
 
     def __post_init__(self) -> None:
         check_choice("--preset", self.preset, PRESETS)
@@ -95,6 +98,10 @@ class TrainSettings:
             raise UserError("--pretrained needs --preset gamengen")
         if (self.keep or self.warm_start) and not self.base_world:
             raise UserError("--keep and --warm-start need a --base-world")
+        if self.blind_head and not PRESETS[self.preset].tracker_schedule:
+            raise UserError(f"--blind-head needs a tracker, and --preset {self.preset} has none")
+        if self.blind_head and "reward_head" in self.keep:
+            raise UserError("--blind-head trains a head, so --keep cannot name reward_head")
 
     @property
     def kept(self) -> list[str]:
@@ -113,13 +120,18 @@ class TrainSettings:
                 )
             elif steps:
                 raise UserError(f"--{stage}-steps: this preset has no such stage for this scenario")
+        if self.blind_head:
+            changes["reward_head"] = preset.reward_head | {"column_width": 0}
         recipe = self._given(prediction=self.prediction, context_noise=self.context_noise)
         return replace(preset, recipe=replace(preset.recipe, **recipe), **changes)
 
-    def command(self, scenario: Scenario | None = None) -> str:
-        """The command as provenance, which names no folder of the user's."""
+    def command(self, scenario: Scenario | None = None, brief: bool = False) -> str:
+        """The command, with no folder of the user's. `brief` leaves out the kept stages' steps."""
         preset = self.resolved_preset(scenario)
         schedules = {stage: getattr(preset, f"{stage}_schedule") for stage in STAGES}
+        for stage in STAGES if brief else ():
+            if _ROLES.get(stage, stage) in self.kept:
+                del schedules[stage]
         flags = {f"{stage}_steps": each.steps for stage, each in schedules.items() if each}
         flags |= {
             "prediction": preset.recipe.prediction,
@@ -133,8 +145,8 @@ class TrainSettings:
             base = find_world(None, self.base_world)[1].world_hash
             flags |= {"base_world": f"<{base}>", "keep": " ".join(self.kept)}
         words = (f"--{name.replace('_', '-')} {value}" for name, value in flags.items())
-        warm = " --warm-start" * self.warm_start
-        return f"neural-doom train --preset {self.preset} {' '.join(words)}{warm}"
+        switches = " --warm-start" * self.warm_start + " --blind-head" * self.blind_head
+        return f"neural-doom train --preset {self.preset} {' '.join(words)}{switches}"
 
     @staticmethod
     def _given(**values: Any) -> dict[str, Any]:
@@ -166,7 +178,8 @@ def train(settings: TrainSettings) -> dict[str, str]:
     earlier = base.manifest.provenance if base else Provenance(0, (), {}, "")
     parts = zip(recording.commands, recording.steps_by_folder, strict=True)
     steps = earlier.real_steps + sum(n for line, n in parts if line not in earlier.commands)
-    commands = tuple(dict.fromkeys((*earlier.commands, *recording.commands, command)))
+    brief = settings.command(recording.scenario, brief=True)
+    commands = tuple(dict.fromkeys((*earlier.commands, *recording.commands, brief)))
 
     folder, first = settings.out / "world", accelerator.is_main_process
     with claim(settings.out, "train", identity) if first else contextlib.nullcontext():

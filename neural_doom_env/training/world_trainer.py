@@ -259,7 +259,9 @@ class WorldTrainer:
             **self.preset.reward_head,
         )
         head.turns.copy_(self._agreed(fit_turns))
-        head = self._or_earlier("reward_head", head)
+        earlier = self._or_earlier("reward_head", head)
+        if head.column or not earlier.column:  # a head that sees is no start for a blind one
+            head = earlier
         self._fit(HeadStage(head, *self.timelines), self.preset.head_schedule)
         return head
 
