@@ -2,6 +2,7 @@
 
 import random
 import resource
+import subprocess
 import sys
 from contextlib import contextmanager
 
@@ -12,6 +13,7 @@ from kill import kill_record, kill_train
 from neural_doom_env.cli.main import main
 from neural_doom_env.data.recorder import Recorder
 from neural_doom_env.data.recording import Recording, episode_paths, new_episode_paths
+from neural_doom_env.envs import engine as engine_module
 from neural_doom_env.manifest import find_world
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux ties an engine to us")
@@ -82,3 +84,26 @@ def test_a_crashed_engine_is_replaced(in_episode, make, tmp_path):
         assert truncated and not terminated and info["crashed"] and observation["screen"].any()
     assert (env.reset(seed=0)[0]["screen"] == first["screen"]).all()
     assert env.step(1)[4]["health"] == 100 and not episode_paths(tmp_path)
+
+
+def launch_a_stand_in(tmp_path, monkeypatch):
+    """The engine's launcher, in front of a program that only leaves a mark."""
+    (tmp_path / "vizdoom").write_text("#!/bin/sh\ntouch started\n")
+    (tmp_path / "vizdoom").chmod(0o700)
+    monkeypatch.setattr(engine_module, "_HOME", tmp_path)
+    return engine_module._write_launcher(tmp_path)
+
+
+def test_ctrl_c_does_not_reach_a_launcher_that_is_starting(tmp_path, monkeypatch):
+    interrupt = "import os; os.kill(os.getpid(), 2);"
+    monkeypatch.setattr(
+        engine_module, "_DIE_WITH_PARENT", interrupt + engine_module._DIE_WITH_PARENT
+    )
+    done = subprocess.run([launch_a_stand_in(tmp_path, monkeypatch)], capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"") and (tmp_path / "started").exists()
+
+
+def test_a_launcher_that_has_lost_its_parent_starts_no_engine(tmp_path, monkeypatch):
+    launcher = launch_a_stand_in(tmp_path, monkeypatch)
+    subprocess.run(["sh", "-c", '"$0"; true', launcher], check=True)  # another parent than ours
+    assert not (tmp_path / "started").exists()

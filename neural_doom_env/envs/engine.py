@@ -25,8 +25,10 @@ _HOME = bundled_folder()
 _CRASHES = (vizdoom.ViZDoomUnexpectedExitException, vizdoom.ViZDoomErrorException)
 
 # Left alone, the engine outlives a killed parent. Linux can tie the two (PR_SET_PDEATHSIG).
+# The first argument is the parent, which may have died before the tie was made.
 _DIE_WITH_PARENT = (
-    "import ctypes, os, sys; ctypes.CDLL(None).prctl(1, 9); os.execv(sys.argv[1], sys.argv[1:])"
+    "import ctypes, os, sys; ctypes.CDLL(None).prctl(1, 9);"
+    "os.getppid() == int(sys.argv[1]) and os.execv(sys.argv[2], sys.argv[2:])"
 )
 
 
@@ -55,15 +57,16 @@ def wad_hashes(
 ) -> dict[str, str]:
     """The SHA-256 of the game's WAD and of any arena's, by file name."""
     game = _configure(scenario, wad, arena)
-    hashes = {scenario.wad: _hash(game.get_doom_game_path())}
+    whole = Path(game.get_doom_game_path())
+    hashes = {scenario.wad: _hash(whole, whole.stat().st_ctime_ns)}
     if path := game.get_doom_scenario_path():
         hashes[ARENA_FILE if scenario.own_arena else Path(path).name] = sha256(Path(path))
     return hashes
 
 
 @functools.cache
-def _hash(path: str) -> str:
-    return sha256(Path(path))
+def _hash(path: Path, _changed: int) -> str:
+    return sha256(path)
 
 
 class Engine:
@@ -76,6 +79,7 @@ class Engine:
         arena: Location | None = None,
     ) -> None:
         self._scenario, self._files, self._buffers = scenario, (wad, arena), (labels, automap)
+        self._stop: weakref.finalize | None = None
         self._prepare()
 
     def _prepare(self) -> None:
@@ -86,11 +90,18 @@ class Engine:
         buttons = [button.name for button in game.get_available_buttons()]
         self._presses = [[name in action for name in buttons] for action in scenario.actions]
 
+    def _launch(self) -> None:
         folder = Path(tempfile.mkdtemp(prefix="neural-doom-"))
-        self.close = weakref.finalize(self, _stop, game, folder)
-        game.set_doom_config_path(str(folder / "vizdoom.ini"))
+        self._stop = weakref.finalize(self, _stop, self._game, folder)
+        self._game.set_doom_config_path(str(folder / "vizdoom.ini"))
         if os.name == "posix":
-            game.set_vizdoom_path(str(_write_launcher(folder)))
+            self._game.set_vizdoom_path(str(_write_launcher(folder)))
+        self._game.init()
+
+    def close(self) -> None:
+        """End the process. The next episode starts another."""
+        if self._stop:
+            self._stop()
 
     def start(self, seed: int) -> None:
         """Begin an episode, in a new process if the last has crashed."""
@@ -103,14 +114,14 @@ class Engine:
                 self._replace()
         self._game.set_seed(seed)
         try:
-            self._game.init()
+            self._launch()
         except _CRASHES as error:
             self._replace()
             raise UserError(f"ViZDoom cannot start {self._scenario.name}: {error}") from None
 
-    def act(self, action: int) -> float:
+    def act(self, action: int, tics: int | None = None) -> float:
         try:
-            return self._game.make_action(self._presses[action], self._scenario.frame_skip)
+            return self._game.make_action(self._presses[action], tics or self._scenario.frame_skip)
         except _CRASHES as error:
             self._replace()
             raise EngineCrash(str(error)) from None
@@ -216,10 +227,13 @@ def _write_launcher(folder: Path) -> Path:
     """A script that runs the engine inside `folder`, where its litter does no harm."""
     command = [str(_HOME / "vizdoom")]
     if sys.platform == "linux":
-        command = [sys.executable, "-ISc", _DIE_WITH_PARENT, *command]
+        command = [sys.executable, "-ISc", _DIE_WITH_PARENT, str(os.getpid()), *command]
     launcher = folder / "launch"
+    # Ctrl-C reaches the whole process group. It is ours to act on, and an ignored signal stays
+    # ignored across exec, so the Python above cannot print a traceback of its own.
     launcher.write_text(
-        f'#!/bin/sh\ncd {shlex.quote(str(folder))} && exec {shlex.join(command)} "$@"\n'
+        "#!/bin/sh\ntrap '' INT\n"
+        f'cd {shlex.quote(str(folder))} && exec {shlex.join(command)} "$@"\n'
     )
     launcher.chmod(0o700)
     return launcher
