@@ -29,9 +29,14 @@ format: $(VENV)/.installed-dev
 	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
 
-wheels: $(VENV)/.installed
-	$(BIN)/pip download --quiet --dest wheels --requirement tests/gpu-requirements.txt
-	rm -f wheels/numpy-*
+# For an offline GPU machine, whose Python and platform need not be this one's.
+GPU_PYTHON ?= 3.12
+GPU_PLATFORM ?= x86_64
+wheels:
+	rm -rf wheels
+	$(PYTHON) -m pip download --quiet --no-deps --only-binary :all: --dest wheels \
+		--python-version $(GPU_PYTHON) --platform manylinux_2_28_$(GPU_PLATFORM) \
+		--platform manylinux2014_$(GPU_PLATFORM) --requirement tests/gpu-requirements.txt
 
 $(VENV)/.installed: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)

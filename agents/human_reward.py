@@ -7,6 +7,8 @@ from typing import Any, cast
 
 import gymnasium as gym
 
+from neural_doom_env.scenario import LEAST_COUNT
+
 AREA_SIDE = 64  # map units: one floor tile
 
 _AMMO_POOLS = ("AMMO2", "AMMO3", "AMMO5", "AMMO6")  # bullets, shells, rockets, cells
@@ -37,7 +39,9 @@ class HumanLikeReward(gym.Wrapper):
         return observation, reward, terminated, truncated, info | {"reward_terms": terms}
 
     def _read(self) -> dict[str, float]:
-        return dict(zip(_VARIABLES, self._engine.variables(_VARIABLES), strict=True))
+        values = self._engine.variables(_VARIABLES)
+        now = dict(zip(_VARIABLES, values, strict=True))
+        return now | {"HEALTH": max(now["HEALTH"], LEAST_COUNT)}
 
     def _terms(self, now: dict[str, float]) -> dict[str, float]:
         change = {name: now[name] - self._last[name] for name in now}

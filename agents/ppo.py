@@ -7,8 +7,10 @@ import torch.nn.functional as F
 from gymnasium import spaces
 from stable_baselines3 import PPO
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
-from stable_baselines3.common.vec_env import VecEnv, VecNormalize
+from stable_baselines3.common.vec_env import VecEnv
 from torch import Tensor, nn
+
+from neural_doom_env.agents.shaping import ScaledRewards
 
 SCREEN_SIZE = (60, 80)  # what the policy sees; an env that returns this size saves it the pooling
 ROLLOUT_STEPS = 2048  # over all envs: SB3's own default is that many for each
@@ -21,7 +23,15 @@ SETTINGS: dict[str, Any] = {
     "gae_lambda": 0.9,
 }
 
+PEAK_RATE = 8e-4
+
+_LAST_SHARE = 0.02  # SB3 counts the last rollout as past the end
 _FEATURES = 256
+
+
+def falling_rate(remaining: float) -> float:
+    """A `learning_rate` for one call of `learn`. At a constant rate, a good policy can be lost."""
+    return PEAK_RATE * max(remaining, _LAST_SHARE)
 
 
 class DoomFeatures(BaseFeaturesExtractor):
@@ -76,5 +86,5 @@ def make_ppo(venv: VecEnv, seed: int | None = None, **overrides: Any) -> PPO:
         settings["policy_kwargs"] = {"features_extractor_class": DoomFeatures, "net_arch": []}
     settings |= overrides
     if venv.has_attr("scenario") and not venv.get_attr("scenario", 0)[0].has_unit_rewards:
-        venv = VecNormalize(venv, norm_obs=False, gamma=settings["gamma"])
+        venv = ScaledRewards(venv, settings["gamma"])
     return PPO(policy, venv, seed=seed, **settings)

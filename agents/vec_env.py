@@ -38,6 +38,8 @@ class NeuralDoomVecEnv(VecEnv):
     """One batch of the simulator, so attributes and methods belong to all games at once."""
 
     def __init__(self, n_envs: int, **arguments: Any) -> None:
+        if not arguments.get("copy", True):
+            raise UserError("Stable-Baselines3 keeps observations, so it cannot have copy=False")
         self.batch: Any = gym.make_vec(
             "NeuralDoom-v0",
             n_envs,
@@ -86,9 +88,8 @@ class NeuralDoomVecEnv(VecEnv):
         self.batch.close()
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
-        if attr_name in ("observation_space", "action_space"):
-            attr_name = f"single_{attr_name}"
-        return [getattr(self.batch, attr_name) for _ in self._get_indices(indices)]
+        values = self.batch.get_attr(attr_name)
+        return [values[game] for game in self._get_indices(indices)]
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
         self._check_all(indices)

@@ -1,5 +1,7 @@
 """A world's model card, from its manifest."""
 
+import re
+
 from neural_doom_env.manifest import Manifest
 
 CARD_FILE = "README.md"
@@ -27,9 +29,12 @@ Load it with `gym.make("neural_doom_env:NeuralDoom-v0", checkpoint=...)`, from t
 | Parameters | {parameters} |
 | Trained on | {manifest.provenance.hardware} |
 
-```bash
+These commands make a world like it. Any config, WAD or policy that they name without a folder \
+is its maker's own, and goes in the working directory.
+
+{fence}bash
 {commands}
-```
+{fence}
 
 It knows only what its recording shows. `neural-doom evaluate` and `neural-doom transfer` measure \
 it, and `neural-doom info` prints any scores that `--save-scores` has kept.
@@ -39,7 +44,7 @@ It has learned the art of {wads}, whose licences apply.
 
 
 def model_card(manifest: Manifest, parameters: dict[str, int]) -> str:
-    scenario = manifest.scenario
+    scenario, commands = manifest.scenario, "\n".join(manifest.provenance.commands)
     return _CARD.format(
         manifest=manifest,
         scenario=scenario,
@@ -49,6 +54,7 @@ def model_card(manifest: Manifest, parameters: dict[str, int]) -> str:
         parameters=", ".join(
             f"{role.replace('_', ' ')} {count / 1e6:.2f}M" for role, count in parameters.items()
         ),
-        commands="\n".join(manifest.provenance.commands),
+        commands=commands,
+        fence=max(["``", *re.findall("`+", commands)], key=len) + "`",  # which no name can close
         wads=" and ".join(manifest.wads),
     )

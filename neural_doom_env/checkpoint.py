@@ -14,9 +14,16 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from neural_doom_env.card import CARD_FILE, model_card
-from neural_doom_env.errors import UserError
+from neural_doom_env.errors import UserError, is_out_of_memory
 from neural_doom_env.limits import MOST_WORLD_BYTES
-from neural_doom_env.manifest import MANIFEST_FILE, Location, Manifest, Network, find_world
+from neural_doom_env.manifest import (
+    FORMAT_VERSION,
+    MANIFEST_FILE,
+    Location,
+    Manifest,
+    Network,
+    find_world,
+)
 from neural_doom_env.model.atlas import Atlas
 from neural_doom_env.model.autoencoder import PATCH, Autoencoder
 from neural_doom_env.model.denoiser import Denoiser
@@ -97,6 +104,8 @@ def load_world(
         }
         _check_agreement(manifest, starts)
     except _MISFITS as error:
+        if is_out_of_memory(error):
+            raise MemoryError(f"{device} has no room for the world in {folder}") from error
         raise UserError(f"{folder / MANIFEST_FILE} does not describe its files: {error}") from None
     world = _loaded[key] = World(manifest, starts=starts, **networks)
     return world
@@ -119,9 +128,20 @@ def save_world(world: World, folder: Path, arena: Path | None = None) -> None:
         data = safetensors.torch.save({k: v.cpu().contiguous() for k, v in tensors.items()})
         write_bytes(folder / f"{name}.safetensors", data)
         hashes[f"{name}.safetensors"] = hashlib.sha256(data).hexdigest()
-    manifest = msgspec.structs.replace(world.manifest, files=hashes)
     if arena:  # for the real twin
         write_bytes(folder / ARENA_FILE, arena.read_bytes())
+    _write_papers(world, msgspec.structs.replace(world.manifest, files=hashes), folder)
+
+
+def note_provenance(folder: Path, **changes: Any) -> None:
+    """Change what a saved world's manifest and card say of its making."""
+    world, replace = load_world(checkpoint=folder), msgspec.structs.replace
+    provenance = replace(world.manifest.provenance, **changes)
+    manifest = replace(world.manifest, format_version=FORMAT_VERSION, provenance=provenance)
+    _write_papers(world, manifest, folder)
+
+
+def _write_papers(world: World, manifest: Manifest, folder: Path) -> None:
     sizes = {role: getattr(world, role).num_parameters() for role in _roles(manifest)}
     write_bytes(folder / CARD_FILE, model_card(manifest, sizes).encode())
     write_json(folder / MANIFEST_FILE, manifest)

@@ -1,5 +1,6 @@
 """The project's errors, and the checks for mistakes that a user can mend."""
 
+import errno
 from collections.abc import Collection
 from numbers import Integral
 
@@ -26,3 +27,17 @@ def check_count(name: str, value: int, least: int = 1, most: int | None = None) 
         raise UserError(f"{name} must be a whole number, {least} or more, not {value!r}")
     if most is not None and value > most:
         raise UserError(f"{name} must be at most {most:,}, not {value:,}")
+
+
+def check_seed(seed: int) -> None:
+    check_count("--seed", seed, least=0, most=2**63 - 1)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """torch says so with a RuntimeError, in other words on each device."""
+    words = ("out of memory", "can't allocate memory", "not enough memory")
+    return isinstance(error, MemoryError) or any(each in str(error) for each in words)
+
+
+def is_out_of_room(error: BaseException | None) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)

@@ -14,7 +14,20 @@ _DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torc
 _LEAST_BF16_GAMES = 16  # a CPU takes longer to set up a smaller bf16 product than it saves
 
 
+def may_use_cuda(device: str | torch.device) -> bool:
+    """Found without starting CUDA, after which a process can no longer fork."""
+    kind, _, index = str(device).partition(":")
+    if kind not in ("auto", "cuda") or (index and not index.isdecimal()):
+        return False
+    return int(index or 0) < torch.cuda.device_count()
+
+
 def pick_device(device: str | torch.device) -> torch.device:
+    if may_use_cuda(device) and torch.cuda._is_in_bad_fork():
+        raise UserError(
+            "this process was forked after CUDA had started, so it cannot use the GPU. Use "
+            'gym.make_vec\'s own batch, or give an async one vector_kwargs={"context": "spawn"}'
+        )
     if device == "auto":
         device = "cuda" if torch.cuda.is_available() else "cpu"
     try:

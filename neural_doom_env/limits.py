@@ -10,9 +10,16 @@ MOST_WORLD_BYTES = 8 * 2**30
 MOST_ENVS = 2**16
 MOST_ENGINES = 1024  # real games, each a process
 MOST_DENOISING_STEPS = 1000
+MOST_CONTEXT = 256
 
 # Most sizes must also match the weights. These would take time or memory before that is known.
-_MOST_BY_KEY = {"blocks": 64, "layers": 64, "most_objects": 64, "depths": 256, "context": 256}
+_MOST_BY_KEY = {
+    "blocks": 64,
+    "layers": 64,
+    "most_objects": 64,
+    "depths": 256,
+    "context": MOST_CONTEXT,
+}
 _MOST_NUMBER, _MOST_ITEMS, _MOST_DEPTH = 2**20, 256, 5
 
 

@@ -1,6 +1,5 @@
 """A world's manifest, and how a scenario or a checkpoint argument leads to one."""
 
-import hashlib
 import os
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,16 +9,17 @@ import msgspec
 from neural_doom_env import checkpoints
 from neural_doom_env.errors import UserError, check_choice
 from neural_doom_env.limits import MOST_DENOISING_STEPS, MOST_MANIFEST_BYTES, check_config
-from neural_doom_env.scenario import ARENA_FILE, DEFAULT_SCENARIO, Scenario
-from neural_doom_env.storage import Record, read_json, write_json
+from neural_doom_env.scenario import ARENA_FILE, DEFAULT_SCENARIO, MOST_COUNT, Scenario
+from neural_doom_env.storage import Record, digest, read_json, write_json
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 MANIFEST_FILE = "manifest.json"
 SHIPPED = Path(checkpoints.__file__).parent
 
 _HUB = "hf://"
 _ALIASES = {"defend_the_center-tracked": "defend_the_center"}  # a released name must keep working
 
+Count = Annotated[int, msgspec.Meta(ge=0, le=MOST_COUNT)]
 Location = str | os.PathLike[str]
 
 
@@ -40,11 +40,20 @@ class Sampling(Record, frozen=True):
     context_noise: Annotated[float, msgspec.Meta(ge=0, le=0.7)] = 0.0  # on the denoiser's past
 
 
+class Source(Record, frozen=True):
+    """A recording that a world has learned from."""
+
+    digest: str  # of its first `episodes`
+    episodes: int
+    folder: str  # where the world's commands put it
+
+
 class Provenance(Record, frozen=True):
     real_steps: int  # all that were recorded, held-out episodes included
-    commands: tuple[str, ...]
+    commands: tuple[str, ...]  # they run, one after another, in an empty folder
     settings: dict[str, Any]
     hardware: str
+    sources: tuple[Source, ...] = ()  # since format 4
 
 
 class Manifest(Record, frozen=True):
@@ -63,11 +72,29 @@ class Manifest(Record, frozen=True):
     student: Network | None = None  # these two since format 2
     tracker: Network | None = None
     atlas: Network | None = None  # since format 3
+    most_counters: tuple[Count, Count, Count] | None = None  # since format 4
+
+    @property
+    def counter_limits(self) -> tuple[int, int, int]:
+        """The most of each counter. Older worlds do not say, so Doom's own limits stand in."""
+        if self.most_counters:
+            return self.most_counters
+        if not self.scenario.has_formula:  # a user's scripts can set anything
+            return MOST_COUNT, MOST_COUNT, MOST_COUNT
+        if self.scenario.is_level:  # with a backpack of cells, and a soul sphere
+            return 600, MOST_COUNT, 200
+        return 200, 1 if self.scenario.kill_ends else MOST_COUNT, 100
+
+    @property
+    def rules_hash(self) -> str:
+        """Names all that decides how the world plays: its weights, its game and its sampling."""
+        limits = self.counter_limits
+        return digest((self.files, self.scenario, self.wads, self.sampling, limits))
 
     @property
     def world_hash(self) -> str:
         """Names the weights and start states, whatever is later measured or noted about them."""
-        return hashlib.sha256(msgspec.json.encode(self.files, order="sorted")).hexdigest()[:16]
+        return digest(self.files)
 
 
 def shipped_worlds() -> list[str]:
@@ -110,6 +137,12 @@ def note_scores(folder: Path, name: str, scores: Any) -> None:
         manifest, format_version=FORMAT_VERSION, scores={**manifest.scores, name: scores}
     )
     write_json(folder / MANIFEST_FILE, noted)
+
+
+def check_writable(folder: Path) -> None:
+    """Before a long measurement that is to end in `note_scores`."""
+    if not os.access(folder, os.W_OK):
+        raise UserError(f"--save-scores cannot write to {folder}")
 
 
 def _download(address: str) -> Path:

@@ -9,7 +9,7 @@ import imageio.v2 as imageio
 import numpy as np
 from PIL import Image, ImageDraw
 
-from neural_doom_env.storage import atomic
+from neural_doom_env.storage import atomic, check_room
 
 
 def grid(rows: Sequence[Sequence[np.ndarray] | np.ndarray]) -> np.ndarray:
@@ -37,16 +37,26 @@ def write_picture(path: Path, picture: np.ndarray) -> None:
 
 def write_video(path: Path, frames: list[np.ndarray], fps: float) -> None:
     """An MP4 or a GIF, as the name says."""
-    options = {"duration": 1000 / fps, "loop": 0} if path.suffix == ".gif" else {"fps": fps}
-    with atomic(path) as partial:
-        imageio.mimwrite(partial, list(frames), **options)  # type: ignore[call-overload]
+    if path.suffix == ".gif":
+        with atomic(path) as partial:
+            imageio.mimwrite(partial, list(frames), duration=1000 / fps, loop=0)
+        return
+    with filming(path, fps) as add:
+        for frame in frames:
+            add(frame)
 
 
 @contextmanager
 def filming(path: Path, fps: float, **options: Any) -> Iterator[Callable[[np.ndarray], None]]:
     """Yield a function that adds a frame to an MP4."""
-    with atomic(path) as partial, imageio.get_writer(partial, fps=fps, **options) as writer:
-        yield writer.append_data
+    with atomic(path) as partial:
+        try:
+            with imageio.get_writer(
+                partial, fps=fps, ffmpeg_log_level="quiet", **options
+            ) as writer:
+                yield writer.append_data
+        finally:
+            check_room(partial)
 
 
 @contextmanager

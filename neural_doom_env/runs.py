@@ -1,5 +1,6 @@
 """An output folder belongs to one run: the same command resumes it, and any other is refused."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,10 +10,10 @@ import filelock
 import msgspec
 import torch
 
-from neural_doom_env.errors import UserError
-from neural_doom_env.storage import PARTIAL, Record, atomic, read_json, write_json
+from neural_doom_env.errors import UserError, is_out_of_room
+from neural_doom_env.storage import PARTIAL, Record, atomic, digest, read_json, write_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RUN_FILE = "run.json"
 
 
@@ -20,12 +21,19 @@ class Run(Record, frozen=True):
     format_version: int
     command: str
     settings: dict[str, Any]
+    inputs: dict[str, str] | None = None  # a digest of each one's content; since format 2
 
 
 @contextmanager
-def claim(folder: Path, command: str, settings: dict[str, Any]) -> Iterator[None]:
-    """Hold `folder` for the run that `settings` describe."""
-    run = Run(FORMAT_VERSION, command, msgspec.json.decode(msgspec.json.encode(settings)))
+def claim(
+    folder: Path, command: str, settings: dict[str, Any], inputs: dict[str, Any] | None = None
+) -> Iterator[None]:
+    """Hold `folder` for the run that `settings` describe.
+
+    `inputs` stand for the content of all that it reads: a path can come to hold something else.
+    """
+    digests = {name: digest(content) for name, content in (inputs or {}).items()}
+    run = Run(FORMAT_VERSION, command, msgspec.json.decode(msgspec.json.encode(settings)), digests)
     _check_free(folder, run)  # before the lock file, so that a refusal leaves no trace
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -33,12 +41,21 @@ def claim(folder: Path, command: str, settings: dict[str, Any]) -> Iterator[None
     except filelock.Timeout:
         raise UserError(f"another process is writing to {folder}") from None
     except OSError as error:
+        if is_out_of_room(error):
+            raise
         raise UserError(f"cannot write to {folder}: {error.strerror}") from None
     with lock:
         _check_free(folder, run)
         for stale in folder.rglob(f"{PARTIAL}*"):  # of a killed run
             stale.unlink()
-        write_json(folder / RUN_FILE, run)
+        if not (folder / RUN_FILE).exists():
+            write_json(folder / RUN_FILE, run)
+        elif digests and read_json(folder / RUN_FILE, Run, FORMAT_VERSION).inputs is None:
+            warnings.warn(
+                f"An earlier release began {folder} and kept no note of its inputs. If the "
+                f"{' or '.join(digests)} has changed since, choose another --out.",
+                stacklevel=3,
+            )
         yield
 
 
@@ -55,6 +72,12 @@ def _check_free(folder: Path, run: Run) -> None:
         raise UserError(
             f"{folder} already holds a run with a different {', '.join(changed)} "
             f"(see its {RUN_FILE}): choose another --out"
+        )
+    noted = run.inputs if old.inputs is None else old.inputs
+    if changed := [name for name, x in (run.inputs or {}).items() if (noted or {}).get(name) != x]:
+        raise UserError(
+            f"the {' and the '.join(changed)} changed after the run in {folder} began: "
+            "choose another --out"
         )
 
 

@@ -22,6 +22,10 @@ ARENA_FILE = "arena.wad"
 COUNTERS = ("ammo", "kills", "health")
 AMMO, KILLS, HEALTH = range(3)
 
+# What a world's counters can hold. A script that kills at once leaves a health near -1,000,000,
+# which says no more than this one does and would swamp a network.
+LEAST_COUNT, MOST_COUNT = -500, 2**19
+
 
 # A manifest is a stranger's data, so it may name ViZDoom's files but no path.
 FileName = Annotated[str, msgspec.Meta(pattern=r"^[^./\\:][^/\\:]*$")]
@@ -75,6 +79,16 @@ class Scenario(Record, frozen=True):
     @property
     def max_steps(self) -> int | None:
         return None if self.timeout_tics is None else -(-self.timeout_tics // self.frame_skip)
+
+    @property
+    def spare_tics(self) -> int:
+        """By how much the timeout cuts the last step short."""
+        return -(self.timeout_tics or 0) % self.frame_skip
+
+    @property
+    def living_reward(self) -> float:
+        """For each tic, by the formula or by a user's config."""
+        return float(dict(self.settings or ()).get("livingreward", self.tic_reward))
 
     @property
     def observed_counters(self) -> list[int]:

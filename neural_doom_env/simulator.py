@@ -1,9 +1,10 @@
 """A batch of games inside a world. These are the only dynamics in the project."""
 
 import dataclasses
+import functools
 import math
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -23,13 +24,11 @@ from neural_doom_env.model.floor_plan import own_stride
 from neural_doom_env.model.mover import Happening
 from neural_doom_env.model.sampler import Sampler
 from neural_doom_env.scenario import AMMO
+from neural_doom_env.slices import divide, is_large, run_all, slice_sizes
 from neural_doom_env.starts import Start
 
-# A CPU steps and decodes this many games at a time: its caches hold them, and memory stays flat.
-_CPU_GAMES, _CPU_FRAMES = 128, 64
-
-# In a small batch Python takes much of the time. Tracing it away pays once an env is really in use.
-_MOST_TRACED_GAMES, _STEPS_BEFORE_TRACING = 32, 30
+# On a CPU, Python takes much of the time. Tracing it away pays once an env is really in use.
+STEPS_BEFORE_TRACING = 30
 
 
 class State(NamedTuple):
@@ -69,6 +68,8 @@ class Snapshot:
 class Simulator:
     """`state` and `outputs` are allocated once, and every call overwrites them."""
 
+    graph: Step | None
+
     def __init__(
         self,
         world: World,
@@ -78,23 +79,18 @@ class Simulator:
         max_steps: int | None,
         screen_size: tuple[int, int] | None,  # None for latents, which are never decoded
     ) -> None:
-        self.world, self.games, self.sampling = world, games, sampling
+        self.world, self.games = world, games
         self.scenario = world.manifest.scenario
         self.starts = world.starts[start]
         self.max_steps = max_steps or 2**62
         self.screen_size = screen_size
         self.device = self.starts.latents.device
         self.kernels: Kernels | FusedKernels = Kernels()
-        self.sampler = Sampler(
-            world.denoiser, sampling.denoising_steps, sampling.guidance, sampling.context_noise
-        )
-        self.student = world.student if sampling.denoising_steps == 1 else None
+        self.most_counters = torch.tensor(world.manifest.counter_limits, device=self.device)
         deciders = (world.reward_head, world.tracker, world.atlas, world.reward_head.referee)
         self._shares = [network.random_numbers if network else 0 for network in deciders]
         self.uniforms = sum(self._shares)
-        frames = [1 + self.starts.latents.shape[1]] if sampling.context_noise else []
-        self._noise_shape = (*frames, *world.manifest.latent_shape)
-        self.normals = self.student.random_numbers if self.student else math.prod(self._noise_shape)
+        self.sample_with(sampling)
 
         def zeros(dtype: torch.dtype, shape: Sequence[int] = ()) -> Tensor:
             return torch.zeros(games, *shape, dtype=dtype, device=self.device)
@@ -108,46 +104,78 @@ class Simulator:
         self.outputs = Outputs(picture, zeros(torch.float32), zeros(torch.bool), zeros(torch.bool))
         self.seed([secrets.randbits(64) for _ in range(games)])
 
-        on_cpu = self.device.type == "cpu"
-        self._slice, self._frames = (_CPU_GAMES, _CPU_FRAMES) if on_cpu else (games, games)
-        self.graph: Step | None = None
-        self._calls = 0
+        self._sizes = slice_sizes(world)
+        shares_cores = self.device.type == "cpu" and not is_large(world)  # or operations are long
+        self.use_threads(torch.get_num_threads() if shares_cores else 1)
         expect_large_tensors()
         if self.device.type == "cuda":
             self.reset()
             self.use_fast_paths(graph=True, kernels=True)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A graph is tied to this simulator's tensors, so a copy goes without."""
-        return self.__dict__ | {"graph": None, "_calls": 0}
+        """A graph is tied to this simulator's tensors, and kernels to this process."""
+        return self.__dict__ | {"graph": None, "kernels": Kernels(), "_calls": 0}
+
+    def sample_with(self, sampling: Sampling) -> None:
+        world, self.sampling = self.world, sampling
+        self.sampler = Sampler(
+            world.denoiser, sampling.denoising_steps, sampling.guidance, sampling.context_noise
+        )
+        self.student = world.student if sampling.denoising_steps == 1 else None
+        frames = [1 + self.starts.latents.shape[1]] if sampling.context_noise else []
+        self._noise_shape = (*frames, *world.manifest.latent_shape)
+        self.normals = self.student.random_numbers if self.student else math.prod(self._noise_shape)
+        self.drop_graph()
+
+    def use_threads(self, threads: int) -> None:
+        """Share the games between this many threads. With 1, all runs in the caller's own."""
+        self.threads, self._slices = threads, divide(self.games, self._sizes.games, threads)
+        self.drop_graph()
 
     def use_fast_paths(self, graph: bool, kernels: bool) -> None:
         """Choose CUDA's graph and fused kernels. Each is kept only if it passes its own check."""
+        self.drop_graph()  # before the next is captured, and takes as much memory again
         self.kernels = pick_kernels(self.device) if kernels else Kernels()
         self.graph = checked_graph(self._step_all, [*self.state, *self.outputs]) if graph else None
+        self._calls = 1
+
+    def drop_graph(self) -> None:
+        """Free the recorded step. Stepping on records it again."""
+        self.graph = None
+        self._calls = 0
 
     def step(self, actions: Tensor) -> Outputs:
         """Advance each game by its action [B]. One that had ended starts anew instead."""
         self._actions.copy_(actions)
         self._calls += 1
-        small = self.device.type == "cpu" and self.games <= _MOST_TRACED_GAMES
-        if small and self._calls == _STEPS_BEFORE_TRACING:
-            self.graph = checked_graph(self._step_all, [*self.state, *self.outputs], self._trace)
+        if self.device.type == "cuda" and self._calls == 1:
+            self.use_fast_paths(graph=True, kernels=True)
+        elif self.device.type == "cpu" and self._calls == STEPS_BEFORE_TRACING:
+            self.graph = None if is_large(self.world) else self._checked_trace()
         (self.graph or self._step_all)()
         return self.outputs
 
-    def _trace(self, *_: object) -> Step:
-        def step(actions: Tensor, *rest: Tensor) -> None:
-            self._step(State(*rest[: len(self.state)]), actions, Outputs(*rest[len(self.state) :]))
+    def _checked_trace(self) -> Step | None:
+        def record(*_: object) -> Step:
+            alike = {len(part[0]): part for part in self._parts()}
+            traces = {games: trace(self._step_part, part) for games, part in alike.items()}
+            jobs = [functools.partial(traces[len(part[0])], *part) for part in self._parts()]
+            return functools.partial(run_all, jobs, self.threads)
 
-        return trace(step, [self._actions, *self.state, *self.outputs])
+        return checked_graph(self._step_all, [*self.state, *self.outputs], record)
 
-    @torch.inference_mode()
+    def _parts(self) -> list[list[Tensor]]:
+        tensors = (self._actions, *self.state, *self.outputs)
+        return [[x[rows] for x in tensors] for rows in self._slices]
+
     def _step_all(self) -> None:
-        for first in range(0, self.games, self._slice):
-            rows = slice(first, first + self._slice)
-            state = State(*(x[rows] for x in self.state))
-            self._step(state, self._actions[rows], Outputs(*(x[rows] for x in self.outputs)))
+        self._run([functools.partial(self._step_part, *part) for part in self._parts()])
+
+    def _run(self, jobs: list[Callable[[], object]]) -> None:
+        run_all([torch.inference_mode()(job) for job in jobs], self.threads)
+
+    def _step_part(self, actions: Tensor, *rest: Tensor) -> None:
+        self._step(State(*rest[: len(self.state)]), actions, Outputs(*rest[len(self.state) :]))
 
     def _step(self, state: State, action: Tensor, out: Outputs) -> None:
         """One step of the world. Shapes are static, and nothing here waits for the device."""
@@ -163,9 +191,13 @@ class Simulator:
         latent = self.next_latent(context, events, self.sampling.frame_temperature * noise)
 
         # What it is worth.
-        counters = state.counters + events.changes
+        counters = (state.counters + events.changes).minimum(
+            self.most_counters.maximum(state.counters)  # a user's context may begin above them
+        )
         counters[:, AMMO].clamp_(min=0)
         reward, terminated = self._outcome(state.counters, counters, events)
+        if unpaid := self.scenario.spare_tics * self.scenario.living_reward:
+            reward = reward - unpaid * ((state.steps + 1 == self.scenario.max_steps) & ~terminated)
         playing = ~state.ended
         out.reward.copy_(torch.where(playing, reward, 0))
         out.terminated.copy_(terminated & playing)
@@ -183,8 +215,10 @@ class Simulator:
         state.draws.add_(1)
         self._begin(state, ~playing, self._pick_starts(uniform[:, 0]))
         state.ended.copy_(out.terminated | out.truncated)
-        parts = (x.split(self._frames) for x in (out.picture, state.latents[:, -1], state.heading))
-        for picture, latents, heading in zip(*parts, strict=True):
+        drawn = (out.picture, state.latents[:, -1], state.heading)
+        for picture, latents, heading in zip(
+            *(x.split(self._sizes.frames) for x in drawn), strict=True
+        ):
             picture.copy_(self._picture(latents, heading))
 
     def next_events(self, state: State, context: Context, uniform: Tensor) -> tuple[Events, Tensor]:
@@ -239,12 +273,22 @@ class Simulator:
     def reset(self, mask: Tensor | None = None, start: Start | None = None) -> None:
         """Begin new episodes where `mask` [B] is set, from `start` or from the world's own."""
         mask = torch.ones_like(self.state.ended) if mask is None else mask
+        self._run(
+            [functools.partial(self._reset, rows, mask[rows], start) for rows in self._slices]
+        )
+
+    def _reset(self, rows: slice, mask: Tensor, start: Start | None) -> None:
+        if not len(games := mask.nonzero()[:, 0]):
+            return
+        state = State(*(x[rows] for x in self.state))
         if start is None:
-            uniform, _ = self.kernels.draw(self.state.seeds, self.state.draws, 1, 0)
+            uniform, _ = self.kernels.draw(state.seeds, state.draws, 1, 0)
             start = self._pick_starts(uniform[:, 0])
-        self._begin(self.state, mask, start)
-        self.state.draws.add_(mask)
-        self._redraw(mask.nonzero()[:, 0])
+        elif len(start.counters) > 1:  # one state would fill the batch
+            start = Start(*(x[rows] for x in start))
+        self._begin(state, mask, start)
+        state.draws.add_(mask)
+        self._redraw(games + rows.start)
 
     def clone(self) -> Snapshot:
         return Snapshot(self.world.manifest.world_hash, State(*(x.clone() for x in self.state)))
@@ -260,12 +304,15 @@ class Simulator:
             raise UserError(f"a state of {games} games cannot be restored into {self.games}")
         for mine, saved in zip(self.state, snapshot.state, strict=True):
             mine.copy_(saved)
-        self._redraw(torch.arange(self.games, device=self.device))
+        everyone = torch.arange(self.games, device=self.device)
+        self._run([functools.partial(self._redraw, everyone[rows]) for rows in self._slices])
 
     def render(self) -> Tensor:
         """The games' frames [B, H, W, 3] at the world's own size."""
         size = (self.scenario.height, self.scenario.width)
-        slices = (x.split(self._frames) for x in (self.state.latents[:, -1], self.state.heading))
+        slices = (
+            x.split(self._sizes.frames) for x in (self.state.latents[:, -1], self.state.heading)
+        )
         return torch.cat(
             [self._decode(x, heading, size) for x, heading in zip(*slices, strict=True)]
         )
@@ -283,7 +330,7 @@ class Simulator:
         state.ended.masked_fill_(mask, 0)  # a trace cannot take False
 
     def _redraw(self, games: Tensor) -> None:
-        for rows in games.split(self._frames) if len(games) else ():
+        for rows in games.split(self._sizes.frames):
             latents, heading = self.state.latents[rows, -1], self.state.heading[rows]
             self.outputs.picture[rows] = self._picture(latents, heading)
 

@@ -77,3 +77,19 @@ def read_json(path: Path, kind: type[T], version: int, most_bytes: int = 2**28) 
 def sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def digest(value: object) -> str:
+    """A short name for anything that can be stored as JSON."""
+    return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:16]
+
+
+def check_room(path: Path) -> None:
+    """Raise the system's own error if `path` cannot grow: ffmpeg and HDF5 do not pass it on."""
+    with path.open("ab", buffering=0) as file:
+        size = file.tell()
+        try:
+            file.write(bytes(2**16))  # which may come up short, without an error
+            file.write(b"\0")
+        finally:
+            file.truncate(size)

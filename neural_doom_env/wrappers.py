@@ -20,27 +20,15 @@ class CounterReward(gym.Wrapper, gym.utils.RecordConstructorArgs):
         gym.Wrapper.__init__(self, env)
         self._function = function
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
-        return self._begin(*self.env.reset(seed=seed, options=options))
-
     def restore_state(self, *arguments: Any, **keywords: Any) -> Any:
-        return self._begin(*self.env.get_wrapper_attr("restore_state")(*arguments, **keywords))
+        return self.env.get_wrapper_attr("restore_state")(*arguments, **keywords)
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        before = self.env.get_wrapper_attr("counters").tolist()  # a restore may have passed us by
         observation, reward, terminated, truncated, info = self.env.step(action)
-        changes = {name: info[name] - self._last[name] for name in COUNTERS}
-        self._begin(observation, info)
-        return (
-            observation,
-            float(self._function(reward=reward, **changes)),
-            terminated,
-            truncated,
-            info,
-        )
-
-    def _begin(self, observation: Any, info: dict[str, Any]) -> Any:
-        self._last = dict(info)
-        return observation, info
+        changes = {name: info[name] - x for name, x in zip(COUNTERS, before, strict=True)}
+        reward = float(self._function(reward=reward, **changes))
+        return observation, reward, terminated, truncated, info
 
 
 class VectorCounterReward(VectorWrapper):
@@ -59,12 +47,11 @@ class VectorCounterReward(VectorWrapper):
         return observation, info
 
     def restore_state(self, state: Any, seed: Any = None) -> Any:
-        observation, info = self.env.unwrapped.restore_state(state, seed)  # type: ignore[attr-defined]
-        self._note(info)
-        self._resetting = ~info["_health"]
-        return observation, info
+        return self.env.unwrapped.restore_state(state, seed)  # type: ignore[attr-defined]
 
     def step(self, actions: Any) -> Any:
+        if standing := getattr(self.env.unwrapped, "standing", None):  # it may have been restored
+            self._last, self._resetting = standing()
         observation, reward, terminated, truncated, info = self.env.step(actions)
         after = {name: info[name] for name in COUNTERS}
         if final := info.get("final_info"):

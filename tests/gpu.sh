@@ -1,17 +1,33 @@
 #!/bin/sh
-# The GPU tests, then the whole benchmark as JSON. Usage: tests/gpu.sh [FOLDER]
+# The GPU tests, then the whole benchmark as JSON, straight from the checkout.
+# Usage: [PYTHON=python3] [DEVICE=cpu] tests/gpu.sh [FOLDER]. DEVICE=cpu rehearses it with no GPU.
 set -eu
 python=${PYTHON:-python3}
-out=${1:-runs}
-mkdir -p "$out"
+mkdir -p "${1:-runs}"
+out=$(cd "${1:-runs}" && pwd)
+cd "$(dirname "$0")/.."
+export NEURAL_DOOM_TEST_DEVICE="${DEVICE:-cuda}"
 
-# Without this, every test would skip and the CPU would be timed in the GPU's name.
-"$python" -c 'import sys, torch; sys.exit(0 if torch.cuda.is_available() else "no CUDA GPU found")'
+# The wheels of `make wheels` go into a folder of their own, and the machine stays as it is.
+if [ -d wheels ] && ! "$python" -m pip show --quiet neural-doom 2>/dev/null; then
+    packages=$(mktemp -d)
+    trap 'rm -rf "$packages"' EXIT
+    "$python" -m pip install --quiet --no-index --no-deps --target "$packages" wheels/*.whl
+    export PYTHONPATH="$packages${PYTHONPATH:+:$PYTHONPATH}"
+fi
+
+name=gpu sizes="1 16 128 512 1280 4096"
+if [ "$NEURAL_DOOM_TEST_DEVICE" = cpu ]; then
+    name=rehearsal sizes="1 16"
+else
+    "$python" -c 'import sys, torch; sys.exit(0 if torch.cuda.is_available() else "no CUDA GPU found")'
+fi
 
 status=0
-"$python" -m pytest tests/test_gpu.py || status=$?
-"$python" -m neural_doom_env bench --full --device cuda --output torch --seconds 2 \
-    --batch-sizes 1 16 128 512 1280 4096 --json >"$out/.partial-gpu.json"
-mv "$out/.partial-gpu.json" "$out/gpu.json"
-echo "The benchmark is in $out/gpu.json"
+"$python" -m pytest -p no:cacheprovider tests/test_gpu.py || status=$?
+# shellcheck disable=SC2086
+"$python" -m neural_doom_env bench --full --device "$NEURAL_DOOM_TEST_DEVICE" --seconds 2 \
+    --batch-sizes $sizes --json >"$out/.partial-$name.json"
+mv "$out/.partial-$name.json" "$out/$name.json"
+echo "The benchmark is in $out/$name.json"
 exit $status

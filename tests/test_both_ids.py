@@ -1,6 +1,8 @@
 """The rules that NeuralDoom-v0 and RealDoom-v0 share."""
 
 import random
+from contextlib import contextmanager, nullcontext
+from functools import partial
 
 import gymnasium as gym
 import numpy as np
@@ -157,3 +159,112 @@ def test_returned_arrays_are_the_callers(make, env_id):
     for action in [FIRE] * 6 + [LEFT]:
         env.step(action)
     assert data_equivalence(observation, kept, exact=True)
+
+
+@pytest.mark.parametrize("actions", [[2, 9], [2], [2.0, 1.0], [[2, 1]], None])
+def test_wrong_actions_move_no_game_of_a_batch(make_vec, env_id, actions):
+    envs = make_vec(env_id, 2)
+    envs.reset(seed=2)
+    wanted = envs.step([LEFT, LEFT])
+    envs.reset(seed=2)
+    with pytest.raises(ValueError, match="actions must be integers of shape"):
+        envs.step(actions)
+    assert data_equivalence(envs.step([LEFT, LEFT]), wanted, exact=True)
+
+
+def test_episode_statistics_survive_a_partial_reset(make_vec, env_id):
+    envs = gym.wrappers.vector.RecordEpisodeStatistics(make_vec(env_id, 2, max_episode_steps=3))
+    envs.reset(seed=0)
+    envs.step([WAIT, WAIT])
+    envs.reset(options={"reset_mask": np.array([True, False])})
+    info = [envs.step([WAIT, WAIT]) for _ in range(2)][-1][4]
+    assert info["episode"]["l"].tolist() == [0, 3]
+
+
+def outline(value):
+    """All of a result but its numbers."""
+    if isinstance(value, dict):
+        return {name: outline(each) for name, each in value.items()}
+    if isinstance(value, tuple):
+        return tuple(map(outline, value))
+    return (value.dtype, value.shape) if isinstance(value, np.ndarray) else type(value)
+
+
+@pytest.mark.parametrize("mode", AutoresetMode)
+def test_the_twins_accept_refuse_and_report_alike(make_vec, mode):
+    masks = ([True, False], [False, False], torch.tensor([False, True]), [1, 0], [True])
+    calls = [
+        lambda envs: envs.step([1, 1]),
+        lambda envs: envs.reset(options={"reset_mask": [True, False]}),
+        *(lambda envs, x=x: envs.reset(seed=x) for x in (-1, 1.5, [1], [1, None], np.int64(3))),
+        lambda envs: envs.reset(options={"mask": None}),
+        *(lambda envs, x=x: envs.reset(options={"reset_mask": x}) for x in masks),
+        *[lambda envs: envs.step(torch.tensor([1, 2]))] * 3,
+        lambda envs: envs.render(),
+        lambda envs: envs.get_attr("counters"),
+        lambda envs: envs.set_attr("obs_type", "latent"),
+        lambda envs: envs.close(),
+        lambda envs: envs.step([1, 1]),
+        lambda envs: envs.reset(seed=0),
+    ]
+
+    def outcome(call, envs):
+        try:
+            return outline(call(envs))
+        except (ValueError, gym.error.ResetNeeded) as error:
+            return type(error)
+
+    neural, real = (
+        make_vec(name, 2, max_episode_steps=2, autoreset_mode=mode)
+        for name in ("NeuralDoom-v0", "RealDoom-v0")
+    )
+    for number, call in enumerate(calls):
+        assert outcome(call, neural) == outcome(call, real), number
+
+
+@contextmanager
+def changed(change, value, usual):
+    change(value)
+    try:
+        yield
+    finally:
+        change(usual)
+
+
+MODES = {
+    "autocast": lambda: torch.autocast("cpu", torch.bfloat16),
+    "inference": torch.inference_mode,
+    "device": lambda: torch.device("meta"),
+    "dtype": lambda: changed(torch.set_default_dtype, torch.float64, torch.float32),
+    "precision": lambda: changed(torch.set_float32_matmul_precision, "medium", "highest"),
+    "determinism": lambda: changed(torch.use_deterministic_algorithms, True, False),
+    "no mkldnn": lambda: changed(partial(setattr, torch.backends.mkldnn, "enabled"), False, True),
+}
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_no_mode_of_the_callers_changes_or_breaks_an_env(make, env_id, mode, monkeypatch):
+    monkeypatch.setattr(
+        "neural_doom_env.simulator.STEPS_BEFORE_TRACING", 2 + 9 * (mode != "autocast")
+    )
+
+    def play(around):
+        with around():
+            env = make(env_id, obs_type="latent")
+            results = [env.reset(seed=0), *(env.step(FIRE) for _ in range(2))]
+        return [*results, env.step(LEFT), env.reset(seed=1)]
+
+    assert data_equivalence(play(MODES[mode]), play(nullcontext), exact=True)
+
+
+@pytest.mark.parametrize("name", ["obs_type", "max_episode_steps", "start", "scenario"])
+def test_an_argument_that_cannot_change_raises(make, env_id, name):
+    with pytest.raises(ValueError, match=f"{name} cannot be set"):
+        make(env_id).set_wrapper_attr(name, 1)
+
+
+def test_the_render_mode_can_change(make, env_id):
+    env = make(env_id).unwrapped
+    env.reset(seed=0)
+    env.render_mode = "rgb_array"
+    assert env.render().shape == (120, 160, 3)

@@ -55,6 +55,8 @@ def test_bench_times_both_games_and_leaves_no_file(tmp_path, monkeypatch, capsys
     assert run("bench", "--batch-sizes", 2, 1, "--seconds", 0.01, "--json") == 0
     result = json.loads(capsys.readouterr().out)
     assert [row["envs"] for row in result["neural"]] == [1, 2] and result["vizdoom"]
+    assert [row["envs"] for row in result["never_waiting"]] == [2]
+    assert [row["envs"] for row in result["beside_a_busy_process"]] == [2]
     assert not list(tmp_path.iterdir())
 
 
@@ -89,6 +91,19 @@ def test_the_full_benchmark_accounts_for_a_steps_arithmetic(monkeypatch, capsys)
         (["play", "--record", "game.avi"], "game.avi"),
         (["study", "--answers", "mine.json"], "key.json is missing"),
         (["train", "--preset", "huge"], "'debug', 'cpu'"),
+        (["train", "--context-frames", 257], "--context-frames must be at most 256"),
+        (["ablate", "--contexts", 257], "--contexts must be at most 256"),
+        (["ablate", "--sampling-steps", 1001], "--sampling-steps must be at most 1,000"),
+        (["record", "--envs", 1025], "--envs must be at most 1,024"),
+        (["transfer", "--baseline", "--envs", 1025], "--envs must be at most 1,024"),
+        (["transfer", "--fine-tune", 1, "--envs", 1025], "--envs must be at most 1,024"),
+        (["transfer", "--bullet-price", "nan"], "--bullet-price"),
+        (["transfer", "--agent", "shipped", "--start", "recorded"], "--agent skips"),
+        (["record", "--checkpoint", "basic", "--map", "E1M2"], "takes no --map"),
+        (["judge", "--agents", "a", "./a"], "twice"),
+        (["train", "--seed", 2**64], "--seed must be at most"),
+        (["bench", "--batch-sizes", 1, 70_000], "--batch-sizes must be at most"),
+        (["bench", "--seconds", "inf"], "--seconds"),
         (["info", "--checkpoint", "missing"], "missing is not a folder"),
     ],
 )

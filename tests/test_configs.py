@@ -3,6 +3,7 @@
 import json
 import shutil
 import warnings
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -85,6 +86,7 @@ def test_a_config_is_the_game_that_vizdoom_makes_of_it(name, make, tmp_path, mon
         lambda text: ("episode_timeout=9\n" + text.replace(" = ", "\t=")).rstrip().encode(),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*ends in a comment")
 def test_a_config_as_people_save_it(config, saved):
     plain = read_config(config)
     assert plain.scenario.actions == ((), ("ATTACK",), ("MOVE_FORWARD",))
@@ -150,3 +152,63 @@ def test_from_a_config_to_a_world_that_needs_nothing_else(config, tmp_path, make
         path.write_text(json.dumps(manifest))
         with pytest.raises(UserError, match=f"{setting[0]} cannot be"):
             gym.make("RealDoom-v0", checkpoint=run)
+
+
+@pytest.mark.filterwarnings("ignore:.*is ignored")
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "death_reward = -5\ndeath_penalty = 100",
+        "death_penalty = 100\ndeath_reward = -5",
+        "damage_taken_reward = 3\ndamagetakenpenalty = 1",
+        "living_reward = -1\nepisode_timeout = 50",
+        "living_reward = -1\nepisode_timeout = 51\nepisode_start_time = 14",
+        "episode_timeout = +9\nliving_reward = 2\nliving_reward += 3\nliving_reward =",
+        "episode_timeout = 9\nliving__reward = 3\nepisode_time_out = 4",
+    ],
+)
+def test_the_engines_own_reading_of_a_config_is_the_oracle(config, lines, make, monkeypatch):
+    import vizdoom
+
+    monkeypatch.chdir(config.parent)
+    config.write_text(CONFIG.replace("120", "600") + lines)
+    ours, total, over = make("RealDoom-v0", scenario=config), 0, False
+    ours.reset(seed=0)
+    while not over:
+        _, reward, terminated, truncated, _ = ours.step(0)
+        total, over = total + reward, terminated or truncated
+    game = vizdoom.DoomGame()
+    game.load_config(config.name)
+    game.set_config({"window_visible": False, "seed": ours.unwrapped.game_seed})
+    game.init()
+    while not game.is_episode_finished():
+        game.make_action([0, 0], 4)
+    wanted = game.get_total_reward()
+    game.close()
+    assert total == pytest.approx(wanted) and terminated == ("timeout" not in lines)
+
+
+def test_a_missing_wad_is_not_replaced_by_vizdooms_own(config):
+    config.write_text(CONFIG + "doom_scenario_path = basic.wad")
+    with pytest.raises(UserError, match=r"basic\.wad is missing: to play ViZDoom's own"):
+        read_config(config)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [("living_reward += 1", "line 12 is ignored"), ("living_reward = 1 # ok", "line 12 ends in")],
+)
+def test_a_line_that_vizdoom_would_drop_is_named(config, line, message):
+    config.write_text(CONFIG + line)
+    with pytest.warns(UserWarning, match=message):
+        read_config(config)
+
+
+def test_both_ids_pay_only_for_the_tics_before_a_timeout(env_id, make, tmp_path):
+    folder = shutil.copytree(Path(__file__).parent / "samples" / "world-3", tmp_path / "world")
+    manifest = json.loads((folder / "manifest.json").read_text())
+    manifest["scenario"]["timeout_tics"] = 6
+    (folder / "manifest.json").write_text(json.dumps(manifest))
+    env = make(env_id, checkpoint=folder)
+    env.reset(seed=0)
+    assert [env.step(action)[1] for action in (3, 2)] == [-1, -0.5]

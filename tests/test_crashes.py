@@ -1,11 +1,15 @@
 """Killed jobs, full disks and crashed engines lose nothing."""
 
+import os
 import random
 import resource
+import signal
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 
+import numpy as np
 import psutil
 import pytest
 from kill import kill_record, kill_train
@@ -15,6 +19,7 @@ from neural_doom_env.data.recorder import Recorder
 from neural_doom_env.data.recording import Recording, episode_paths, new_episode_paths
 from neural_doom_env.envs import engine as engine_module
 from neural_doom_env.manifest import find_world
+from neural_doom_env.pictures import write_video
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux ties an engine to us")
 
@@ -107,3 +112,45 @@ def test_a_launcher_that_has_lost_its_parent_starts_no_engine(tmp_path, monkeypa
     launcher = launch_a_stand_in(tmp_path, monkeypatch)
     subprocess.run(["sh", "-c", '"$0"; true', launcher], check=True)  # another parent than ours
     assert not (tmp_path / "started").exists()
+
+
+@pytest.mark.parametrize("sent", [signal.SIGTERM, signal.SIGHUP])
+def test_a_stopped_job_leaves_no_temporary_file(sent, tmp_path):
+    (scratch := tmp_path / "scratch").mkdir()
+    words = [sys.executable, "-m", "neural_doom_env", "record", "--policy", "random", "--envs", "2"]
+    with subprocess.Popen(
+        words,
+        cwd=tmp_path,
+        env=os.environ | {"TMPDIR": str(scratch)},
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(sent, signal.SIG_DFL),  # which nohup would ignore
+    ) as process:
+        while not episode_paths(tmp_path / "runs" / "recording") and process.poll() is None:
+            time.sleep(0.05)
+        assert list(scratch.glob("neural-doom-*"))
+        process.send_signal(sent)
+        errors = process.communicate(timeout=60)[1]
+    assert process.returncode == 128 + sent and "Traceback" not in errors, errors
+    assert not [*scratch.glob("neural-doom-*"), *tmp_path.rglob(".partial*")]
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning")
+@pytest.mark.parametrize(
+    ("command", "most_bytes"), [("train", 0), ("train", 3000), ("export", 9000)]
+)
+def test_a_full_disk_is_one_line(command, most_bytes, recording, tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    flags = ["--preset", "debug", "--out", str(tmp_path)] * (command == "train")
+    with full_disk(most_bytes):
+        status = main([command, "--recording", str(recording), *flags])
+    (line,) = capsys.readouterr().err.splitlines()
+    assert status == 1 and "With room" in line
+
+
+@pytest.mark.parametrize("count", [3, 300])  # ffmpeg fails after the last frame, or before it
+def test_a_video_that_does_not_fit_is_not_kept(count, tmp_path):
+    frames = list(np.random.default_rng(0).integers(256, size=(count, 96, 96, 3), dtype=np.uint8))
+    with full_disk(2000), pytest.raises(OSError, match="too large"):
+        write_video(tmp_path / "film.mp4", frames, 10)
+    assert not list(tmp_path.iterdir())

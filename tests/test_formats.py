@@ -69,6 +69,22 @@ def test_run_1(tmp_path):
     stored = json.loads((folder / "run.json").read_text())
     with claim(folder, "transfer", stored["settings"]):
         assert json.loads((folder / "run.json").read_text()) == stored
+    with (
+        pytest.warns(UserWarning, match="no note of its inputs"),
+        claim(folder, "transfer", stored["settings"], {"world": "any"}),
+    ):
+        pass
+
+
+def test_run_2(tmp_path):
+    folder = shutil.copytree(SAMPLES / "run-2", tmp_path / "run")
+    with claim(folder, "train", {"seed": 0}, {"recording": [1, 2]}):
+        pass
+    with (
+        pytest.raises(ValueError, match="the recording changed"),
+        claim(folder, "train", {"seed": 0}, {"recording": [1, 3]}),
+    ):
+        pass
 
 
 def test_recording_2():
@@ -96,3 +112,14 @@ def test_study_1(capsys):
     result = json.loads(capsys.readouterr().out)
     assert [row["picked_real"] for row in result["people"]] == [0.5, 0.5]
     assert [row["picked_real"] for row in result["classifier"]] == [1, 0.5]
+
+
+def test_world_4(make, tmp_path):
+    """Only its manifest is new."""
+    folder = shutil.copytree(SAMPLES / "world-3", tmp_path / "world")
+    shutil.copy(SAMPLES / "world-4" / "manifest.json", folder)
+    manifest = make("NeuralDoom-v0", checkpoint=folder).unwrapped.simulator.world.manifest
+    assert (manifest.format_version, manifest.counter_limits) == (4, (50, 2**19, 100))
+    assert [(x.episodes, x.folder) for x in manifest.provenance.sources] == [
+        (1, "runs/1-recording")
+    ]

@@ -1,21 +1,37 @@
-"""The CUDA path. These need neither ViZDoom nor Stable-Baselines3."""
+"""The CUDA path. These need neither ViZDoom nor Stable-Baselines3.
+
+`DEVICE=cpu tests/gpu.sh` rehearses those that a CPU can stand in for.
+"""
+
+import copy
+import gc
+import os
+import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 import torch
 
 from neural_doom_env.kernels.fused import FusedKernels, Kernels, pick_kernels
+from neural_doom_env.kernels.graph import checked_graph
+from neural_doom_env.manifest import shipped_worlds
+from neural_doom_env.simulator import STEPS_BEFORE_TRACING
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
+NEURAL, DEVICE = "NeuralDoom-v0", os.environ.get("NEURAL_DOOM_TEST_DEVICE", "cuda")
 
-NEURAL = "NeuralDoom-v0"
+cuda_only = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
+pytestmark = [cuda_only] * (DEVICE == "cuda")
 
 
+@cuda_only
 def test_the_kernels_pass_their_check():
     pytest.importorskip("cupy")
     assert isinstance(pick_kernels(torch.device("cuda", 0)), FusedKernels)
 
 
+@cuda_only
 def test_the_graph_equals_plain_torch_through_resets(make_vec):
     results = []
     for fast in (True, False):
@@ -28,6 +44,7 @@ def test_the_graph_equals_plain_torch_through_resets(make_vec):
     torch.testing.assert_close(*results, atol=3, rtol=0)
 
 
+@cuda_only
 def test_the_gpu_draws_what_the_cpu_draws(make):
     screens = []
     for device in ("cpu", "cuda"):
@@ -37,6 +54,7 @@ def test_the_gpu_draws_what_the_cpu_draws(make):
     assert np.abs(screens[0] - screens[1]).mean() < 1
 
 
+@cuda_only
 def test_a_step_never_waits_for_the_device(make_vec):
     envs = make_vec(NEURAL, 8, output="torch", validate=False)
     envs.reset(seed=0)
@@ -49,6 +67,7 @@ def test_a_step_never_waits_for_the_device(make_vec):
     assert observation["screen"].is_cuda
 
 
+@cuda_only
 def test_cupy_arrays_in_and_out(make_vec):
     cupy = pytest.importorskip("cupy")
     envs = make_vec(NEURAL, 2, obs_type="screen", output="cupy")
@@ -58,7 +77,61 @@ def test_cupy_arrays_in_and_out(make_vec):
 
 
 @pytest.mark.parametrize("graph", [False, True])
+@cuda_only
 def test_the_benchmark_can_turn_each_fast_path_off(make_vec, graph):
     simulator = make_vec(NEURAL, 2).simulator
     simulator.use_fast_paths(graph, kernels=False)
     assert (simulator.graph is not None) == graph and isinstance(simulator.kernels, Kernels)
+
+
+@pytest.mark.parametrize("name", shipped_worlds())
+def test_every_world_and_its_copies_step_as_a_graph(make_vec, name):
+    envs = make_vec(NEURAL, 4, scenario=name, device=DEVICE, obs_type="screen")
+    envs.reset(seed=0)
+    screens = []
+    for each in (copy.deepcopy(envs), pickle.loads(pickle.dumps(envs)), envs):
+        screens.append([each.step([0, 1, 2, 0])[0] for _ in range(STEPS_BEFORE_TRACING)][1] / 1.0)
+        assert each.simulator.graph is not None
+        each.close()
+        assert each.simulator.graph is None
+    assert np.ptp(screens, axis=0).mean() < 1 and screens[0].std() > 5
+
+
+def test_an_async_vector_env():
+    """In a new process, where CUDA has not started."""
+    script = (
+        "import gymnasium as gym, sys;"
+        "envs = gym.make_vec('neural_doom_env:NeuralDoom-v0', 2, 'async', device=sys.argv[1]);"
+        "envs.reset(seed=0); envs.step([1, 2]); envs.close()"
+    )
+    subprocess.run([sys.executable, "-c", script, DEVICE], check=True, timeout=120)
+
+
+@cuda_only
+def test_a_failed_capture_leaves_cuda_usable(make_vec):
+    state, stream = torch.zeros(2, device="cuda"), torch.cuda.current_stream()
+
+    def step():
+        state.add_(1)
+        if torch.cuda.is_current_stream_capturing():
+            state.sum().item()
+
+    with pytest.warns(UserWarning, match="graph failed its check"):
+        assert checked_graph(step, [state]) is None
+    assert torch.cuda.current_stream() == stream and torch.randn(9, device="cuda").std() > 0
+    assert make_vec(NEURAL, 2).simulator.graph is not None
+
+
+@cuda_only
+def test_a_forgotten_env_does_not_spoil_the_next_capture(make_vec):
+    import gymnasium as gym
+
+    forgotten = [gym.make_vec(NEURAL, 2)]
+    forgotten.append(forgotten)  # only the collector can free it
+    del forgotten
+    usual = gc.get_threshold()
+    gc.set_threshold(10)
+    try:
+        assert make_vec(NEURAL, 2).simulator.graph is not None
+    finally:
+        gc.set_threshold(*usual)

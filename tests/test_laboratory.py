@@ -41,6 +41,10 @@ def test_improve_keeps_to_its_budget_and_resumes(tmp_path, monkeypatch, capsys):
     assert real_steps == [324, 648, 648] and [each["real_steps"] for each in rounds] == [324, 648]
     first, last = (find_world(None, tmp_path / f"round-{n}" / "train")[1] for n in (1, 2))
     assert last.provenance.real_steps == 648
+    assert last.provenance.commands == (
+        "neural-doom improve --real-steps 650 --rounds 2 --dream-steps 1 --preset debug --seed 0 "
+        "--out runs/1-improve",
+    )
     same = [name for name, digest in last.files.items() if first.files[name] == digest]
     assert same == ["autoencoder.safetensors"]
 
@@ -77,8 +81,10 @@ def test_the_shipped_agent_plays_real_doom_and_can_be_fine_tuned(tmp_path):
 
 
 def test_the_world_ranks_an_agent_above_a_beginner(keep, tmp_path, capsys):
-    save_policy(make_ppo(keep(make_vec_env(obs_type="screen")), 0), tmp_path / "new.safetensors")
-    agents = [tmp_path / "new.safetensors", find_world(None, None)[0] / "agent.safetensors"]
+    beginner = tmp_path / "[" / "x] :smile:"  # which is not markup
+    beginner.parent.mkdir()
+    save_policy(make_ppo(keep(make_vec_env(obs_type="screen")), 0), beginner)
+    agents = [beginner, find_world(None, None)[0] / "agent.safetensors"]
     assert (
         run("judge", "--agents", *agents, "--episodes", 3, "--out", tmp_path / "out", "--json") == 0
     )

@@ -1,5 +1,7 @@
 """What only NeuralDoom-v0 does: batches, branches, contexts and sampling settings."""
 
+import copy
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -189,3 +191,31 @@ def test_the_batched_space_is_gymnasiums_without_its_memory(make_vec, obs_type):
     assert space.sample() in space and envs.reset(seed=0)[0] in space
     box = space["screen"] if obs_type == "dict" else space
     assert box.low.strides[0] == box.high.strides[0] == box.bounded_above.strides[0] == 0
+
+
+@pytest.mark.parametrize("copied", [lambda env: env, copy.deepcopy])
+def test_a_restored_game_ends_when_the_original_would(make, copied):
+    env = make(NEURAL, max_episode_steps=5, **EXACT)
+    env.reset(seed=0)
+    play(env, [WAIT] * 2)
+    state = env.unwrapped.clone_state()
+    env.reset()
+    for _ in range(2):  # from an earlier step, and then from a later one
+        env = copied(env)
+        env.unwrapped.restore_state(state)
+        assert [result[3] for result in play(env, [WAIT] * 3)] == [False, False, True]
+
+
+@pytest.mark.parametrize(
+    "setting", [{"frame_temperature": 3.0}, {"event_temperature": 100.0}, {"denoising_steps": 2}]
+)
+def test_sampling_can_change_between_steps(make, setting, monkeypatch):
+    monkeypatch.setattr("neural_doom_env.simulator.STEPS_BEFORE_TRACING", 1)
+    env, made_so = make(NEURAL, **EXACT), make(NEURAL, **EXACT, **setting)
+    env.reset(seed=0)
+    usual = play(env)
+    env.set_wrapper_attr(*next(iter(setting.items())))
+    env.reset(seed=0), made_so.reset(seed=0)
+    changed = play(env)
+    assert data_equivalence(changed, play(made_so), exact=True)
+    assert not data_equivalence(changed, usual)

@@ -102,6 +102,8 @@ def test_the_score_and_its_intervals():
         ({"choices": ["up"] * 6}, "damaged"),
         ({"format_version": 2}, "upgrade"),
         ({}, "count twice"),
+        ({"rater": " A", "choices": ["left"] * 6}, "count twice"),
+        ({"rater": ""}, "count twice"),
     ],
 )
 def test_a_malformed_answer_file_is_named(study, changes, message, tmp_path, capsys):

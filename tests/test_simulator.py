@@ -76,7 +76,7 @@ def test_a_traced_step_equals_a_plain_one_and_a_copy_plays_alone(shipped, dtype,
         GAMES, checkpoint=shipped, device="cpu", dtype=dtype, start="recorded", max_episode_steps=4
     )
     envs.reset(seed=0)
-    monkeypatch.setattr(simulator_module, "_STEPS_BEFORE_TRACING", 1)
+    monkeypatch.setattr(simulator_module, "STEPS_BEFORE_TRACING", 1)
     envs.step([1] * GAMES)
     monkeypatch.undo()
     plain = copy.deepcopy(envs)
@@ -101,6 +101,7 @@ def test_every_step_is_the_same_operations_and_none_waits_for_the_device(shipped
         GAMES, checkpoint=shipped, max_episode_steps=2, device="cpu", screen_size=(60, 80)
     )
     envs.reset(seed=0)
+    envs.simulator.use_threads(1)  # a dispatch mode sees only its own thread
     addresses = [x.data_ptr() for x in (*envs.simulator.state, *envs.simulator.outputs)]
     traces = []
     for action in torch.arange(4).repeat(GAMES, 1).T:
@@ -110,6 +111,7 @@ def test_every_step_is_the_same_operations_and_none_waits_for_the_device(shipped
     assert all(trace == traces[0] for trace in traces)
     waiting = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
     assert [op for op, _ in traces[0] if waiting & set(op.tags)] == []
+    assert torch.ops.aten.take.default not in {op for op, _ in traces[0]}  # `mps` lacks it
     assert addresses == [x.data_ptr() for x in (*envs.simulator.state, *envs.simulator.outputs)]
 
 
@@ -119,6 +121,7 @@ def test_a_step_runs_on_tensors_that_hold_no_values(shipped, steps):
     envs = NeuralDoomVectorEnv(GAMES, checkpoint=shipped, device="cpu", denoising_steps=steps)
     envs.reset(seed=0)
     simulator = envs.simulator
+    simulator.use_threads(1)
     with FakeTensorMode(allow_non_fake_inputs=True) as mode:
         simulator.state = type(simulator.state)(*map(mode.from_tensor, simulator.state))
         simulator.outputs = type(simulator.outputs)(*map(mode.from_tensor, simulator.outputs))

@@ -1,5 +1,8 @@
 """`train` learns, resumes, and stops safely."""
 
+import threading
+from types import SimpleNamespace
+
 import pytest
 import torch
 
@@ -8,6 +11,7 @@ from neural_doom_env.model.presets import Schedule
 from neural_doom_env.pipelines.train import TrainSettings, train
 from neural_doom_env.runs import load_state
 from neural_doom_env.training import loop
+from neural_doom_env.training.prefetch import fetched
 
 
 class Line(loop.Stage):
@@ -19,7 +23,7 @@ class Line(loop.Stage):
 
     def batch(self, size, rng, validation):
         self.good_batches -= not validation
-        x = torch.randn(size, 1)
+        x = torch.from_numpy(rng.standard_normal((size, 1))).float()
         return x if self.good_batches >= 0 else x * torch.nan
 
     def forward(self, x):
@@ -80,3 +84,33 @@ def test_each_stage_leaves_curves_and_pictures(debug_world):
     for stage in ("autoencoder", "reward_head", "denoiser", "tracker", "student"):
         assert list((debug_world.parent / stage).glob("events.out.tfevents.*"))
     assert len(list(debug_world.parent.glob("*/samples.png"))) == 3
+
+
+def test_batches_fetched_ahead_give_the_same_weights(recording, debug_world, tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "_ahead", lambda _: 3)
+    done = train(TrainSettings((recording,), tmp_path, preset="debug", device="cpu"))
+    assert done["world_hash"] == find_world(None, debug_world)[1].world_hash
+
+
+def test_the_next_batches_are_made_while_this_one_is_in_use():
+    third = threading.Event()
+    batches = fetched(lambda step: (step == 2 and third.set()) or step, range(5), ahead=2)
+    assert next(batches) == 0 and third.wait(60) and list(batches) == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize(("cost", "saved_at"), [(0, [3, 6, 9, 12, 15, 18, 20]), (6, [3, 15, 20])])
+def test_dear_saves_come_less_often(cost, saved_at, tmp_path, monkeypatch, accelerator):
+    now, saves, stage = [0], [], Line()
+
+    def save(_, state):
+        now[0] += cost
+        saves.append(state["step"])
+
+    def tick(*_):
+        now[0] += 10 * stage.training
+
+    stage.register_forward_hook(tick)
+    monkeypatch.setattr(loop, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    monkeypatch.setattr(loop, "save_state", save)
+    loop.fit(stage, Schedule(20, 4, 0.1), tmp_path, 0, accelerator)
+    assert saves == saved_at

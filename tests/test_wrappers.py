@@ -51,3 +51,23 @@ def test_tensors_stay_tensors_and_a_restore_is_no_change(make_vec):
     first = sum(envs.step([FIRE, 0])[1] for _ in range(STEPS))
     envs.restore_state(state)
     assert first.equal(sum(envs.step([FIRE, 0])[1] for _ in range(STEPS))) and first[0] < 0
+
+
+def test_a_restore_past_the_wrappers_is_no_change(make, make_vec):
+    single = CounterReward(make("NeuralDoom-v0"), thrift)
+    batch = VectorCounterReward(make_vec("NeuralDoom-v0", 1), thrift)
+    for env, action in ((single, FIRE), (batch, [FIRE])):
+        env.reset(seed=0)
+        state = env.unwrapped.clone_state()
+        first = [env.step(action)[1] for _ in range(STEPS)]
+        env.unwrapped.restore_state(state)
+        assert [env.step(action)[1] for _ in range(STEPS)] == first and min(first) < 0
+
+
+def test_a_restored_ending_is_still_followed_by_a_reset(make_vec):
+    envs = VectorCounterReward(make_vec("NeuralDoom-v0", 1, max_episode_steps=STEPS), thrift)
+    envs.reset(seed=0)
+    for _ in range(STEPS):
+        envs.step([FIRE])
+    envs.restore_state(envs.unwrapped.clone_state())
+    assert envs.step([FIRE])[1] == 0

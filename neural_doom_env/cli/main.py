@@ -1,7 +1,6 @@
 """Parse the command line, run one pipeline, and print its result."""
 
 import dataclasses
-import errno
 import importlib
 import os
 import sys
@@ -9,10 +8,8 @@ import warnings
 from collections.abc import Sequence
 from typing import Annotated, Any
 
-import tyro
-
+from neural_doom_env.cli.failures import explain, tidy_stops
 from neural_doom_env.errors import UserError
-from neural_doom_env.storage import to_json
 
 # Each is a function in pipelines/ with a settings class, and a printer in cli/report.py.
 COMMANDS = {
@@ -39,24 +36,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         if command not in COMMANDS:
             raise UserError(f"unknown command {command!r}; choose from {', '.join(COMMANDS)}")
-        _run(command, flags)
-    except UserError as error:
-        print(f"neural-doom: {error}", file=sys.stderr)
-        return 2
-    except FloatingPointError as error:
-        print(f"neural-doom: {error}. The last good state is kept.", file=sys.stderr)
-        return 1
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        with tidy_stops():
+            _run(command, flags)
+    except (Exception, KeyboardInterrupt) as error:
+        if (failure := explain(error)) is None:
             raise
-        print(
-            f"neural-doom: {error.strerror}. With room, the same command carries on.",
-            file=sys.stderr,
-        )
-        return 1
-    except KeyboardInterrupt:
-        print("neural-doom: stopped. The same command carries on.", file=sys.stderr)
-        return 130
+        print(f"neural-doom: {failure.message}", file=sys.stderr)
+        return failure.status
     return 0
 
 
@@ -69,6 +55,7 @@ def _run(command: str, flags: list[str]) -> None:
     # Imported on demand, so that a command loads only the libraries that it uses.
     from neural_doom_env.cli import report
     from neural_doom_env.hardware import keep_freed_memory
+    from neural_doom_env.storage import to_json
 
     pipeline = importlib.import_module(f"neural_doom_env.pipelines.{command}")
     kind = getattr(pipeline, f"{command.title()}Settings")
@@ -83,10 +70,13 @@ def _run(command: str, flags: list[str]) -> None:
         sys.stdout.write(to_json(result).decode())
     else:
         getattr(report, command)(result, settings)
+    sys.stdout.flush()  # while a full disk can still be explained
 
 
 def _parse(kind: type, command: str, flags: list[str]) -> tuple[Any, bool]:
     """The settings, and whether --json was given."""
+    import tyro
+
     json = Annotated[bool, tyro.conf.arg(help="Print the result as JSON.")]
     # The settings check themselves afterwards, so that tyro does not reword their messages.
     unchecked = dataclasses.make_dataclass(

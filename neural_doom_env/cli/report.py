@@ -1,5 +1,6 @@
 """Each command's result, printed for people, from its pipeline's result and settings."""
 
+import shlex
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -39,9 +40,8 @@ def record(result: Any, settings: Any) -> None:
 
 def train(result: Any, settings: Any) -> None:
     print(f"The world is in {result['world']}")
-    print(
-        f"Try it: neural-doom transfer --checkpoint {result['world']} --out {settings.out}-transfer"
-    )
+    flags = ["--checkpoint", result["world"], "--out", f"{settings.out}-transfer"]
+    print(f"Try it: neural-doom transfer {shlex.join(flags)}")
 
 
 def evaluate(result: Any, settings: Any) -> None:
@@ -131,7 +131,12 @@ def study(result: Any, settings: Any) -> None:
 def bench(result: Any, settings: Any) -> None:
     best = max((run["steps_per_second"] for run in result["vizdoom"]), default=None)
     rows = []
-    for game, runs in (("neural", result["neural"]), ("ViZDoom", result["vizdoom"])):
+    for game, runs in (
+        ("neural", result["neural"]),
+        ("neural, never waiting", result["never_waiting"]),
+        ("neural, shared cores", result["beside_a_busy_process"]),
+        ("ViZDoom", result["vizdoom"]),
+    ):
         for run in runs:
             speed, memory = run["steps_per_second"], run.get("peak_memory_mb")
             path = "".join(f", {part}" for part in ("graph", "kernels") if run.get(f"cuda_{part}"))
@@ -147,6 +152,9 @@ def bench(result: Any, settings: Any) -> None:
                 ]
             )
     _table(["game", "envs", "steps/s", "of ViZDoom's best", "peak MB", "MB gained"], rows)
+    for run in result["beside_a_busy_process"]:
+        share = run["share_of_quiet"]
+        print(f"Beside one busy process, {run['envs']} envs keep {share:.0%} of their quiet speed.")
     if costs := result["costs"]:
         peak = costs["matmul_peak_flops"]
         _table(
@@ -216,4 +224,4 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     table.columns[0].no_wrap = True
     for row in rows:
         table.add_row(*map(cell, row))
-    Console(markup=False).print(table)
+    Console(markup=False, emoji=False).print(table)

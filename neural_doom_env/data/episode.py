@@ -1,5 +1,7 @@
 """One recorded episode as one safetensors file. docs/formats.md describes it."""
 
+import functools
+import hashlib
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +15,7 @@ import zstandard
 from safetensors import SafetensorError, safe_open
 
 from neural_doom_env.errors import UserError
-from neural_doom_env.scenario import Side
+from neural_doom_env.scenario import LEAST_COUNT, MOST_COUNT, Scenario, Side
 from neural_doom_env.storage import Record, parse_json, write_bytes
 
 FORMAT_VERSION = 1
@@ -78,6 +80,16 @@ class Episode:
         if missing := set(names) - set(self.header.variables):
             raise UserError(f"{self.path} has no variable {min(missing)!r}")
         return self.array("variables")[:, [self.header.variables.index(name) for name in names]]
+
+    def counters(self, scenario: Scenario) -> np.ndarray:
+        """[steps + 1, 3]: the variables that a world carries, within what it can hold."""
+        return self.variables(scenario.counter_variables).clip(LEAST_COUNT, MOST_COUNT)
+
+    @functools.cached_property
+    def digest(self) -> bytes:
+        """Names its content without reading its frames, which follow from seed and actions."""
+        parts = [self.array(name).tobytes() for name in ("actions", "rewards", "variables")]
+        return hashlib.sha256(b"".join([msgspec.json.encode(self.header), *parts])).digest()
 
     def sprites(self) -> dict[str, np.ndarray]:
         """SPRITE_COLUMNS by name, with a row for each object in each frame."""

@@ -3,13 +3,13 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 from neural_doom_env.data.episode import Episode
 from neural_doom_env.errors import UserError
 from neural_doom_env.manifest import Location
 from neural_doom_env.scenario import ARENA_FILE, Scenario
-from neural_doom_env.storage import Record, read_json, write_bytes, write_json
+from neural_doom_env.storage import Record, digest, read_json, write_bytes, write_json
 
 Split = Literal["train", "validation", "test"]
 
@@ -31,6 +31,11 @@ def create_recording(
     command: str,
     arena: Location | None = None,
 ) -> None:
+    if (folder / HEADER_FILE).exists():
+        old = read_json(folder / HEADER_FILE, RecordingHeader, FORMAT_VERSION)
+        if (old.scenario, old.wads) != (scenario, wads):
+            changed = "game" if old.scenario != scenario else "WAD"
+            raise UserError(f"{folder} was recorded with another {changed}: choose another folder")
     (folder / "episodes").mkdir(parents=True, exist_ok=True)
     if arena:
         write_bytes(folder / ARENA_FILE, Path(arena).read_bytes())
@@ -63,6 +68,21 @@ def _recordings_in(folder: Path) -> list[Path]:
     return inside if inside and not (folder / HEADER_FILE).exists() else [folder]
 
 
+class Part(NamedTuple):
+    """One folder's episodes."""
+
+    command: str
+    episodes: list[Episode]
+
+    def digest(self, count: int | None = None) -> str:
+        """Of its first `count` episodes: a recording can grow."""
+        return digest([episode.digest for episode in self.episodes[:count]])
+
+    def equals(self, other: "Part") -> bool:
+        alike = [x.header for x in self.episodes] == [x.header for x in other.episodes]
+        return alike and self.digest() == other.digest()
+
+
 class Recording:
     """One or more recordings of the same game, read as one. A folder of them counts as all."""
 
@@ -73,17 +93,23 @@ class Recording:
         headers = [read_json(f / HEADER_FILE, RecordingHeader, FORMAT_VERSION) for f in folders]
         self.scenario, self.wads = headers[0].scenario, headers[0].wads
         self.arena = folders[0] / ARENA_FILE if self.scenario.own_arena else None
-        self.commands = [header.command for header in headers]
-        self.episodes: list[Episode] = []
-        self.steps_by_folder: list[int] = []
+        self.parts: list[Part] = []
         for folder, header in zip(folders, headers, strict=True):
             if (header.scenario, header.wads) != (self.scenario, self.wads):
                 raise UserError(f"{folder} and {folders[0]} are recordings of different games")
             paths = episode_paths(folder)
             if not paths:
                 raise UserError(f"{folder} holds no episodes")
-            self.episodes += map(Episode, paths)
-            self.steps_by_folder.append(self.steps - sum(self.steps_by_folder))
+            part = Part(header.command, list(map(Episode, paths)))
+            if not any(part.equals(other) for other in self.parts):  # a copy is nothing new
+                self.parts.append(part)
+        self.commands = [part.command for part in self.parts]
+        self.episodes = [episode for part in self.parts for episode in part.episodes]
+
+    @property
+    def content(self) -> Any:
+        """What it holds, wherever it is kept."""
+        return self.scenario, self.wads, [part.digest() for part in self.parts]
 
     @property
     def steps(self) -> int:

@@ -60,7 +60,7 @@ class Timeline:
         self.headings = np.zeros(length, np.int32)
         self.places = np.zeros((length, PLACE_FIELDS * layout.placed), np.float32)
         self.floors = np.zeros(length * layout.placed, np.float32)
-        self.counters = np.zeros((length, 3), np.int16)
+        self.counters = np.zeros((length, 3), np.int32)
         self.changes = np.zeros_like(self.counters)
         self.rewards = np.zeros(length, np.float32)
         self.last_tics = np.zeros(length, np.int8)  # of a step that ends the game; otherwise 0
@@ -82,7 +82,7 @@ class Timeline:
     def _note(self, episode: Episode, start: int) -> None:
         header, scenario = episode.header, self.layout.scenario
         drawn, steps = slice(start, start + header.frames), slice(start, start + header.steps)
-        counters = episode.variables(scenario.counter_variables)
+        counters = episode.counters(scenario)
         self.counters[drawn] = counters[: header.frames]
         self.headings[drawn] = headings(episode, scenario.roams)[: header.frames]
         if self.layout.placed:
@@ -93,6 +93,9 @@ class Timeline:
             episode.array("rewards"),
         )
         self.changes[steps] = np.diff(counters, axis=0)
+        if header.ending == "timeout":  # a world learns whole steps, and cuts the last one itself
+            missing = scenario.frame_skip - episode.array("tics")[-1]
+            self.rewards[steps.stop - 1] += scenario.living_reward * missing
         if header.frames == header.steps:
             self.last_tics[steps.stop - 1] = episode.array("tics")[-1].clip(1, scenario.frame_skip)
             self.goals[steps.stop - 1] = header.ending == "goal"

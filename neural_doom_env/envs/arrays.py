@@ -11,17 +11,21 @@ from torch import Tensor
 from neural_doom_env.errors import UserError, check_choice
 
 
-def converter(output: str, device: torch.device, copy: bool) -> Callable[[Tensor], Any]:
-    """Without `copy`, the result may share the simulator's memory."""
+def check_output(output: str, device: torch.device) -> None:
     check_choice("output", output, ("numpy", "torch", "cupy"))
     if output == "cupy" and (device.type != "cuda" or not importlib.util.find_spec("cupy")):
         raise UserError('output="cupy" needs a CUDA device, and the extra cuda12 or cuda13')
+
+
+def converter(output: str, copy: bool) -> Callable[[Tensor], Any]:
+    """Without `copy`, the result may share the simulator's memory."""
     return functools.partial(_convert, output, copy)  # which, unlike a lambda, can be pickled
 
 
 def _convert(output: str, copy: bool, tensor: Tensor) -> Any:
     if output == "numpy":
-        return tensor.to("cpu", copy=copy).numpy()
+        array = tensor.cpu().numpy()
+        return array.copy() if copy and tensor.is_cpu else array  # torch's copy would wake threads
     if output == "torch":
         return tensor.to(copy=copy)
     import cupy

@@ -7,7 +7,6 @@ or a host, so the same check makes the settings in a stranger's manifest safe.
 import codecs
 import re
 import warnings
-from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,20 +20,23 @@ _ARGUMENT = (
     rf"\+((sv|cl|r|compat)_\w+|dmflags2?|freelook|fov|autoaim) ({_NUMBER}|true|false)"
     "|-fast|-nomonsters|-respawn"
 )
-_EVENTS = "living|death|mapexit|kill|frag|secret|item|hit|hittaken|damagemade|damagetaken"
-_DRAWN = "hud|minimalhud|weapon|crosshair|decals|particles|effectssprites|messages|corpses"
+_EVENTS = "living|death|map_exit|kill|frag|secret|item|hit|hit_taken|damage_made|damage_taken"
+_DRAWN = "hud|minimal_hud|weapon|crosshair|decals|particles|effects_sprites|messages|corpses"
 
-# Keys, without their underscores, and the values that they may have.
+# Keys, and the values that they may have. A key is written with all its underscores or with none.
 _SETTINGS = {
-    rf"({_EVENTS}|health|armor)reward|(death|hittaken|damagetaken)penalty": _NUMBER,
-    rf"render({_DRAWN}|screenflashes)": _FLAG,
-    "episodestarttime": r"\d{1,4}",
-    "doomskill": r"\d",
-    "doommap": r"\w{1,8}",
-    "gameargs": rf"(({_ARGUMENT})( |$))*",
+    rf"({_EVENTS}|health|armor)_reward|(death|hit_taken|damage_taken)_penalty": _NUMBER,
+    rf"render_({_DRAWN}|screen_flashes)": _FLAG,
+    "episode_start_time": r"\d{1,4}",
+    "doom_skill": r"\d",
+    "doom_map": r"\w{1,8}",
+    "game_args": rf"(({_ARGUMENT})( |$))*",
 }
-_OWN = ("availablebuttons", "availablegamevariables")  # the lists
+_LISTS = ("availablebuttons", "availablegamevariables")
 _FILES = ("doomscenariopath", "doomgamepath")
+_READ = "|".join(
+    [*_SETTINGS, "available_(buttons|game_variables)|doom_(scenario|game)_path|episode_timeout"]
+)
 # The env decides these, or they change nothing that it returns.
 _UNUSED = (
     r"screen(resolution|format)|mode|seed|ticrate|(vizdoom|doomconfig)path|windowvisible"
@@ -75,9 +77,13 @@ def world_game(folder: Path, manifest: Manifest) -> Game:
     return Game(manifest.scenario, arena=arena)
 
 
+def _spells(key: str, keys: str) -> bool:
+    return any(re.fullmatch(spelling, key) for spelling in (keys, keys.replace("_", "")))
+
+
 def check_setting(key: str, value: str) -> None:
     if not any(
-        re.fullmatch(keys, key) and re.fullmatch(values, value, re.IGNORECASE)
+        _spells(key, keys) and re.fullmatch(values, value, re.IGNORECASE)
         for keys, values in _SETTINGS.items()
     ):
         hint = ": only one player's rules may be set, as in +sv_noautoaim 1" * (key == "gameargs")
@@ -86,7 +92,7 @@ def check_setting(key: str, value: str) -> None:
 
 def read_config(path: Path) -> Game:
     try:
-        return _game(path, dict(_entries(_text(path))))
+        return _game(path, _entries(path))
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
 
@@ -105,28 +111,48 @@ def _text(path: Path) -> str:
         raise UserError(error.strerror) from None
 
 
-def _entries(text: str) -> Iterator[tuple[str, str]]:
-    """Each key, with all that it has been given so far."""
-    bare = (re.sub(r"(^|\s)#.*", "", line).strip() for line in text.splitlines())
-    lines = ((number, line) for number, line in enumerate(bare, 1) if line)
+def _entries(path: Path) -> dict[str, str]:
+    """Each key, without its underscores, and its value after the last line, as ViZDoom has it."""
     given: dict[str, str] = {}
+    written = _text(path).splitlines()
+    bare = (re.sub(r"(^|\s)#.*", "", line).strip() for line in written)
+    lines = ((number, line) for number, line in enumerate(bare, 1) if line)
+    commented = []
     for number, line in lines:
         if not (match := re.fullmatch(r"(\w+)\s*(\+?)=\s*(.*)", line)):
             raise UserError(f"line {number} is not `key = value`: {line[:60]!r}")
-        key, more, value = match[1].lower().replace("_", ""), match[2], match[3]
-        if key in _OWN:
+        name, more, value = match[1].lower(), match[2], match[3]
+        key, spanned = name.replace("_", ""), [(number, line)]
+        if key in _LISTS:
             while not value.endswith("}") and (following := next(lines, None)):
                 value += f" {following[1]}"
+                spanned.append(following)
             if not (match := re.fullmatch(r"\s*\{([\w\s]*)\}", value)):
                 raise UserError(f"the list on line {number} must be names between {{ and }}")
             value = match[1].upper()
-        given[key] = f"{given.get(key, '')} {value}" if more else value
-        yield key, given[key] if key in _FILES else " ".join(given[key].split())
+        if _spells(key, _READ):
+            commented += [n for n, text in spanned if text != written[n - 1].strip()]
+            grows = key in (*_LISTS, "gameargs")
+            if not _spells(name, _READ) or not (grows or (value and not more)):
+                warnings.warn(f"{path}: line {number} is ignored, as in ViZDoom", stacklevel=2)
+                continue
+        if match := re.fullmatch(r"(\w+)(reward|penalty)", key):  # two names for one setting
+            given.pop(match[1] + ("reward" if match[2] == "penalty" else "penalty"), None)
+        value = f"{given.get(key, '')} {value}" if more else value
+        given[key] = value if key in _FILES else " ".join(value.split())
+    if commented:
+        warnings.warn(
+            f"{path}: line {commented[0]} ends in a comment. Such lines count here, but ViZDoom "
+            "itself drops or misreads them, so give each comment a line of its own",
+            stacklevel=2,
+        )
+    return given
 
 
 def _game(path: Path, entries: dict[str, str]) -> Game:
-    buttons, variables = (tuple(dict.fromkeys(entries.pop(key, "").split())) for key in _OWN)
-    arena, wad = (_beside(path, entries.pop(key, "")) for key in _FILES)
+    buttons, variables = (tuple(dict.fromkeys(entries.pop(key, "").split())) for key in _LISTS)
+    arena = _find(entries.pop("doomscenariopath", ""), path.parent)
+    wad = _find(entries.pop("doomgamepath", ""), path.parent, bundled_folder())  # has Freedoom
     if not buttons:
         raise UserError("it has no available_buttons")
     if analog := [button for button in buttons if button.endswith("_DELTA")]:
@@ -138,12 +164,12 @@ def _game(path: Path, entries: dict[str, str]) -> Game:
             f"a world carries health, kills and one kind of ammo: take {', '.join(others)} "
             "out of available_game_variables"
         )
-    if not re.fullmatch(r"\d{1,9}", timeout := entries.pop("episodetimeout", "0")):
+    if not re.fullmatch(r"\+?\d{1,9}", timeout := entries.pop("episodetimeout", "0")):
         raise UserError(f"episode_timeout must be a count of tics, not {timeout!r}")
 
     settings = {}
     for key, value in entries.items():
-        if any(re.fullmatch(keys, key) for keys in _SETTINGS):
+        if any(_spells(key, keys) for keys in _SETTINGS):
             check_setting(key, value)
             settings[key] = value.lower()
         elif not re.fullmatch(_UNUSED, key):
@@ -173,13 +199,13 @@ def _game(path: Path, entries: dict[str, str]) -> Game:
     return Game(scenario, wad, arena)
 
 
-def _beside(config: Path, name: str) -> Path | None:
-    """A path counts from the config's folder. ViZDoom's own files are found from anywhere."""
+def _find(name: str, *folders: Path) -> Path | None:
     if not name:
         return None
     given = Path(name.strip('"').replace("\\", "/"))
-    folders = (config.parent, bundled_folder() / "scenarios", bundled_folder())
     found = next((f / given for f in folders if (f / given).is_file()), None)
     if found is None:
-        raise UserError(f"the WAD {config.parent / given} is missing")
+        stock = bundled_folder() / "scenarios" / given.name
+        hint = f": to play ViZDoom's own, copy it from {stock.parent}" * stock.is_file()
+        raise UserError(f"the WAD {folders[0] / given} is missing{hint}")
     return found

@@ -13,7 +13,8 @@ from neural_doom_env.kernels.frames import to_pixels
 from neural_doom_env.model.bearings import FULL_TURN, from_degrees
 from neural_doom_env.model.conditioning import Context
 from neural_doom_env.model.floor_plan import places_along
-from neural_doom_env.scenario import KILLS, Scenario
+from neural_doom_env.scenario import KILLS, MOST_COUNT, Scenario
+from neural_doom_env.slices import slice_sizes
 from neural_doom_env.starts import Start
 
 _KEYS = ("frames", "actions", "variables", "kills", "poses")
@@ -49,7 +50,10 @@ def states_along(
         padded = torch.cat([padding.expand(size - 1, *padding.shape[1:]), sequence])
         return padded.unfold(0, size, 1).movedim(-1, 1)
 
-    pixels = (to_pixels(chunk).to(autoencoder.scale.dtype) for chunk in tensor(frames).split(64))
+    at_once = min(slice_sizes(world).frames, 64)
+    pixels = (
+        to_pixels(chunk).to(autoencoder.scale.dtype) for chunk in tensor(frames).split(at_once)
+    )
     latents = torch.cat([autoencoder.encode(chunk) for chunk in pixels]).float()
     # The step from the last frame is still to come: its action and changes here are never used.
     taken, known = tensor(np.append(actions, 0)).long(), tensor(counters).long()
@@ -108,6 +112,6 @@ def _checked(
     counters = np.tile(np.array(at_start, float), (count, 1))  # for those that are not observed
     counters[:, KILLS] = kills
     counters[:, scenario.observed_counters] = variables
-    if (counters < 0).any():
-        raise UserError("context variables and kills cannot be negative")
+    if (counters < 0).any() or (counters > MOST_COUNT).any():
+        raise UserError(f"context variables and kills cannot be negative, or over {MOST_COUNT:,}")
     return frames, actions, counters.round(), poses if "poses" in context else None

@@ -1,5 +1,6 @@
 """RealDoom-v0: ViZDoom behind the same spaces and rules as NeuralDoom-v0."""
 
+import copy
 import functools
 import warnings
 from typing import Any
@@ -11,18 +12,27 @@ from gymnasium.utils import EzPickle
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from PIL import Image
 
+from neural_doom_env.envs.arguments import GuardedArguments
 from neural_doom_env.envs.config_file import find_game, is_config, world_game
 from neural_doom_env.envs.engine import Engine, View, wad_hashes
-from neural_doom_env.envs.spaces import Interface, autoreset_from, step_limit
+from neural_doom_env.envs.spaces import (
+    Interface,
+    Seeds,
+    autoreset_from,
+    check_mask,
+    check_seeds,
+    step_limit,
+)
 from neural_doom_env.envs.window import Display, render_metadata
-from neural_doom_env.errors import EngineCrash, UserError, check_count
+from neural_doom_env.errors import EngineCrash, UserError, check_choice, check_count
 from neural_doom_env.kernels.frames import to_frames, to_pixels
 from neural_doom_env.limits import MOST_ENGINES
 from neural_doom_env.manifest import Location, find_world
+from neural_doom_env.modes import plain_torch
 from neural_doom_env.scenario import COUNTERS, Scenario, get_scenario
 
 
-class RealDoomEnv(gym.Env, EzPickle):
+class RealDoomEnv(GuardedArguments, gym.Env, EzPickle):
     """The real game, headless. docs/environment.md describes the arguments.
 
     A copy or a pickle is a new game with the same arguments, as with ViZDoom's own env.
@@ -30,6 +40,7 @@ class RealDoomEnv(gym.Env, EzPickle):
 
     metadata = render_metadata(get_scenario(None))
 
+    @plain_torch()
     def __init__(
         self,
         scenario: Location | Scenario | None = None,
@@ -54,6 +65,8 @@ class RealDoomEnv(gym.Env, EzPickle):
             folder, manifest = find_world(None if scenario is None else str(scenario), checkpoint)
             game = world_game(folder, manifest)
         self.scenario, wad, arena = game.scenario, wad or game.wad, arena or game.arena
+        if arena and not self.scenario.own_arena:
+            raise UserError(f"arena is for a user's own scenario, and {self.scenario.name} is none")
         if manifest and wad_hashes(self.scenario, wad, arena) != manifest.wads:
             warnings.warn("This ViZDoom's WADs are not those the world learned.", stacklevel=2)
         latent_shape = manifest.latent_shape if manifest else None
@@ -66,11 +79,12 @@ class RealDoomEnv(gym.Env, EzPickle):
         self.action_space = self._interface.action_space
         self.render_mode = render_mode
         self.metadata = render_metadata(self.scenario)
-        self._display = Display(render_mode, self.scenario)
+        self._display = Display(self.scenario)
         self._max_steps = step_limit(self.scenario, max_episode_steps)
         self.engine = Engine(self.scenario, labels, automap, wad, arena)
         self.view: View | None = None
-        self._running = False
+        self.counters = np.zeros(len(COUNTERS), np.int64)
+        self.running, self._made = False, True
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -81,23 +95,25 @@ class RealDoomEnv(gym.Env, EzPickle):
         # Drawn as ViZDoom's own env draws it, so that one seed gives one episode in both.
         self.game_seed = int(self.np_random.integers(0, 2**32, dtype=np.uint32))
         self.engine.start(self.game_seed)
-        self._steps, self._running = 0, True
+        self._steps, self.running = 0, True
         return self._observe()
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        if not self._running:
+        if not self.running:
             raise gym.error.ResetNeeded("no episode is running: call reset() before step()")
+        scenario = self.scenario
+        tics = scenario.frame_skip - scenario.spare_tics * (self._steps + 1 == scenario.max_steps)
         try:
-            reward = self.engine.act(int(self._interface.check_actions(action)))
+            reward = self.engine.act(int(self._interface.check_actions(action)), tics)
         except EngineCrash:
             warnings.warn("ViZDoom crashed: the episode is cut short here.", stacklevel=2)
-            self._running = False
+            self.running = False
             observation, info = self._present()
             return observation, 0.0, False, True, info | {"crashed": True}
         self._steps += 1
         terminated = self.engine.finished
         truncated = not terminated and self._steps == self._max_steps
-        self._running = not (terminated or truncated)
+        self.running = not (terminated or truncated)
         observation, info = self._observe()
         return observation, reward, terminated, truncated, info
 
@@ -106,38 +122,80 @@ class RealDoomEnv(gym.Env, EzPickle):
             return None
         if self.view is None:
             raise gym.error.ResetNeeded("call reset() before render()")
-        return self._display.render(self.view.frame.copy())
+        return self._display.render(self.view.frame.copy(), self.render_mode)
 
     def close(self) -> None:
-        self._running = False
+        self.running = False
         self._display.close()
         self.engine.close()
 
     def _observe(self) -> tuple[Any, dict[str, Any]]:
         self.view = self.engine.view() or self.view  # an ending repeats the last frame
-        self._counters = np.array(
-            self.engine.variables(self.scenario.counter_variables), np.float32
-        )
+        self.counters = np.array(self.engine.variables(self.scenario.counter_variables), np.int64)
         return self._present()
 
     def _present(self) -> tuple[Any, dict[str, Any]]:
         assert self.view is not None
-        counters = self._counters
+        counters = self.counters
         if self.render_mode == "human":
             self.render()
-        variables = counters[self._interface.observed_counters]
+        variables = counters[self._interface.observed_counters].astype(np.float32)
         observation = self._interface.observation(self._picture(self.view.frame), variables)
         return observation, dict(zip(COUNTERS, map(int, counters), strict=True))
 
     def _picture(self, frame: np.ndarray) -> np.ndarray:
-        if self._interface.obs_type == "latent":
-            pixels = to_pixels(torch.from_numpy(frame)[None])
-            return self._world.autoencoder.encode(pixels)[0].contiguous().numpy()
         factors, remainders = np.divmod(frame.shape[:2], self._interface.screen_size)
-        if not remainders.any():  # the same average, but faster
+        if self._interface.obs_type != "latent" and not remainders.any():  # the same, but faster
             return np.array(Image.fromarray(frame).reduce(tuple(factors[::-1].tolist())))
-        pixels = to_pixels(torch.from_numpy(frame)[None])
-        return to_frames(pixels, self._interface.screen_size)[0].numpy()
+        with plain_torch():
+            pixels = to_pixels(torch.from_numpy(frame)[None])
+            if self._interface.obs_type == "latent":
+                return self._world.autoencoder.encode(pixels)[0].contiguous().numpy()
+            return to_frames(pixels, self._interface.screen_size)[0].numpy()
+
+
+class RealDoomVectorEnv(SyncVectorEnv):
+    """It takes, refuses and returns what the neural batch does. A refusal moves no game."""
+
+    envs: list[Any]
+
+    def reset(self, *, seed: Seeds = None, options: dict[str, Any] | None = None) -> Any:
+        options = dict(options or {})  # Gymnasium takes the mask out, and wrappers then miss it
+        for key in options:
+            check_choice("a reset option of RealDoom-v0", key, ("reset_mask",))
+        seeds, mask = check_seeds(seed, self.num_envs), np.ones(self.num_envs, bool)
+        if options:
+            self._check_started("a reset with reset_mask")
+            mask = options["reset_mask"] = check_mask(options["reset_mask"], self.num_envs)
+        if mask.any():
+            super().reset(seed=seeds, options=options)
+        self._started = True
+        return copy.deepcopy(self._observations), self._info(mask)
+
+    def step(self, actions: Any) -> Any:
+        self._check_started("step()")
+        actions = self.envs[0]._interface.check_actions(actions, (self.num_envs,))
+        if self.autoreset_mode == AutoresetMode.DISABLED and not all(self.get_attr("running")):
+            raise gym.error.ResetNeeded("an episode has ended: reset it before step()")
+        observations, rewards, *rest = super().step(actions)
+        return observations, rewards.astype(np.float32), *rest
+
+    def render(self) -> Any:
+        frames = super().render()
+        return frames if self.envs[0].render_mode == "rgb_array" else None
+
+    def close(self, **kwargs: Any) -> None:
+        """A reset opens it again, so Gymnasium must not skip a second close."""
+        self.closed = self._started = False
+        super().close(**kwargs)
+
+    def _check_started(self, what: str) -> None:
+        if not getattr(self, "_started", False):
+            raise gym.error.ResetNeeded(f"call reset() before {what}")
+
+    def _info(self, mask: np.ndarray) -> dict[str, np.ndarray]:
+        counters = dict(zip(COUNTERS, np.stack(self.get_attr("counters"), 1), strict=True))
+        return counters | {f"_{name}": mask.copy() for name in COUNTERS}
 
 
 def make_real_vector_env(
@@ -147,4 +205,4 @@ def make_real_vector_env(
 ) -> SyncVectorEnv:
     check_count("num_envs", num_envs, most=MOST_ENGINES)
     makers = [functools.partial(RealDoomEnv, **arguments)] * num_envs
-    return SyncVectorEnv(makers, autoreset_mode=autoreset_from(autoreset_mode))
+    return RealDoomVectorEnv(makers, autoreset_mode=autoreset_from(autoreset_mode))

@@ -1,10 +1,14 @@
 """NeuralDoom-v0 as a single env: a batch of one."""
 
+import traceback
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 from gymnasium.vector import AutoresetMode
+from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
+from neural_doom_env.envs.arguments import GuardedArguments, forwarded
 from neural_doom_env.envs.spaces import game_info, game_observation
 from neural_doom_env.envs.vector import NeuralDoomVectorEnv
 from neural_doom_env.envs.window import render_metadata
@@ -15,7 +19,7 @@ from neural_doom_env.simulator import Snapshot
 _VECTOR_ONLY = ("num_envs", "output", "autoreset_mode", "copy", "validate")
 
 
-class NeuralDoomEnv(gym.Env):
+class NeuralDoomEnv(GuardedArguments, gym.Env):
     """Doom, played by a diffusion model. It takes NeuralDoomVectorEnv's arguments for one game.
 
     Actions are ViZDoom's own indices, and the reward is the scenario's own. `info` holds `health`,
@@ -23,6 +27,12 @@ class NeuralDoomEnv(gym.Env):
     """
 
     metadata = render_metadata(get_scenario(None))
+
+    render_mode = forwarded("render_mode", "_batch")
+    denoising_steps = forwarded("denoising_steps", "_batch")
+    frame_temperature = forwarded("frame_temperature", "_batch")
+    event_temperature = forwarded("event_temperature", "_batch")
+    simulator = forwarded("simulator", "_batch")
 
     def __init__(self, render_mode: str | None = None, **arguments: Any) -> None:
         for name in _VECTOR_ONLY:
@@ -32,11 +42,15 @@ class NeuralDoomEnv(gym.Env):
             render_mode=render_mode, autoreset_mode=AutoresetMode.DISABLED, **arguments
         )
         self.scenario, self.world_hash = self._batch.scenario, self._batch.world_hash
-        self.simulator = self._batch.simulator
         self.observation_space = self._batch.single_observation_space
         self.action_space = self._batch.single_action_space
-        self.render_mode = render_mode
         self.metadata = render_metadata(self.scenario)
+        self._restored, self._made = False, True
+
+    @property
+    def counters(self) -> np.ndarray:
+        """Ammo, kills and health."""
+        return self._batch.get_attr("counters")[0]
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -46,6 +60,9 @@ class NeuralDoomEnv(gym.Env):
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         actions = self._batch.interface.check_actions(action)[None]
+        if self._restored:
+            _rewind_time_limit(self, int(self.simulator.state.steps))
+            self._restored = False
         observation, reward, terminated, truncated, info = self._batch.step(actions)
         observation, info = _first(observation, info)
         return observation, float(reward[0]), bool(terminated[0]), bool(truncated[0]), info
@@ -56,6 +73,7 @@ class NeuralDoomEnv(gym.Env):
 
     def restore_state(self, state: Snapshot, seed: int | None = None) -> tuple[Any, dict[str, Any]]:
         """Go back to `state`, and return its observation and info. A `seed` redraws the future."""
+        self._restored = True
         return _first(*self._batch.restore_state(state, seed))
 
     def render(self) -> Any:
@@ -64,6 +82,18 @@ class NeuralDoomEnv(gym.Env):
 
     def close(self) -> None:
         self._batch.close()
+
+
+def _rewind_time_limit(env: gym.Env, steps: int) -> None:
+    """`gym.make` keeps `max_episode_steps` for a wrapper of its own, which counts the steps and
+    which no env is told of. It can be found only while it is calling us."""
+    for frame, _ in traceback.walk_stack(None):
+        if frame.f_code is TimeLimit.step.__code__:
+            inner = (limit := frame.f_locals["self"]).env
+            while isinstance(inner, OrderEnforcing | PassiveEnvChecker):
+                inner = inner.env
+            if inner is env:  # or a wrapper between them may count other steps
+                limit._elapsed_steps = steps
 
 
 def _first(observation: Any, info: dict[str, Any]) -> tuple[Any, dict[str, Any]]:

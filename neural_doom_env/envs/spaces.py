@@ -1,5 +1,7 @@
 """The spaces, observations and actions that the neural and the real env share."""
 
+import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,8 @@ from neural_doom_env.errors import UserError, check_choice, check_count, is_whol
 from neural_doom_env.scenario import COUNTERS, Scenario
 
 OBS_TYPES = ("dict", "screen", "latent")
+
+Seeds = int | Sequence[int | None] | None
 
 _FLOAT = np.finfo(np.float32)
 
@@ -35,6 +39,8 @@ class Interface:
         size = (scenario.height, scenario.width) if screen_size is None else screen_size
         if np.shape(size) != (2,) or not all(is_whole(side) and 0 < side <= 4096 for side in size):
             raise UserError(f"screen_size must be (height, width) in pixels, not {screen_size!r}")
+        if obs_type == "latent" and screen_size is not None:
+            warnings.warn('screen_size does nothing with obs_type="latent"', stacklevel=2)
         self.obs_type = obs_type
         self.screen_size = (int(size[0]), int(size[1]))
         self.action_space: spaces.Discrete = spaces.Discrete(len(scenario.actions))
@@ -59,11 +65,7 @@ class Interface:
     def check_actions(self, actions: Any, shape: tuple[int, ...] = ()) -> np.ndarray:
         """Return the actions as int64, or raise before anything has changed."""
         count = int(self.action_space.n)
-        on_device = hasattr(actions, "__cuda_array_interface__") or hasattr(actions, "cpu")
-        try:
-            array = np.asarray(actions.tolist() if on_device else actions)
-        except ValueError:  # ragged
-            array = np.asarray(None)
+        array = _on_host(actions)
         if (
             array.shape != shape
             or array.dtype.kind not in "iu"
@@ -76,6 +78,35 @@ class Interface:
             )
             raise UserError(f"{wanted} from 0 to {count - 1}, not {actions!r}")
         return array.astype(np.int64)
+
+
+def _on_host(values: Any) -> np.ndarray:
+    on_device = hasattr(values, "__cuda_array_interface__") or hasattr(values, "cpu")
+    try:
+        return np.asarray(values.tolist() if on_device else values)
+    except ValueError:  # ragged
+        return np.asarray(None)
+
+
+def check_seeds(seed: Any, games: int) -> list[int | None]:
+    """A vector env's `seed` as one for each game."""
+    if seed is None:
+        return [None] * games
+    if np.ndim(seed) == 0:
+        check_count("seed", seed, least=0)
+        return [int(seed) + game for game in range(games)]
+    if len(seed) != games:
+        raise UserError(f"{games} envs need as many seeds, not {len(seed)}")
+    for each in seed:
+        check_count("seed", 0 if each is None else each, least=0)
+    return [None if each is None else int(each) for each in seed]
+
+
+def check_mask(mask: Any, games: int) -> np.ndarray:
+    array = _on_host(mask)
+    if array.dtype != bool or array.shape != (games,):
+        raise UserError(f"reset_mask must be booleans of shape ({games},)")
+    return array
 
 
 def lean_batch_space(space: spaces.Space, games: int) -> spaces.Space:

@@ -1,7 +1,8 @@
 """NeuralDoom-v0 as a Gymnasium vector env: one model, one batch."""
 
+import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from numbers import Real
 from typing import Any
 
@@ -13,27 +14,45 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from torch import Tensor
 
-from neural_doom_env.checkpoint import load_world
-from neural_doom_env.envs.arrays import converter
+from neural_doom_env.checkpoint import World, load_world
+from neural_doom_env.envs.arguments import SAMPLING, GuardedArguments
+from neural_doom_env.envs.arrays import check_output, converter
 from neural_doom_env.envs.context import start_from_context
-from neural_doom_env.envs.spaces import Interface, autoreset_from, lean_batch_space, step_limit
+from neural_doom_env.envs.spaces import (
+    Interface,
+    Seeds,
+    autoreset_from,
+    check_mask,
+    check_seeds,
+    lean_batch_space,
+    step_limit,
+)
 from neural_doom_env.envs.window import Display, render_metadata
 from neural_doom_env.errors import UserError, check_choice, check_count
-from neural_doom_env.hardware import pick_device, pick_dtype
+from neural_doom_env.hardware import may_use_cuda, pick_device, pick_dtype
 from neural_doom_env.limits import MOST_DENOISING_STEPS, MOST_ENVS, check_memory
 from neural_doom_env.manifest import Location, Sampling
+from neural_doom_env.modes import plain_torch
 from neural_doom_env.scenario import COUNTERS, get_scenario
 from neural_doom_env.simulator import Simulator, Snapshot
 from neural_doom_env.starts import START_KINDS
 
-Seeds = int | Sequence[int | None] | None
+
+def _sampling_property(name: str) -> Any:
+    def change(self: "NeuralDoomVectorEnv", value: Any) -> None:
+        self.simulator.sample_with(_sampling(self.simulator.sampling, **{name: value}))
+
+    return property(lambda self: getattr(self.simulator.sampling, name), change)
 
 
-class NeuralDoomVectorEnv(VectorEnv):
+class NeuralDoomVectorEnv(GuardedArguments, VectorEnv):
     """`num_envs` games in a learned world. docs/environment.md describes the arguments."""
 
     metadata = render_metadata(get_scenario(None)) | {"autoreset_mode": AutoresetMode.NEXT_STEP}
 
+    denoising_steps, frame_temperature, event_temperature = map(_sampling_property, SAMPLING)
+
+    @plain_torch()
     def __init__(
         self,
         num_envs: int = 1,
@@ -58,52 +77,71 @@ class NeuralDoomVectorEnv(VectorEnv):
     ) -> None:
         check_count("num_envs", num_envs, most=MOST_ENVS)
         check_choice("start", start, START_KINDS)
-        device = pick_device(device)
         self.num_envs, self.render_mode, self._validate = num_envs, render_mode, validate
         self.autoreset_mode = autoreset_from(autoreset_mode)
-        self._output, self._convert = output, converter(output, device, copy)
+        # An async vector env makes one env to see its spaces, and then forks. So a single game
+        # is checked on the CPU, and starts CUDA only when it is first used.
+        waits = num_envs == 1 and may_use_cuda(device)
+        check_output(output, torch.device("cuda") if waits else pick_device(device))
+        self._output, self._convert = output, converter(output, copy)
+        self._where = (scenario, checkpoint, device, dtype)
+        self._world = self._load("cpu" if waits else device)
 
-        world = load_world(scenario, checkpoint, device, pick_dtype(dtype, device, num_envs))
-        manifest, self.scenario = world.manifest, world.manifest.scenario
+        manifest, self.scenario = self._world.manifest, self._world.manifest.scenario
         self.world_hash = manifest.world_hash
         self.interface = Interface(
             self.scenario, manifest.latent_shape, obs_type, screen_size, frame_skip
         )
-        shapes = [(x.shape[1:], x.element_size()) for x in world.starts[start]]
+        starts = self._world.starts[start]
+        shapes = [(x.shape[1:], x.element_size()) for x in starts]
         screens = [((*self.interface.screen_size, 3), 2)] * (obs_type != "latent")  # and their copy
-        check_memory(num_envs, [*shapes, *screens], device)
+        check_memory(num_envs, [*shapes, *screens], starts.counters.device)
         self.single_observation_space = self.interface.observation_space
         self.single_action_space = self.interface.action_space
         self.observation_space = lean_batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
         self.metadata = render_metadata(self.scenario) | {"autoreset_mode": self.autoreset_mode}
-        self._display = Display(render_mode, self.scenario)
-        self.simulator = Simulator(
-            world,
-            num_envs,
+        self._display = Display(self.scenario)
+        self._settings = (
             _sampling(manifest.sampling, denoising_steps, frame_temperature, event_temperature),
             start,
             step_limit(self.scenario, max_episode_steps),
             None if obs_type == "latent" else self.interface.screen_size,
         )
-        self._observed = torch.tensor(self.scenario.observed_counters, device=device).long()
-        self._started = False
+        if not waits:
+            self.simulator = Simulator(self._world, num_envs, *self._settings)
+        self._started, self._made = False, True
 
+    @functools.cached_property
+    @plain_torch()
+    def simulator(self) -> Simulator:
+        self._world = self._load(self._where[2])
+        return Simulator(self._world, self.num_envs, *self._settings)
+
+    def _load(self, where: str | torch.device) -> World:
+        scenario, checkpoint, _, dtype = self._where
+        device = pick_device(where)
+        return load_world(scenario, checkpoint, device, pick_dtype(dtype, device, self.num_envs))
+
+    @functools.cached_property
+    def _observed(self) -> Tensor:
+        return torch.tensor(self.scenario.observed_counters, device=self.simulator.device).long()
+
+    @plain_torch()
     def reset(
         self, *, seed: Seeds = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         options = options or {}
         for key in options:
             check_choice("a reset option", key, ("context", "reset_mask"))
-        seeds, mask, start = self._seeds(seed), None, None
+        seeds, mask, start = check_seeds(seed, self.num_envs), None, None
         if "context" in options:
             start = start_from_context(self.simulator.world, options["context"])
         if "reset_mask" in options:
             self._check_started("a reset with reset_mask")
-            mask = torch.as_tensor(options["reset_mask"], device=self.simulator.device)
-            if mask.dtype != torch.bool or mask.shape != (self.num_envs,):
-                raise UserError(f"reset_mask must be booleans of shape ({self.num_envs},)")
-            seeds = [s if chosen else None for s, chosen in zip(seeds, mask.tolist(), strict=True)]
+            chosen = check_mask(options["reset_mask"], self.num_envs)
+            seeds = [s if wanted else None for s, wanted in zip(seeds, chosen, strict=True)]
+            mask = torch.tensor(chosen.tolist(), device=self.simulator.device)
         if seeds[0] is not None:
             super().reset(seed=int(seeds[0]))
         self.simulator.seed(seeds)
@@ -111,6 +149,7 @@ class NeuralDoomVectorEnv(VectorEnv):
         self._started = True
         return self._observe(mask)
 
+    @plain_torch()
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         self._check_started("step()")
         simulator = self.simulator
@@ -133,50 +172,79 @@ class NeuralDoomVectorEnv(VectorEnv):
             info | final,
         )
 
+    @plain_torch()
     def clone_state(self) -> Snapshot:
         """A copy of every game, random numbers included."""
         self._check_started("clone_state()")
         return self.simulator.clone()
 
+    @plain_torch()
     def restore_state(self, state: Snapshot, seed: Seeds = None) -> tuple[Any, dict[str, Any]]:
         """Go back to `state`, and return its observation and info. One game can fill the batch.
 
         With a `seed` the future is drawn afresh, and differently in each game.
         """
-        seeds = self._seeds(seed)
+        seeds = check_seeds(seed, self.num_envs)
         self.simulator.restore(state)
         self.simulator.seed(seeds)
         self._started = True
         return self._observe()
 
+    @plain_torch()
     def render(self) -> Any:
         if self.render_mode is None:
             return None
         self._check_started("render()")
         frames = self.simulator.render().cpu().numpy()
-        return self._display.render(frames[0]) if self.render_mode == "human" else tuple(frames)
+        if self.render_mode == "human":
+            return self._display.render(frames[0], self.render_mode)
+        return tuple(frames)
 
     def close_extras(self, **kwargs: Any) -> None:
         self._display.close()
+        if "simulator" in vars(self):
+            self.simulator.drop_graph()
+        self._started = False
+
+    def close(self, **kwargs: Any) -> None:
+        """A reset opens it again, so Gymnasium must not skip a second close."""
+        self.closed = False
+        super().close(**kwargs)
+
+    def get_attr(self, name: str) -> tuple[Any, ...]:
+        """For each game, as in Gymnasium's own vector envs."""
+        if name == "counters":
+            return tuple(self.counters.cpu().numpy())
+        own = {
+            "observation_space": "single_observation_space",
+            "action_space": "single_action_space",
+        }
+        return (getattr(self, own.get(name, name)),) * self.num_envs
+
+    def set_attr(self, name: str, values: Any) -> None:
+        """One value, or a list of equal ones: the games are one batch."""
+        if isinstance(values, list | tuple):
+            if len(values) != self.num_envs or any(value != values[0] for value in values):
+                raise UserError(f"the {self.num_envs} games are one batch, and share one {name}")
+            values = values[0]
+        setattr(self, name, values)
+
+    @property
+    def counters(self) -> Tensor:
+        """[B, 3]: a copy of each game's ammo, kills and health."""
+        return self.simulator.state.counters.clone()
+
+    def standing(self) -> tuple[dict[str, Any], Any]:
+        """Copies of `info` as it is now, and of which games the next step will only reset."""
+        convert, ended = converter(self._output, copy=True), self.simulator.state.ended
+        return self._info(torch.ones_like(ended), convert), convert(ended)
 
     def _check_started(self, what: str) -> None:
         if not self._started:
             raise gym.error.ResetNeeded(f"call reset() before {what}")
 
-    def _seeds(self, seed: Any) -> list[int | None]:
-        if seed is None:
-            return [None] * self.num_envs
-        if np.ndim(seed) == 0:
-            check_count("seed", seed, least=0)
-            return [int(seed) + game for game in range(self.num_envs)]
-        if len(seed) != self.num_envs:
-            raise UserError(f"{self.num_envs} envs need as many seeds, not {len(seed)}")
-        for each in seed:
-            check_count("seed", 0 if each is None else each, least=0)
-        return list(seed)
-
     def _observe(self, mask: Tensor | None = None) -> tuple[Any, dict[str, Any]]:
-        if self._validate and not self.simulator.state.latents[:, -1].sum().isfinite():
+        if self._validate and not _is_finite(self.simulator.state.latents[:, -1]):
             raise FloatingPointError("the world drew a latent that is not finite")
         if self.render_mode == "human":
             self.render()
@@ -196,7 +264,7 @@ class NeuralDoomVectorEnv(VectorEnv):
 
     def _final_info(self, ended: Tensor) -> dict[str, Any]:
         """Same-step mode's record of the endings. Always copied: the reset overwrites them."""
-        convert = converter(self._output, self.simulator.device, copy=True)
+        convert = converter(self._output, copy=True)
         observations = np.full(self.num_envs, None, dtype=object)
         for game in ended.nonzero()[:, 0].tolist():
             observations[game] = self._observation(convert, game)
@@ -208,14 +276,21 @@ class NeuralDoomVectorEnv(VectorEnv):
         }
 
 
+def _is_finite(latents: Tensor) -> bool:
+    return math.isfinite(latents.numpy().sum() if latents.is_cpu else latents.sum())  # no threads
+
+
 def _sampling(
-    default: Sampling, steps: int | None, frame: float | None, event: float | None
+    default: Sampling,
+    denoising_steps: int | None = None,
+    frame_temperature: float | None = None,
+    event_temperature: float | None = None,
 ) -> Sampling:
     given: dict[str, Any] = {}
-    if steps is not None:
-        check_count("denoising_steps", steps, most=MOST_DENOISING_STEPS)
-        given["denoising_steps"] = int(steps)
-    for name, value in (("frame_temperature", frame), ("event_temperature", event)):
+    if denoising_steps is not None:
+        check_count("denoising_steps", denoising_steps, most=MOST_DENOISING_STEPS)
+        given["denoising_steps"] = int(denoising_steps)
+    for name, value in zip(SAMPLING[1:], (frame_temperature, event_temperature), strict=True):
         if value is not None:
             if not isinstance(value, Real) or not 0 <= value < math.inf:
                 raise UserError(f"{name} must be a number, 0 or more, not {value!r}")

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from neural_doom_env.errors import check_choice
 from neural_doom_env.scenario import TICS_PER_SECOND, Scenario
 
 RENDER_MODES = ["rgb_array", "human"]
@@ -57,15 +56,13 @@ class Window:
 
 
 class Display:
-    def __init__(self, mode: str | None, scenario: Scenario) -> None:
-        check_choice("render_mode", mode, (None, *RENDER_MODES))
-        self._mode = mode
+    def __init__(self, scenario: Scenario) -> None:
         self._fps = render_metadata(scenario)["render_fps"]
         self._window: Window | None = None
 
-    def render(self, frame: np.ndarray) -> np.ndarray | None:
+    def render(self, frame: np.ndarray, mode: str | None) -> np.ndarray | None:
         """Return or show a frame [H, W, 3], as the mode asks."""
-        if self._mode != "human":
+        if mode != "human":
             return frame
         self._window = self._window or Window(self._fps)
         self._window.show(frame)

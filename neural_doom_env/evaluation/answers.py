@@ -1,6 +1,7 @@
 """A clip study's secret key, its raters' answer files, and their score."""
 
 import hashlib
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
@@ -51,10 +52,20 @@ def read_answers(paths: Sequence[Path], key: Key) -> list[Answers]:
             raise UserError(f"{path} answers another study than {key.study}")
         if len(answers.choices) != len(key.pairs):
             raise UserError(f"{path} has {len(answers.choices)} answers for {len(key.pairs)} pairs")
-        if twin := next((other for other in found if found[other] == answers), None):
-            raise UserError(f"{path} repeats {twin}: one rater would count twice")
+        if twin := next((other for other in found if _same_rater(found[other], answers)), None):
+            raise UserError(
+                f"{path} repeats {twin}: one rater would count twice. Give one file for each name"
+            )
         found[path] = answers
     return list(found.values())
+
+
+def _same_rater(first: Answers, second: Answers) -> bool:
+    """By name, whatever its case or spaces. Without one, only equal answers tell."""
+    one, other = (
+        "".join(unicodedata.normalize("NFKC", x.rater).casefold().split()) for x in (first, second)
+    )
+    return one == other if one and other else first.choices == second.choices
 
 
 def score_choices(pairs: list[Pair], choices: list[list[Side]]) -> list[dict[str, Any]]:

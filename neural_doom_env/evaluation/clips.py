@@ -13,6 +13,7 @@ from neural_doom_env.errors import UserError
 from neural_doom_env.kernels.frames import to_frames
 from neural_doom_env.scenario import HEALTH
 from neural_doom_env.simulator import Simulator
+from neural_doom_env.slices import slice_sizes
 from neural_doom_env.starts import Start
 
 _POSE = ("POSITION_X", "POSITION_Y", "ANGLE")
@@ -31,8 +32,8 @@ class Replay(NamedTuple):
 
 def replay(world: World, episode: Episode) -> Replay:
     frames, actions = episode.frames(), episode.array("actions").astype(np.int64)
-    names = (world.manifest.scenario.counter_variables, _POSE)
-    counters, poses = (episode.variables(each)[: len(frames)] for each in names)
+    counters = episode.counters(world.manifest.scenario)[: len(frames)]
+    poses = episode.variables(_POSE)[: len(frames)]
     states = states_along(world, frames, actions[: len(frames) - 1], counters, poses)
     return Replay(frames, actions, states)
 
@@ -76,6 +77,7 @@ def dream(world: World, start: Start, actions: np.ndarray, seed: int) -> np.ndar
 def redraw(world: World, states: Start) -> np.ndarray:
     """The real frames of `states` through the autoencoder: the best that the world could draw."""
     autoencoder = world.autoencoder
-    parts = zip(states.latents[:, -1].split(32), states.heading.split(32), strict=True)
+    size = min(slice_sizes(world).frames, 32)
+    parts = zip(states.latents[:, -1].split(size), states.heading.split(size), strict=True)
     frames = [to_frames(autoencoder.decode(x.to(autoencoder.dtype), 1, to)) for x, to in parts]
     return torch.cat(frames).cpu().numpy()

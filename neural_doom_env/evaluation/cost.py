@@ -15,6 +15,9 @@ _PEAK_SIDES = {"cpu": (256, 512, 1024), "cuda": (4096, 8192)}
 @torch.no_grad()
 def step_costs(simulator: Simulator, seconds: float) -> dict[str, dict[str, float]]:
     """Each part of a step alone, and then the whole, for one game of the simulator's batch."""
+    threads = simulator.threads
+    simulator.use_threads(1)  # the counter sees nothing of other threads, or of a replayed graph
+    simulator.use_fast_paths(graph=False, kernels=True)
     simulator.reset()
     state, device = simulator.state, simulator.device
     action = torch.zeros_like(state.steps)
@@ -32,14 +35,12 @@ def step_costs(simulator: Simulator, seconds: float) -> dict[str, dict[str, floa
     }
     costs = {}
     for name, part in parts.items():
-        graph, simulator.graph = simulator.graph, None  # a replayed graph shows the counter nothing
         with FlopCounterMode(display=False) as counter:
             part()
-        simulator.graph = graph
-        costs[name] = {
-            "flops": counter.get_total_flops() / simulator.games,
-            "seconds": _seconds_per_call(part, device, seconds) / simulator.games,
-        }
+        costs[name] = {"flops": counter.get_total_flops() / simulator.games}
+    simulator.use_threads(threads)
+    for name, part in parts.items():
+        costs[name]["seconds"] = _seconds_per_call(part, device, seconds) / simulator.games
     return costs
 
 

@@ -34,7 +34,7 @@ def measure_fidelity(world: World, episodes: list[Episode], seed: int) -> dict[s
             before = real.at(slice(len(actions)))
             taken = torch.from_numpy(actions).to(states.latents.device)
             forecasts.append(_forecast(world.reward_head, before, taken).cpu().numpy())
-            changes.append(np.diff(episode.variables(scenario.counter_variables), axis=0))
+            changes.append(np.diff(episode.counters(scenario), axis=0))
             drawn = dream(world, before, actions[:, None], seed)[: len(frames) - 1, 0]
             seed += len(actions)
             guesses = {

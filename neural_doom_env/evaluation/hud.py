@@ -69,7 +69,7 @@ def measure_hud(
 
 
 def _recorded_digits(scenario: Scenario, episode: Episode) -> np.ndarray:
-    counters = episode.variables(scenario.counter_variables)[: episode.header.frames]
+    counters = episode.counters(scenario)[: episode.header.frames]
     return digits(torch.from_numpy(counters).long()).numpy()
 
 

@@ -23,7 +23,7 @@ def measure_reward(world: World, episodes: list[Episode], seed: int) -> dict[str
         before, device = real.at(slice(len(real.actions))), real.states.latents.device
         context = before.context(torch.from_numpy(real.actions).to(device))
         belief = head.perceive(before.memory, context)
-        counters = episode.variables(world.manifest.scenario.counter_variables)
+        counters = episode.counters(world.manifest.scenario)
         happened = torch.from_numpy(np.diff(counters, axis=0)).long().to(device)
         uniforms = torch.rand(_DRAWS, len(happened), head.random_numbers, generator=generator)
         drawn = [head.sample(belief, uniform.to(device), 1.0)[0] for uniform in uniforms]

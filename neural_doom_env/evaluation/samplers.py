@@ -11,11 +11,12 @@ from neural_doom_env.checkpoint import World
 from neural_doom_env.data.episode import Episode
 from neural_doom_env.data.objects import arrivals, object_masks
 from neural_doom_env.data.tracks import tracks
-from neural_doom_env.evaluation.clips import replay
+from neural_doom_env.evaluation.clips import Replay, replay
 from neural_doom_env.kernels.frames import to_pixels
 from neural_doom_env.model.conditioning import SLOTS_PER_COLUMN, Events
 from neural_doom_env.model.sampler import Sampler
 from neural_doom_env.progress import progress
+from neural_doom_env.slices import slice_sizes
 
 _TEACHER_STEPS = (1, 4, 8)
 _STRIDE = 8  # neighbouring steps say much the same
@@ -33,8 +34,12 @@ def compare_samplers(world: World, episodes: list[Episode], seed: int) -> dict[s
     sums: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(3))
     with progress("Samplers", len(episodes)) as report:
         for done, episode in enumerate(episodes, 1):
-            for name, values in _episode_sums(world, episode, generator).items():
-                sums[name] += values
+            real, size = replay(world, episode), slice_sizes(world).games
+            rows = np.arange(0, len(real.frames) - 1, _STRIDE)
+            for first in range(0, len(rows), size):
+                part = rows[first : first + size]
+                for name, values in _sums(world, episode, real, part, generator).items():
+                    sums[name] += values
             report(done, "episodes")
     return {
         name: {"spread": 255 * (spread / area) ** 0.5, "sharpness": 255 * (edges / area) ** 0.5}
@@ -53,14 +58,11 @@ def region_sums(first: Tensor, second: Tensor, region: Tensor) -> np.ndarray:
     return np.array([(x * region).sum().item() for x in maps])
 
 
-def _episode_sums(
-    world: World, episode: Episode, generator: torch.Generator
+def _sums(
+    world: World, episode: Episode, real: Replay, rows: np.ndarray, generator: torch.Generator
 ) -> dict[str, np.ndarray]:
     manifest, autoencoder = world.manifest, world.autoencoder
-    frames, actions, states = real = replay(world, episode)
-    rows = np.arange(0, len(frames) - 1, _STRIDE)
-    if not len(rows):
-        return {}
+    frames, actions, states = real
 
     def tensor(array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(autoencoder.device)

@@ -86,8 +86,8 @@ def cupy_launcher(device: torch.device) -> Launch:
         return np.float32(value) if isinstance(value, float) else np.int64(value)
 
     def launch(name: str, count: int, *arguments: Tensor | int | float) -> None:
-        stream = torch.cuda.current_stream(device).cuda_stream
-        with cupy.cuda.Device(device.index), cupy.cuda.ExternalStream(stream):
+        stream = torch.cuda.current_stream(device)
+        with cupy.cuda.Device(device.index), cupy.cuda.Stream.from_external(stream):
             blocks = -(-count // _THREADS)
             functions[name]((blocks,), (_THREADS,), tuple(map(convert, (count, *arguments))))
 

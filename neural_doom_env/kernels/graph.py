@@ -1,7 +1,9 @@
 """Record a step once and replay it: as one CUDA graph, or on a CPU as a trace without Python."""
 
+import contextlib
+import gc
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import torch
 from torch import Tensor
@@ -10,30 +12,86 @@ Step = Callable[[], None]
 
 
 def capture(step: Step, device: torch.device) -> Step:
+    """If it fails, the caller's stream and generator are as they were."""
     with torch.cuda.device(device):
-        side = torch.cuda.Stream()
-        side.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(side):  # libraries allocate and tune on their first calls
-            for _ in range(3):
-                step()
-        torch.cuda.current_stream().wait_stream(side)
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, stream=side):
+        callers, side = torch.cuda.current_stream(), torch.cuda.Stream()
+        side.wait_stream(callers)
+        try:
+            with torch.cuda.stream(side):
+                _warm_up(step)
+                with _no_collection(), _spare_generator(device):
+                    return _record(step, device).replay
+        finally:
+            callers.wait_stream(side)
+
+
+def _warm_up(step: Step) -> None:
+    for _ in range(2):  # libraries allocate and tune on their first calls
+        step()
+    # Most failed captures come from a wait for the device. Here that is a harmless error.
+    mode = torch.cuda.get_sync_debug_mode()
+    with warnings.catch_warnings(action="ignore"):  # that the mode is a prototype
+        torch.cuda.set_sync_debug_mode("error")
+    try:
+        step()
+    finally:
+        torch.cuda.set_sync_debug_mode(mode)
+    torch.cuda.synchronize()
+
+
+def _record(step: Step, device: torch.device) -> torch.cuda.CUDAGraph:
+    graph, pool = torch.cuda.CUDAGraph(), torch.cuda.graph_pool_handle()
+    torch.cuda.empty_cache()  # a graph has its own memory, and cannot use the warm-up's
+    graph.capture_begin(pool, capture_error_mode="thread_local")  # others may go on using CUDA
+    try:
+        try:
             step()
-    return graph.replay
+        finally:
+            graph.capture_end()
+    except RuntimeError:
+        with contextlib.suppress(RuntimeError):  # unless torch got that far itself
+            torch._C._cuda_endAllocateToPool(device.index, pool)
+        raise
+    return graph
 
 
-def trace(step: Callable[..., None], tensors: Sequence[Tensor]) -> Step:
-    """`step(*tensors)` as the very same operations, so its results are equal to the bit."""
+@contextlib.contextmanager
+def _no_collection() -> Iterator[None]:
+    """Freeing another env's graph would spoil the capture, and the collector may do just that."""
+    collects = gc.isenabled()
+    gc.collect()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collects:
+            gc.enable()
+
+
+@contextlib.contextmanager
+def _spare_generator(device: torch.device) -> Iterator[None]:
+    """A failed capture leaves the generator's state in capture mode, so it gets a copy."""
+    generator = torch.cuda.default_generators[device.index]
+    own = generator.graphsafe_get_state()
+    generator.graphsafe_set_state(generator.clone_state())
+    try:
+        yield
+    finally:
+        generator.graphsafe_set_state(own)
+
+
+def trace(step: Callable[..., None], like: Sequence[Tensor]) -> Callable[..., None]:
+    """`step` as the very same operations, for any tensors of these shapes. Its results are equal to
+    the bit, and it runs without Python's lock."""
 
     def traceable(*inputs: Tensor) -> Tensor:
         step(*inputs)
         return inputs[0]
 
     with warnings.catch_warnings(action="ignore"), torch.no_grad():  # fixed shapes are meant
-        traced = torch.jit.trace(traceable, tuple(tensors), check_trace=False)
+        traced = torch.jit.trace(traceable, tuple(like), check_trace=False)
 
-    def replay() -> None:
+    def replay(*tensors: Tensor) -> None:
         with torch.inference_mode(), torch.jit.optimized_execution(False):
             traced(*tensors)
 

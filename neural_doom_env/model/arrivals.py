@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from neural_doom_env.model.boxes import MOST_ARRIVALS
+from neural_doom_env.model.conditioning import look_up
 from neural_doom_env.model.event_head import pick
 
 
@@ -64,7 +65,7 @@ class Arrivals(nn.Module):
         """An arrival takes its slot and discourages those near it; "no more" closes them all."""
         choice = choice[:, None]
         distance = (torch.arange(self.slots, device=odds.device) - choice).abs()
-        slots = odds[:, :-1] + 2 * self.crowding.take(distance.clamp(max=self.slots - 1))
+        slots = odds[:, :-1] + 2 * look_up(self.crowding, distance.clamp(max=self.slots - 1))
         slots = slots.masked_fill((distance == 0) | (choice == self.slots), -torch.inf)
         return torch.cat([slots, odds[:, -1:] + ends.gather(1, choice)], 1)
 

@@ -70,3 +70,8 @@ def without_kills(counters: Tensor) -> Tensor:
 def to_columns(latents: Tensor) -> Tensor:
     """[B, ..., W] -> [B, W, D]: one token for each column of the screen."""
     return latents.flatten(1, -2).transpose(1, 2).contiguous()  # or a Linear copies its weights
+
+
+def look_up(table: Tensor, indices: Tensor) -> Tensor:
+    """`table.take(indices)`, which the `mps` device lacks."""
+    return table.flatten().index_select(0, indices.flatten()).view_as(indices)

@@ -22,6 +22,7 @@ from neural_doom_env.model.conditioning import (
     Context,
     CounterEmbedding,
     SlotEmbedding,
+    look_up,
     to_columns,
 )
 from neural_doom_env.model.event_head import Belief, EventHead, one_step_later
@@ -135,7 +136,7 @@ class RingHead(EventHead):
 
     def turn(self, actions: Tensor) -> Tensor:
         digits = torch.arange(TURN_ACTIONS - 1, -1, -1, device=actions.device)
-        return self.turns.take((actions[:, -TURN_ACTIONS:] * len(self.turns) ** digits).sum(1))
+        return look_up(self.turns, (actions[:, -TURN_ACTIONS:] * len(self.turns) ** digits).sum(1))
 
     def perceive(self, memory: Tensor, context: Context) -> Belief:
         age, recent, pulls, *states = memory.split(self._memory_parts, 1)
@@ -183,7 +184,7 @@ class RingHead(EventHead):
         return self.arrivals.sample(belief.detail, uniform, temperature)
 
     def _pull(self, context: Context) -> Tensor:
-        return self.pulling.take(context.actions[:, -1:])
+        return look_up(self.pulling, context.actions[:, -1:])
 
     def _counts(self, objects: Tensor) -> Tensor:
         """[B, D]: whether there are more than 0, 1, 2 ... of each kind in view."""

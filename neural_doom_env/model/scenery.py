@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from neural_doom_env.model.bearings import screen_offsets
+from neural_doom_env.model.conditioning import look_up
 from neural_doom_env.model.floor_plan import CELL, CLOCK, POSITION, STRIDE, FloorPlan, rotate
 from neural_doom_env.model.layout import soft_bins
 
@@ -102,7 +103,7 @@ class Scenery(nn.Module):
         for _ in range(_LEAPS):
             column = x.addcmul(across, length).clamp_(0, columns - 1).long()
             row = y.addcmul(up, length).clamp_(0, rows - 1).long()
-            length = length + self.clearance.take(column.add_(row, alpha=columns)) / norm
+            length = length + look_up(self.clearance, column.add_(row, alpha=columns)) / norm
         return length
 
 

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from neural_doom_env.model.conditioning import SlotEmbedding
+from neural_doom_env.model.conditioning import SlotEmbedding, look_up
 from neural_doom_env.model.event_head import pick
 from neural_doom_env.model.floor_plan import CELL, CLOCK, POSITION, STRIDE, FloorPlan, rotate
 
@@ -64,7 +64,7 @@ class Walker(nn.Module):
         stride = stride * (stride.norm(dim=2, keepdim=True) > 1)  # or a player at rest would creep
         longer = stride * (stride.abs() > stride.abs().flip(2))
         options = torch.cat([stride, longer, stride - longer, 0 * stride], 1)
-        allowed = self.trodden.take(self.plan.cell_of(place[:, None, POSITION] + options))
+        allowed = look_up(self.trodden, self.plan.cell_of(place[:, None, POSITION] + options))
         first = (allowed[:, :-1].cumsum(1) == 0).sum(1)
         stride = options.gather(1, first[:, None, None].expand(-1, 1, 2))[:, 0]
         return torch.cat([place[:, POSITION] + stride, stride, place[:, CLOCK] + 1], 1)

@@ -6,7 +6,7 @@ from typing import Any
 
 from neural_doom_env.checkpoint import load_world
 from neural_doom_env.data.recording import Recording
-from neural_doom_env.errors import check_choice, check_count
+from neural_doom_env.errors import check_choice, check_count, check_seed
 from neural_doom_env.evaluation.ablation import (
     NOISE_TRIALS,
     draw_ablations,
@@ -15,6 +15,7 @@ from neural_doom_env.evaluation.ablation import (
     stand_still,
 )
 from neural_doom_env.hardware import describe, pick_device, pick_dtype
+from neural_doom_env.limits import MOST_CONTEXT, MOST_DENOISING_STEPS
 from neural_doom_env.model.presets import PRESETS
 from neural_doom_env.model.sampler import MAX_CONTEXT_NOISE
 from neural_doom_env.pipelines.record import RecordSettings, record
@@ -53,9 +54,11 @@ class AblateSettings:
         check_choice("--preset", self.preset, PRESETS)
         check_count("--real-steps", self.real_steps)
         check_count("--clips", self.clips)
-        check_count("--seed", self.seed, least=0)
-        for count in (*self.contexts, *self.sampling_steps):
-            check_count("each of --contexts and --sampling-steps", count)
+        check_seed(self.seed)
+        for count in self.contexts:
+            check_count("each of --contexts", count, most=MOST_CONTEXT)
+        for count in self.sampling_steps:
+            check_count("each of --sampling-steps", count, most=MOST_DENOISING_STEPS)
         TrainSettings(denoiser_steps=self.denoiser_steps)  # which checks it
 
 

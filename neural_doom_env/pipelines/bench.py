@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import importlib.util
+import math
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,9 +15,16 @@ from gymnasium.vector import AsyncVectorEnv
 from neural_doom_env.envs.vector import NeuralDoomVectorEnv
 from neural_doom_env.errors import UserError, check_count
 from neural_doom_env.evaluation.cost import matmul_peak, step_costs
-from neural_doom_env.evaluation.speed import memory_in_use, peak_memory, steps_per_second
+from neural_doom_env.evaluation.speed import (
+    busy_process,
+    memory_in_use,
+    peak_memory,
+    settle,
+    steps_per_second,
+)
 from neural_doom_env.hardware import cores, describe, pick_device, pick_dtype
 from neural_doom_env.kernels.fused import FusedKernels
+from neural_doom_env.limits import MOST_ENVS
 from neural_doom_env.manifest import find_world
 from neural_doom_env.progress import progress
 from neural_doom_env.scenario import Scenario
@@ -33,6 +41,8 @@ _ENV_ARGUMENTS = (
     "dtype",
 )
 _CUDA_PATHS = ((False, False), (True, False), (True, True))  # with the graph? with the kernels?
+_NEVER_WAITING = {"output": "torch", "validate": False, "copy": False}
+_SHARED_GAMES, _SHARED_TURNS = 32, 3
 _COST_GAMES = {"cuda": 1024, "cpu": 64}
 
 
@@ -56,8 +66,8 @@ class BenchSettings:
 
     def __post_init__(self) -> None:
         for size in self.batch_sizes or (0,):
-            check_count("each of --batch-sizes", size)
-        if not self.seconds > 0:
+            check_count("each of --batch-sizes", size, most=MOST_ENVS)
+        if not 0 < self.seconds < math.inf:
             raise UserError(f"--seconds must be above 0, not {self.seconds}")
 
 
@@ -70,12 +80,17 @@ def bench(settings: BenchSettings) -> dict[str, Any]:
     has_rival = manifest.scenario.has_formula and importlib.util.find_spec("vizdoom")
     engines = [cores() * n for n in (1, 2, 4)] if has_rival else []
     neural: list[dict[str, Any]] = []
+    never_waiting: list[dict[str, Any]] = []
     real = []
     with progress("Timing", len(sizes) + len(engines)) as report:
         for done, size in enumerate(sizes, 1):
             for kind in kinds:
                 neural += _neural_speeds(settings, size, arguments | {"obs_type": kind})
+            if settings.full or size == sizes[-1]:
+                never_waiting += _neural_speeds(settings, size, arguments | _NEVER_WAITING)
             report(done, "")
+        shared = min(sizes, key=lambda size: abs(size - _SHARED_GAMES))
+        crowded = [_shared_speed(settings, shared, arguments)] if device.type == "cpu" else []
         for count in engines:
             speed = _vizdoom_speed(manifest.scenario, count, settings.seconds)
             real.append({"envs": count, "steps_per_second": speed})
@@ -89,6 +104,8 @@ def bench(settings: BenchSettings) -> dict[str, Any]:
         "output": settings.output,
         "denoising_steps": settings.denoising_steps or manifest.sampling.denoising_steps,
         "neural": neural,
+        "never_waiting": never_waiting,
+        "beside_a_busy_process": crowded,
         "vizdoom": real,
         "costs": _costs(settings, arguments) if settings.full else None,
     }
@@ -99,21 +116,38 @@ def _neural_speeds(
 ) -> Iterator[dict[str, Any]]:
     with contextlib.closing(NeuralDoomVectorEnv(size, **arguments)) as envs:
         simulator = envs.simulator
-        for path in _CUDA_PATHS if settings.full and simulator.device.type == "cuda" else [None]:
+        actions_on = simulator.device if arguments["output"] == "torch" else None
+        each_path = (
+            settings.full and simulator.device.type == "cuda" and "validate" not in arguments
+        )
+        for path in _CUDA_PATHS if each_path else [None]:
             if path:
                 simulator.use_fast_paths(*path)
-            steps_per_second(envs, settings.seconds / 10)  # until the allocator has settled
+            settle(envs, settings.seconds)
             before = memory_in_use(simulator.device)
             yield {
                 "envs": size,
                 "obs_type": arguments["obs_type"],
                 "dtype": str(simulator.world.autoencoder.dtype),
-                "steps_per_second": steps_per_second(envs, settings.seconds),
+                "steps_per_second": steps_per_second(envs, settings.seconds, actions_on),
                 "peak_memory_mb": peak_memory(simulator.device) / 1e6,
                 "memory_growth_mb": (memory_in_use(simulator.device) - before) / 1e6,
                 "cuda_graph": simulator.device.type == "cuda" and simulator.graph is not None,
                 "cuda_kernels": isinstance(simulator.kernels, FusedKernels),
             }
+
+
+def _shared_speed(settings: BenchSettings, size: int, arguments: dict[str, Any]) -> dict[str, Any]:
+    """In turns with and without a neighbour, since the machine's own speed drifts."""
+    quiet, crowded = [], []
+    with contextlib.closing(NeuralDoomVectorEnv(size, **arguments)) as envs:
+        settle(envs, settings.seconds)
+        for _ in range(_SHARED_TURNS):
+            quiet.append(steps_per_second(envs, settings.seconds / _SHARED_TURNS))
+            with busy_process():
+                crowded.append(steps_per_second(envs, settings.seconds / _SHARED_TURNS))
+    share = sum(crowded) / sum(quiet)
+    return {"envs": size, "steps_per_second": sum(crowded) / _SHARED_TURNS, "share_of_quiet": share}
 
 
 def _costs(settings: BenchSettings, arguments: dict[str, Any]) -> dict[str, Any]:

@@ -8,8 +8,7 @@ import msgspec
 
 from neural_doom_env.checkpoint import World
 from neural_doom_env.data.episode import Episode
-from neural_doom_env.envs.engine import wad_hashes
-from neural_doom_env.errors import check_count
+from neural_doom_env.errors import check_count, check_seed
 from neural_doom_env.evaluation import strips
 from neural_doom_env.evaluation.episodes import score
 from neural_doom_env.evaluation.fidelity import measure_fidelity
@@ -21,9 +20,9 @@ from neural_doom_env.evaluation.reward import measure_reward
 from neural_doom_env.evaluation.rollouts import measure_rollouts
 from neural_doom_env.evaluation.samplers import compare_samplers
 from neural_doom_env.hardware import describe
-from neural_doom_env.manifest import find_world, note_scores
+from neural_doom_env.manifest import check_writable, find_world, note_scores
 from neural_doom_env.pictures import write_picture, write_video
-from neural_doom_env.pipelines.games import IDS, scoring_envs, world_and_recording
+from neural_doom_env.pipelines.games import IDS, scoring_envs, world_and_recording, world_inputs
 from neural_doom_env.progress import progress
 from neural_doom_env.runs import claim
 from neural_doom_env.scenario import TICS_PER_SECOND, Scenario
@@ -62,14 +61,14 @@ class EvaluateSettings:
     def __post_init__(self) -> None:
         check_count("--episodes", self.episodes)
         check_count("--clips", self.clips)
-        check_count("--seed", self.seed, least=0)
+        check_seed(self.seed)
 
 
 def evaluate(settings: EvaluateSettings) -> dict[str, Any]:
     world, recording = world_and_recording(settings)
     device = world.autoencoder.device
     episodes = recording.split(settings.split)
-    wad_hashes(recording.scenario, arena=recording.arena)  # a missing WAD should not come last
+    lessons = recording.split("train") if recording.scenario.is_level else []
     given = {"LPIPS": settings.lpips_weights, "FVD": settings.fvd_weights}
     weights = {name: find_weights(name, path, settings.offline) for name, path in given.items()}
     lpips = Lpips(path, device) if (path := weights["LPIPS"]) else None
@@ -82,7 +81,11 @@ def evaluate(settings: EvaluateSettings) -> dict[str, Any]:
         "episodes": settings.episodes,
         "seed": settings.seed,
     }
-    with claim(settings.out, "evaluate", identity):
+    folder = find_world(scenario.name, settings.checkpoint)[0]
+    if settings.save_scores:
+        check_writable(folder)
+    inputs = world_inputs(folder, world.manifest) | {"recording": recording.content}
+    with claim(settings.out, "evaluate", identity, inputs):
         _take_pictures(world, episodes, settings.out, seed)
         result = {
             "format_version": FORMAT_VERSION,
@@ -99,12 +102,12 @@ def evaluate(settings: EvaluateSettings) -> dict[str, Any]:
         if not scenario.has_formula:
             result["reward"] = measure_reward(world, episodes, seed)
         if scenario.is_level:
-            result["hud"] = measure_hud(world, recording.split("train"), episodes, seed)
+            result["hud"] = measure_hud(world, lessons, episodes, seed)
         write_json(settings.out / "result.json", result)
         name = Path(settings.checkpoint).name if settings.checkpoint else scenario.name
         write_report(settings.out, f"Neural Doom: {name}", result)
     if settings.save_scores:
-        note_scores(find_world(scenario.name, settings.checkpoint)[0], "evaluate", result)
+        note_scores(folder, "evaluate", result)
     return result
 
 

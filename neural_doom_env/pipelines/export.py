@@ -17,6 +17,7 @@ from neural_doom_env.envs.spaces import Interface
 from neural_doom_env.errors import UserError
 from neural_doom_env.progress import progress
 from neural_doom_env.scenario import COUNTERS
+from neural_doom_env.storage import check_room
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,7 +62,11 @@ def export(settings: ExportSettings) -> dict[str, Any]:
         for buffer in buffers:
             dataset.update_dataset_from_buffer([buffer])
     except BaseException:  # half a dataset would pass for a whole one
-        shutil.rmtree(folder, ignore_errors=True)
+        try:
+            for path in folder.rglob("*.hdf5"):
+                check_room(path)
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
         raise
     return {"dataset": name, "episodes": dataset.total_episodes, "steps": int(dataset.total_steps)}
 

@@ -1,7 +1,9 @@
 """Open a world beside its real twin, or beside a recording of it."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -9,9 +11,11 @@ from gymnasium.vector import VectorEnv
 
 from neural_doom_env.checkpoint import World, load_world
 from neural_doom_env.data.recording import Recording
+from neural_doom_env.envs.config_file import world_game
 from neural_doom_env.errors import UserError
 from neural_doom_env.hardware import pick_device, pick_dtype
-from neural_doom_env.manifest import shipped_worlds
+from neural_doom_env.manifest import Manifest, shipped_worlds
+from neural_doom_env.scenario import ARENA_FILE
 
 IDS = {"neural": "NeuralDoom-v0", "real": "RealDoom-v0"}
 
@@ -33,6 +37,25 @@ def world_and_recording(settings: Any) -> tuple[World, Recording]:
     if not (scenario or settings.checkpoint) and recording.scenario.name in shipped_worlds():
         scenario = recording.scenario.name
     world = load_world(scenario, settings.checkpoint, device, pick_dtype("auto", device))
-    if recording.scenario != world.manifest.scenario:
+    if not is_same_game(world.manifest, recording):
         raise UserError(f"{settings.recording[0]} is a recording of another game than the world's")
     return world, recording
+
+
+def is_same_game(world: Manifest, recording: Recording) -> bool:
+    """A user's own arena must be the very same. Other WADs change with ViZDoom's releases."""
+    if (world.scenario, world.wads.get(ARENA_FILE)) != (
+        recording.scenario,
+        recording.wads.get(ARENA_FILE),
+    ):
+        return False
+    if world.wads != recording.wads:
+        warnings.warn("The recording's WADs are not those the world learned.", stacklevel=2)
+    return True
+
+
+def world_inputs(folder: Path, manifest: Manifest) -> dict[str, Any]:
+    """What a run that plays a world and its twin depends on."""
+    from neural_doom_env.envs.engine import wad_hashes
+
+    return {"world": manifest.rules_hash, "WAD": wad_hashes(*world_game(folder, manifest))}

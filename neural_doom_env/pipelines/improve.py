@@ -1,20 +1,27 @@
 """A good agent from little real play: rounds of collect, fit the world, and train PPO in it."""
 
 import dataclasses
+import shlex
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
-from neural_doom_env.agents.policy_file import find_policy
+from neural_doom_env.agents.policy_file import AGENT_FILE, find_policy
+from neural_doom_env.checkpoint import note_provenance
 from neural_doom_env.data.recording import Recording
-from neural_doom_env.envs.config_file import find_game
-from neural_doom_env.errors import UserError, check_choice, check_count
+from neural_doom_env.envs.config_file import find_game, world_game
+from neural_doom_env.envs.engine import wad_hashes
+from neural_doom_env.errors import UserError, check_choice, check_count, check_seed
 from neural_doom_env.evaluation.episodes import Score
 from neural_doom_env.hardware import describe, pick_device
-from neural_doom_env.manifest import find_world
+from neural_doom_env.manifest import Provenance, find_world
 from neural_doom_env.model.presets import PRESETS
+from neural_doom_env.pipelines import provenance
 from neural_doom_env.pipelines.players import (
+    SEEING,
     game_arguments,
     load_player,
     score_players,
@@ -25,7 +32,7 @@ from neural_doom_env.pipelines.train import STAGES, TrainSettings, train
 from neural_doom_env.progress import console
 from neural_doom_env.runs import claim
 from neural_doom_env.scenario import DEFAULT_SCENARIO, Scenario
-from neural_doom_env.storage import Record, read_json, write_json
+from neural_doom_env.storage import Record, read_json, sha256, write_json
 
 FORMAT_VERSION = 1
 
@@ -73,31 +80,61 @@ class ImproveSettings:
         for name in ("rounds", "dream_steps", "episodes"):
             check_count(f"--{name.replace('_', '-')}", getattr(self, name))
         check_count("--real-steps", self.real_steps, least=_LEAST_STEPS * self.rounds)
-        check_count("--seed", self.seed, least=0)
+        check_seed(self.seed)
         check_choice("--preset", self.preset, PRESETS)
         if self.agent == "shipped" and not self.checkpoint:
             raise UserError("--agent shipped needs a --checkpoint")
+
+    def command(self, rounds: int, earlier: Sequence[str]) -> str:
+        """The command that makes the first `rounds`, after the `earlier` ones of its base world."""
+        flags = {
+            "real-steps": self.real_steps // self.rounds * rounds,
+            "rounds": rounds,
+            "dream-steps": self.dream_steps,
+            "preset": self.preset,
+            "seed": self.seed,
+            "scenario": self.scenario and Path(self.scenario).name,
+            "checkpoint": provenance.last_world(earlier) if earlier else None,
+            "agent": AGENT_FILE
+            if self.agent == "shipped"
+            else self.agent and Path(self.agent).name,
+            "out": provenance.next_folder(earlier, "improve"),
+        }
+        words = (f"--{name} {shlex.quote(str(x))}" for name, x in flags.items() if x is not None)
+        return f"neural-doom improve {' '.join(words)}"
 
 
 def improve(settings: ImproveSettings) -> dict[str, Any]:
     device, out, world, base = pick_device(settings.device), settings.out, None, None
     if settings.checkpoint:
         world, base = find_world(settings.scenario, settings.checkpoint)
-    scenario = base.scenario if base else find_game(settings.scenario).scenario
+    game = world_game(world, base) if world and base else find_game(settings.scenario)
+    scenario, earlier = game.scenario, base.provenance if base else provenance.NO_PROVENANCE
     policy = find_policy(settings.agent, world or out) if settings.agent else None
+    if policy:
+        load_player(
+            policy, SEEING | game._asdict(), settings.device
+        )  # a misfit must not claim `out`
     fixed = ("real_steps", "rounds", "dream_steps", "preset", "episodes", "seed")
     identity = {name: getattr(settings, name) for name in fixed} | {
         "scenario": scenario.name,
         "base_world": base and base.world_hash,
         "agent": policy and policy.name,
     }
-    with claim(out, "improve", identity):
+    inputs = {
+        "config": scenario,
+        "WAD": wad_hashes(*game),
+        "world": base and base.rules_hash,
+        "agent": policy and sha256(policy),
+    }
+    with claim(out, "improve", identity, inputs):
         rounds = []
         for number in range(1, settings.rounds + 1):
             folder = out / f"round-{number}"
             if not (folder / "round.json").exists():
                 console.print(f"Round {number} of {settings.rounds}")
                 done = _round(settings, scenario, number, world, policy)
+                _credit(folder / "train" / "world", settings, number, earlier)
                 write_json(folder / "round.json", done)
             rounds.append(read_json(folder / "round.json", Round, FORMAT_VERSION))
             world, policy = folder / "train" / "world", folder / "agent" / "policy.safetensors"
@@ -105,7 +142,7 @@ def improve(settings: ImproveSettings) -> dict[str, Any]:
             "format_version": FORMAT_VERSION,
             "settings": identity,
             "hardware": describe(device),
-            "base_real_steps": base.provenance.real_steps if base else 0,
+            "base_real_steps": earlier.real_steps,
             "rounds": rounds,
         }
         write_json(out / "result.json", result)
@@ -162,6 +199,17 @@ def _round(
         trained["world_hash"],
         scores,
         round(scores["real"].length.mean * settings.episodes),
+    )
+
+
+def _credit(world: Path, settings: ImproveSettings, rounds: int, base: Provenance) -> None:
+    """A round's `record` and `train` need the last round's agent, so the card names `improve`."""
+    home = f"{provenance.next_folder(base.commands, 'improve')}/recordings"
+    made = find_world(None, world)[1].provenance.sources[len(base.sources) :]
+    note_provenance(
+        world,
+        commands=(*base.commands, settings.command(rounds, base.commands)),
+        sources=(*base.sources, *(replace(x, folder=f"{home}/{n}") for n, x in enumerate(made, 1))),
     )
 
 

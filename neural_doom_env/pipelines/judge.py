@@ -9,11 +9,12 @@ import numpy as np
 from scipy import stats
 
 from neural_doom_env.agents.ppo import ROLLOUT_STEPS
-from neural_doom_env.errors import UserError, check_count
+from neural_doom_env.errors import UserError, check_count, check_seed
 from neural_doom_env.evaluation.episodes import Score
 from neural_doom_env.hardware import describe, pick_device
 from neural_doom_env.manifest import find_world
 from neural_doom_env.pictures import chart
+from neural_doom_env.pipelines.games import world_inputs
 from neural_doom_env.pipelines.players import (
     game_arguments,
     load_player,
@@ -22,7 +23,7 @@ from neural_doom_env.pipelines.players import (
     training_seed,
 )
 from neural_doom_env.runs import claim
-from neural_doom_env.storage import atomic, write_json
+from neural_doom_env.storage import atomic, sha256, write_json
 
 FORMAT_VERSION = 1
 
@@ -51,21 +52,24 @@ class JudgeSettings:
     def __post_init__(self) -> None:
         check_count("--snapshots", self.snapshots, least=2)
         check_count("--episodes", self.episodes)
-        check_count("--seed", self.seed, least=0)
+        check_seed(self.seed)
         check_count("--steps", self.steps, least=ROLLOUT_STEPS * (self.snapshots - 1) + 1)
         if len(self.agents) == 1:
             raise UserError("--agents needs two or more policies to rank")
+        if len({path.resolve() for path in self.agents}) < len(self.agents):
+            raise UserError("--agents names a policy twice")
 
 
 def judge(settings: JudgeSettings) -> dict[str, Any]:
-    manifest, device = find_world(settings.scenario, settings.checkpoint)[1], settings.device
+    (folder, manifest), device = find_world(settings.scenario, settings.checkpoint), settings.device
     hardware = describe(pick_device(device))
     arguments = game_arguments(settings.scenario, settings.checkpoint, device=device)
     players = {str(path): load_player(path, arguments["real"], device) for path in settings.agents}
     identity = {
         name: getattr(settings, name) for name in ("snapshots", "steps", "episodes", "seed")
     }
-    with claim(settings.out, "judge", identity | {"world": manifest.world_hash}):
+    inputs = world_inputs(folder, manifest) | {"agents": list(map(sha256, settings.agents))}
+    with claim(settings.out, "judge", identity | {"world": manifest.world_hash}, inputs):
         players = players or {
             path.stem: load_player(path, arguments["real"], device)
             for path in _snapshots(settings, arguments["real"])

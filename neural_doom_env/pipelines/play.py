@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import os
+import shlex
 import time
 from collections import deque
 from collections.abc import Callable
@@ -16,7 +17,7 @@ from neural_doom_env.data.recorder import Recorder
 from neural_doom_env.data.recording import create_recording, episode_paths, new_episode_paths
 from neural_doom_env.envs.config_file import Game, find_game, world_game
 from neural_doom_env.envs.window import Window
-from neural_doom_env.errors import UserError, check_count
+from neural_doom_env.errors import UserError, check_seed
 from neural_doom_env.manifest import find_world
 from neural_doom_env.pictures import caption, filming, grid
 from neural_doom_env.pipelines.games import IDS
@@ -50,7 +51,7 @@ class PlaySettings:
     takes any --scenario that `record` takes."""
 
     def __post_init__(self) -> None:
-        check_count("--seed", self.seed, least=0)
+        check_seed(self.seed)
         if self.record and (self.record.suffix != ".mp4" or not self.record.parent.is_dir()):
             raise UserError(f"--record must be an .mp4 file in a folder, not {self.record}")
         if self.record and self.record.exists():
@@ -172,7 +173,10 @@ def _recorded(env: gym.Env, game: Game, folder: Path, stack: contextlib.ExitStac
 
     wads = wad_hashes(*game)
     stack.enter_context(claim(folder, "play", {"game": (game.scenario, wads)}))
-    command = f"neural-doom play --scenario {game.scenario.name} --save-episodes {folder.name}"
+    source = game.scenario.name + ".cfg" * (not game.scenario.has_formula)
+    command = shlex.join(
+        ["neural-doom", "play", "--scenario", source, "--save-episodes", folder.name]
+    )
     create_recording(folder, game.scenario, wads, command, game.arena)
     paths = new_episode_paths(folder)[1]
     recorder = Recorder(env, lambda: next(paths))

@@ -8,12 +8,12 @@ import torch
 
 from neural_doom_env.agents import load_policy, make_ppo, make_vec_env, save_policy
 from neural_doom_env.agents.learning import CurvePoint, learn
-from neural_doom_env.agents.ppo import SCREEN_SIZE
-from neural_doom_env.agents.survival import with_health_bonus
+from neural_doom_env.agents.ppo import SCREEN_SIZE, SETTINGS, falling_rate
+from neural_doom_env.agents.shaping import with_bullet_price, with_health_bonus
 from neural_doom_env.evaluation.episodes import Score, score
 from neural_doom_env.evaluation.players import Player
 from neural_doom_env.pipelines.games import IDS, scoring_envs
-from neural_doom_env.progress import console
+from neural_doom_env.progress import status
 
 SEEING: dict[str, Any] = {"obs_type": "screen", "screen_size": SCREEN_SIZE}
 
@@ -28,7 +28,7 @@ def training_seed(seed: int) -> int:
 
 
 def scoring_seed(seed: int) -> int:
-    return seed * _SEED_STRIDE + _SCORING_OFFSET
+    return (seed * _SEED_STRIDE + _SCORING_OFFSET) % 2**64
 
 
 def train_policy(
@@ -40,11 +40,15 @@ def train_policy(
     folder: Path,
     device: str,
     start: Path | None = None,
+    bullet_price: float = 0.0,
+    rate_falls: bool = False,
 ) -> list[CurvePoint]:
     """Write `folder`/policy.safetensors, from the policy `start` if there is one. It resumes."""
     folder.mkdir(exist_ok=True)
     with closing(make_vec_env(IDS[game], envs, **arguments)) as venv:
-        model = make_ppo(with_health_bonus(venv), seed, device=device)
+        shaped = with_bullet_price(with_health_bonus(venv), bullet_price)
+        rate = falling_rate if rate_falls else SETTINGS["learning_rate"]
+        model = make_ppo(shaped, seed, device=device, learning_rate=rate)
         if start:
             load_policy(model, start)
         curve = learn(model, steps, folder / "state.pt", f"PPO, {folder.name}")
@@ -70,7 +74,7 @@ def score_players(
     for game in IDS:
         with scoring_envs(game, episodes, **arguments[game]) as envs:
             for name, player in players.items():
-                with console.status(f"Scoring: {name}, in {game} Doom"):
+                with status(f"Scoring: {name}, in {game} Doom"):
                     torch.manual_seed(scoring_seed(seed))  # a policy samples from this generator
                     scores[name][game] = score(envs, player, episodes, scoring_seed(seed))
     return scores

@@ -2,6 +2,7 @@
 
 import dataclasses
 import shlex
+from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import Any, Literal
@@ -14,9 +15,9 @@ from neural_doom_env.agents import paper_collector
 from neural_doom_env.agents.collector import Habits, collecting_envs, play
 from neural_doom_env.agents.human_reward import HumanLikeReward
 from neural_doom_env.agents.learning import learn
-from neural_doom_env.agents.policy_file import load_policy, read_policy, save_policy
+from neural_doom_env.agents.policy_file import load_policy, save_policy
 from neural_doom_env.agents.ppo import SCREEN_SIZE, make_ppo
-from neural_doom_env.agents.survival import with_health_bonus
+from neural_doom_env.agents.shaping import with_health_bonus
 from neural_doom_env.data.recorder import Recorder
 from neural_doom_env.data.recording import (
     Recording,
@@ -28,11 +29,13 @@ from neural_doom_env.envs.config_file import Game, find_game, world_game
 from neural_doom_env.envs.engine import wad_hashes
 from neural_doom_env.envs.real import RealDoomEnv
 from neural_doom_env.envs.wad import own_level
-from neural_doom_env.errors import UserError, check_choice, check_count
+from neural_doom_env.errors import UserError, check_choice, check_count, check_seed
 from neural_doom_env.hardware import pick_device
+from neural_doom_env.limits import MOST_ENGINES
 from neural_doom_env.manifest import find_world
 from neural_doom_env.runs import claim
 from neural_doom_env.scenario import DEFAULT_SCENARIO, Scenario
+from neural_doom_env.storage import sha256
 
 _REWARD_SCALE = 0.002  # brings the paper's reward to the size that `make_ppo` was tuned for
 _MOST_STEPS = 1050  # of an episode, which is held in memory until it ends
@@ -69,10 +72,12 @@ class RecordSettings:
     def __post_init__(self) -> None:
         check_choice("--policy", self.policy, ("ppo", "paper", "random"))
         check_choice("--resolution", self.resolution, ("160x120", "320x240"))
-        check_count("--envs", self.games)
-        check_count("--seed", self.seed, least=0)
+        check_count("--envs", self.games, most=MOST_ENGINES)
+        check_seed(self.seed)
         check_count("--learn-steps", self.learn_steps, least=0)
         check_count("--play-steps", self.play_steps, least=0 if self.learn_steps else 1)
+        if self.checkpoint and self.map:
+            raise UserError("--checkpoint records its world's own level, so it takes no --map")
         if self.start_policy and self.policy == "random":
             raise UserError("--policy random has no use for --start-policy")
 
@@ -100,7 +105,7 @@ class RecordSettings:
         """The command as provenance, which names no folder of the user's."""
         rare = ("start_policy", "policy", "resolution", "wad", "map", "checkpoint")
         flags = "".join(
-            f" --{name.replace('_', '-')} {Path(value).name}"
+            f" --{name.replace('_', '-')} {shlex.quote(Path(value).name)}"
             for name in rare
             if (value := getattr(self, name)) != getattr(RecordSettings, name)
         )
@@ -118,18 +123,21 @@ def record(settings: RecordSettings) -> dict[str, Any]:
     device, wads = pick_device(settings.device), wad_hashes(*game)
     identity: dict[str, Any] = {"command line": settings.command()}
     if not scenario.has_formula:
-        identity["config"] = (scenario, wads)
         with _real(settings, game) as trial:
             trial.reset()
-    if settings.start_policy:
-        read_policy(settings.start_policy)
-    with claim(out, "record", identity):
+    policy = settings.start_policy
+    if policy:
+        with closing(
+            collecting_envs(lambda _: _agents_env(settings, game, iter(()), ()), 1)
+        ) as trial_envs:
+            load_policy(_learner(settings, trial_envs, 0, device), policy)
+    inputs = {"config": scenario, "WAD": wads, "start policy": policy and sha256(policy)}
+    with claim(out, "record", identity, inputs):
         create_recording(out, scenario, wads, settings.command(), game.arena)
         first, paths = new_episode_paths(out)
 
         def make_env(index: int) -> gym.Env:
-            recorder = Recorder(_real(settings, game), lambda: next(paths))
-            return _collector(settings, scenario, recorder, seed=(settings.seed, first, index))
+            return _agents_env(settings, game, paths, seed=(settings.seed, first, index))
 
         with closing(collecting_envs(make_env, settings.games)) as venv:
             # No engine seed may come twice, in a resumed run or in a run with the next seed:
@@ -139,12 +147,9 @@ def record(settings: RecordSettings) -> dict[str, Any]:
                 venv.seed(seed)
                 play(None, venv, _steps(out), settings.learn_steps + settings.play_steps, seed)
             else:
-                if settings.policy == "paper":
-                    model = paper_collector.make_paper_ppo(venv, seed, device=device)
-                else:
-                    model = make_ppo(with_health_bonus(venv), seed, device=device)
-                if settings.start_policy:
-                    load_policy(model, settings.start_policy)
+                model = _learner(settings, venv, seed, device)
+                if policy:
+                    load_policy(model, policy)
                 learn(model, settings.learn_steps, out / "collector.pt", "Learning")
                 save_policy(model, out / "policy.safetensors")
                 venv.env_method("stop_episode")
@@ -166,9 +171,16 @@ def _real(settings: RecordSettings, game: Game) -> RealDoomEnv:
     )
 
 
-def _collector(
-    settings: RecordSettings, scenario: Scenario, recorder: Recorder, seed: tuple[int, ...]
+def _learner(settings: RecordSettings, venv: Any, seed: int, device: Any) -> Any:
+    if settings.policy == "paper":
+        return paper_collector.make_paper_ppo(venv, seed, device=device)
+    return make_ppo(with_health_bonus(venv), seed, device=device)
+
+
+def _agents_env(
+    settings: RecordSettings, game: Game, paths: Iterator[Path], seed: tuple[int, ...]
 ) -> gym.Env:
+    scenario, recorder = game.scenario, Recorder(_real(settings, game), lambda: next(paths))
     if settings.policy == "random":
         recorder.policy = "random"
         return recorder

@@ -9,7 +9,7 @@ import numpy as np
 
 from neural_doom_env.checkpoint import World
 from neural_doom_env.data.episode import Episode
-from neural_doom_env.errors import check_count
+from neural_doom_env.errors import check_count, check_seed
 from neural_doom_env.evaluation.answers import (
     FORMAT_VERSION,
     SIDES,
@@ -57,7 +57,7 @@ class StudySettings:
 
     def __post_init__(self) -> None:
         check_count("--pairs", self.pairs)
-        check_count("--seed", self.seed, least=0)
+        check_seed(self.seed)
 
 
 def study(settings: StudySettings) -> dict[str, Any]:
@@ -81,7 +81,8 @@ def _build(settings: StudySettings) -> None:
     pace = TICS_PER_SECOND / world.manifest.scenario.frame_skip
     identity = {name: getattr(settings, name) for name in ("pairs", "title", "seed")}
     identity |= {"world_hash": world.manifest.world_hash, "recording": recording.commands}
-    with claim(settings.out, "study", identity):
+    inputs = {"world": world.manifest.rules_hash, "recording": recording.content}
+    with claim(settings.out, "study", identity, inputs):
         if (settings.out / KEY_FILE).exists():  # raters may hold this page: never redraw it
             return
         rng = np.random.default_rng(settings.seed)

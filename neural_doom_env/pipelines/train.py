@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import shlex
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,14 +15,17 @@ from msgspec.structs import replace
 
 from neural_doom_env.checkpoint import World, load_world, save_world
 from neural_doom_env.data.recording import Recording
-from neural_doom_env.errors import UserError, check_choice, check_count
+from neural_doom_env.errors import UserError, check_choice, check_count, check_seed
 from neural_doom_env.hardware import has_bf16, pick_device
+from neural_doom_env.limits import MOST_CONTEXT
 from neural_doom_env.manifest import MANIFEST_FILE, Provenance, find_world
 from neural_doom_env.model.denoiser import Prediction
 from neural_doom_env.model.presets import PRESETS, Preset
+from neural_doom_env.pipelines import provenance
+from neural_doom_env.pipelines.games import is_same_game
 from neural_doom_env.runs import claim
 from neural_doom_env.scenario import Scenario
-from neural_doom_env.training.pretrained import check_pretrained
+from neural_doom_env.training.pretrained import check_pretrained, pretrained_hashes
 from neural_doom_env.training.world_trainer import SPLITS, WorldTrainer
 
 Role = Literal["autoencoder", "atlas", "denoiser", "reward_head", "tracker", "student"]
@@ -87,11 +91,12 @@ class TrainSettings:
     def __post_init__(self) -> None:
         check_choice("--preset", self.preset, PRESETS)
         check_choice("--prediction", self.prediction, (None, "latent", "v"))
-        check_count("--seed", self.seed, least=0)
+        check_seed(self.seed)
         counts = (*(f"{stage}_steps" for stage in STAGES), "context_frames", "batch_size")
         for name in (*counts, "rollout", "accumulate"):
             if (value := getattr(self, name)) is not None:
                 check_count(f"--{name.replace('_', '-')}", value)
+        check_count("--context-frames", self.context_frames or 1, most=MOST_CONTEXT)
         if not 0 <= (self.context_noise or 0) <= 10:
             raise UserError(f"--context-noise must be from 0 to 10, not {self.context_noise}")
         if self.pretrained and not PRESETS[self.preset].pretrained:
@@ -140,7 +145,7 @@ class TrainSettings:
         }
         for name in _RARE_FLAGS:
             if (value := getattr(self, name)) != getattr(TrainSettings, name):
-                flags[name] = _without_folders(value)
+                flags[name] = shlex.quote(str(_without_folders(value)))
         if self.base_world:
             base = find_world(None, self.base_world)[1].world_hash
             flags |= {"base_world": f"<{base}>", "keep": " ".join(self.kept)}
@@ -175,14 +180,15 @@ def train(settings: TrainSettings) -> dict[str, str]:
         "preset": described,
         "recording": {"commands": recording.commands, "steps": recording.steps},
     }
-    earlier = base.manifest.provenance if base else Provenance(0, (), {}, "")
-    parts = zip(recording.commands, recording.steps_by_folder, strict=True)
-    steps = earlier.real_steps + sum(n for line, n in parts if line not in earlier.commands)
+    inputs = {"recording": recording.content, "base world": base and base.manifest.rules_hash}
+    if preset.pretrained and accelerator.is_main_process:
+        inputs["pretrained model"] = pretrained_hashes(preset.pretrained)
+    earlier = base.manifest.provenance if base else provenance.NO_PROVENANCE
     brief = settings.command(recording.scenario, brief=True)
-    commands = tuple(dict.fromkeys((*earlier.commands, *recording.commands, brief)))
+    steps, commands, sources = provenance.extend(earlier, recording, brief)
 
     folder, first = settings.out / "world", accelerator.is_main_process
-    with claim(settings.out, "train", identity) if first else contextlib.nullcontext():
+    with claim(settings.out, "train", identity, inputs) if first else contextlib.nullcontext():
         accelerator.wait_for_everyone()
         if not (folder / MANIFEST_FILE).exists():
             trainer = WorldTrainer(
@@ -198,7 +204,9 @@ def train(settings: TrainSettings) -> dict[str, str]:
                 settings.kept,
                 settings.warm_start,
             )
-            world = trainer.train(functools.partial(Provenance, steps, commands, described))
+            world = trainer.train(
+                functools.partial(Provenance, steps, commands, described, sources=sources)
+            )
             if first:
                 save_world(world, folder, recording.arena)
         accelerator.wait_for_everyone()
@@ -217,7 +225,7 @@ def _accelerator(device: torch.device) -> Accelerator:
 
 def _base_world(settings: TrainSettings, preset: Preset, recording: Recording) -> World:
     base = load_world(checkpoint=settings.base_world)
-    if base.manifest.scenario != recording.scenario:
+    if not is_same_game(base.manifest, recording):
         raise UserError(f"{settings.base_world} is a world of another game than the recording's")
     sizes = ("context_frames", "context_actions")
     warmed = ("denoiser", "reward_head") * settings.warm_start

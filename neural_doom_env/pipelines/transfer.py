@@ -1,6 +1,7 @@
 """The main job: train PPO inside the world, then score it in real Doom."""
 
 import dataclasses
+import math
 import warnings
 from pathlib import Path
 from typing import Any, Literal
@@ -8,8 +9,9 @@ from typing import Any, Literal
 import gymnasium as gym
 
 from neural_doom_env.agents.policy_file import find_policy, read_header
-from neural_doom_env.agents.ppo import SETTINGS
-from neural_doom_env.errors import check_count
+from neural_doom_env.agents.ppo import PEAK_RATE, SETTINGS
+from neural_doom_env.agents.shaping import BULLET_PRICE
+from neural_doom_env.errors import UserError, check_count, check_seed
 from neural_doom_env.evaluation.episodes import Score
 from neural_doom_env.evaluation.players import random_player, scripted_players
 from neural_doom_env.evaluation.transfer_result import (
@@ -20,9 +22,10 @@ from neural_doom_env.evaluation.transfer_result import (
     plot_curves,
 )
 from neural_doom_env.hardware import describe, pick_device
-from neural_doom_env.manifest import find_world, note_scores
+from neural_doom_env.limits import MOST_ENGINES, MOST_ENVS
+from neural_doom_env.manifest import check_writable, find_world, note_scores
 from neural_doom_env.pipelines.films import film_agent, film_pairs
-from neural_doom_env.pipelines.games import IDS
+from neural_doom_env.pipelines.games import IDS, world_inputs
 from neural_doom_env.pipelines.players import (
     SEEING,
     load_player,
@@ -75,13 +78,24 @@ class TransferSettings:
     """Also train the dream-trained agent on, for this many steps of real Doom."""
     paired: bool = False
     """Also film both games from the same real start, with the same actions."""
+    bullet_price: float = BULLET_PRICE
+    """What a bullet costs the learner in both games, in kills; 0 is off. No score includes it."""
+    constant_rate: bool = False
+    """Keep PPO's learning rate at 4e-4, where it would fall from 8e-4 to almost 0."""
 
     def __post_init__(self) -> None:
         for name in ("steps", "seeds", "episodes", "envs"):
             check_count(f"--{name}", getattr(self, name))
-        check_count("--seed", self.seed, least=0)
+        check_seed(self.seed)
         if self.fine_tune is not None:
             check_count("--fine-tune", self.fine_tune)
+        check_count(
+            "--envs", self.envs, most=MOST_ENGINES if self.baseline or self.fine_tune else MOST_ENVS
+        )
+        if not 0 <= self.bullet_price < math.inf:
+            raise UserError(f"--bullet-price must be 0 or more, not {self.bullet_price}")
+        if self.agent and (self.start != "episode" or self.max_episode_steps):
+            raise UserError("--start and --max-episode-steps are for training, which --agent skips")
 
     @property
     def both_games(self) -> dict[str, dict[str, Any]]:
@@ -99,7 +113,10 @@ def transfer(settings: TransferSettings) -> TransferResult:
     folder, manifest = find_world(settings.scenario, settings.checkpoint)
     given = find_policy(settings.agent, folder) if settings.agent else None
     for game in IDS:  # a mistake must not claim the folder
-        gym.make_vec(IDS[game], **settings.env_arguments(game, training=True)).close()
+        games = settings.envs if game == "neural" else 1
+        gym.make_vec(IDS[game], games, **settings.env_arguments(game, training=True)).close()
+    if settings.save_scores:
+        check_writable(folder)
     if given:
         load_player(given, settings.env_arguments("real"), settings.device)
     fixed = (
@@ -115,8 +132,13 @@ def transfer(settings: TransferSettings) -> TransferResult:
     )
     identity = {name: getattr(settings, name) for name in fixed} | {"ppo": SETTINGS}
     identity |= {"agent": given and sha256(given)[:16], "fine_tune": settings.fine_tune}
+    identity |= {  # None where off, as in a run from before these flags
+        "bullet_price": settings.bullet_price or None,
+        "falling_rate": None if settings.constant_rate else PEAK_RATE,
+    }
     kinds = ["neural", *["real"] * settings.baseline, *["both"] * bool(settings.fine_tune)]
-    with claim(settings.out, "transfer", {"world": manifest.world_hash, **identity}):
+    described = {"world": manifest.world_hash, **identity}
+    with claim(settings.out, "transfer", described, world_inputs(folder, manifest)):
         agents = [
             _agent(settings, kind, seed, given)
             for seed in range(settings.seed, settings.seed + settings.seeds)
@@ -162,7 +184,16 @@ def _agent(settings: TransferSettings, kind: str, seed: int, given: Path | None)
     else:
         arguments, own_seed = settings.env_arguments(game, training=True), training_seed(seed)
         curve = train_policy(
-            game, arguments, settings.envs, steps, own_seed, folder, settings.device, start
+            game,
+            arguments,
+            settings.envs,
+            steps,
+            own_seed,
+            folder,
+            settings.device,
+            start,
+            settings.bullet_price,
+            not settings.constant_rate,
         )
     player = load_player(policy, settings.env_arguments("real"), settings.device)
     scores = score_players({"agent": player}, settings.both_games, settings.episodes, seed)

@@ -18,8 +18,11 @@ from neural_doom_env.pictures import write_picture
 from neural_doom_env.progress import progress
 from neural_doom_env.runs import load_state, save_state
 from neural_doom_env.training.muon import Muon
+from neural_doom_env.training.prefetch import fetched
 
 _SAVE_SECONDS = 30
+_CHEAP_SAVE_SECONDS = 1.5  # a dearer save comes as much less often, so that saving takes 5%
+_BATCHES_AHEAD = 4
 _LOG_STEPS = 25
 _VALIDATIONS = 10
 _VALIDATION_BATCHES = 8
@@ -32,6 +35,7 @@ class Stage(nn.Module):
     name: str
 
     def batch(self, size: int, rng: np.random.Generator, validation: bool) -> Any:
+        """From `rng` alone: a training batch may be made early, in another thread."""
         raise NotImplementedError
 
     def sample_frames(self) -> np.ndarray | None:
@@ -68,28 +72,35 @@ def fit(
         average.to(accelerator.device)
     model, stepper = accelerator.prepare(stage, optimizer)
 
-    saved = time.monotonic()
+    def fetch(step: int) -> tuple[int, list[Any]]:
+        rng = np.random.default_rng((seed, step, accelerator.process_index))
+        return int(rng.integers(2**62)), [stage.batch(size, rng, False) for _ in range(accumulate)]
+
+    steps, due = range(done + 1, schedule.steps + 1), time.monotonic() + _SAVE_SECONDS
     with (
+        contextlib.closing(fetched(fetch, steps, _ahead(accelerator.device))) as batches,
         SummaryWriter(str(folder), purge_step=done + 1)
         if first
         else contextlib.nullcontext() as board,
         progress(stage.name, schedule.steps) as report,
     ):
-        for step in range(done + 1, schedule.steps + 1):
-            rng = np.random.default_rng((seed, step, accelerator.process_index))
-            torch.manual_seed(rng.integers(2**62))
+        for step, (noise_seed, pieces) in zip(steps, batches, strict=True):
+            torch.manual_seed(noise_seed)
             for group in optimizer.param_groups if schedule.optimizer == "muon" else ():
                 group["lr"] = schedule.learning_rate * _rate(step, schedule.steps)
-            for parts_left in reversed(range(accumulate)):
-                batch = send_to_device(stage.batch(size, rng, validation=False), accelerator.device)
-                with accelerator.no_sync(model) if parts_left else contextlib.nullcontext():
-                    figures = model.train()(batch)
-                    loss = figures["loss"].item()
-                    if not np.isfinite(loss):
-                        raise FloatingPointError(f"the {stage.name} loss is {loss} at step {step}")
+            losses = []
+            for number, piece in enumerate(pieces, 1):
+                with (
+                    accelerator.no_sync(model) if number < accumulate else contextlib.nullcontext()
+                ):
+                    figures = model.train()(send_to_device(piece, accelerator.device))
                     accelerator.backward(figures["loss"] / accumulate)
-            if not accelerator.clip_grad_norm_(model.parameters(), 1.0).isfinite():
-                raise FloatingPointError(f"the {stage.name} gradient is not finite at step {step}")
+                losses.append(figures["loss"].detach().float())
+            length = accelerator.clip_grad_norm_(model.parameters(), 1.0)
+            loss, length = torch.stack([torch.stack(losses).mean(), length]).tolist()  # one wait
+            for what, value in (("loss", loss), ("gradient", length)):
+                if not np.isfinite(value):
+                    raise FloatingPointError(f"the {stage.name} {what} is {value} at step {step}")
             stepper.step()
             stepper.zero_grad()
             average.step(stage.parameters())
@@ -106,14 +117,20 @@ def fit(
                 average.copy_to(stage.parameters())
                 _validate(stage, size, accelerator.device, board, folder, step)
                 average.restore(stage.parameters())
-            if last or time.monotonic() - saved > _SAVE_SECONDS:
+            if (began := time.monotonic()) >= due or last:
                 states = {name: part.state_dict() for name, part in parts.items()}
                 save_state(folder / "state.pt", {"step": step, **states})
-                saved = time.monotonic()
+                ended = time.monotonic()
+                due = ended + _SAVE_SECONDS * max((ended - began) / _CHEAP_SAVE_SECONDS, 1)
     accelerator.wait_for_everyone()
     average.copy_to(stage.parameters())
     stage.eval()
     accelerator.free_memory()
+
+
+def _ahead(device: torch.device) -> int:
+    """Batches to fetch while the device works. A CPU has no cores to spare for that."""
+    return 0 if device.type == "cpu" else _BATCHES_AHEAD
 
 
 def _optimizer(stage: Stage, schedule: Schedule) -> torch.optim.Optimizer:

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from neural_doom_env.errors import UserError
 from neural_doom_env.model.autoencoder import PATCH
+from neural_doom_env.storage import sha256
 
 _CLASSES = {"vae": "AutoencoderKL", "unet": "UNet2DConditionModel"}
 _LAYOUT = "Stable Diffusion 1.x in diffusers' layout, with vae/ and unet/ as safetensors"
@@ -25,6 +26,12 @@ def check_pretrained(source: str) -> None:
         folder = Path(source) / part
         if folder.is_dir() and not any(folder.glob("diffusion_pytorch_model*.safetensors")):
             raise UserError(f"{folder} has no safetensors weights, and pickles are not loaded")
+
+
+def pretrained_hashes(source: str) -> list[str]:
+    """Of a folder's weights. A hub id has none."""
+    paths = (path for part in _CLASSES for path in sorted(Path(source, part).glob("*.safetensors")))
+    return [sha256(path) for path in paths]
 
 
 def load_pretrained(source: str, part: Literal["vae", "unet"]) -> Any:

@@ -27,7 +27,7 @@ from neural_doom_env.model.stable_diffusion import StableAutoencoder, StableDeno
 from neural_doom_env.model.student import Student
 from neural_doom_env.model.tracker import Tracker
 from neural_doom_env.pictures import write_picture
-from neural_doom_env.scenario import AMMO
+from neural_doom_env.scenario import AMMO, MOST_COUNT
 from neural_doom_env.training.atlas_stage import AtlasStage, lay_out, sketches, survey
 from neural_doom_env.training.autoencoder_stage import AutoencoderStage
 from neural_doom_env.training.decoder_stage import DecoderStage, compare_bars
@@ -126,9 +126,18 @@ class WorldTrainer:
             ),
             provenance=provenance(describe(self.accelerator.device)),
             scores=self.scores,
+            most_counters=self._most_counters(),
             **described,
         )
         return World(manifest, starts=starts, **networks)
+
+    def _most_counters(self) -> tuple[int, int, int]:
+        """The most ammo and health on record. A better player may well make more kills."""
+        seen = [episode.counters(self.scenario).max(0) for episode in self.recording.episodes]
+        if self.base:
+            seen.append(self.base.manifest.counter_limits)
+        ammo, _, health = np.max(seen, 0).clip(0).astype(int).tolist()
+        return ammo, 1 if self.scenario.kill_ends else MOST_COUNT, health
 
     def _network(self, role: str, train: Callable[[], Any]) -> Any:
         if role in self.keep:  # a copy, since loaded worlds are shared

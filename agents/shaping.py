@@ -1,0 +1,78 @@
+"""Rewards for PPO to learn from, where a game's own come too late. Scores stay the game's."""
+
+from collections.abc import Callable
+
+import numpy as np
+from stable_baselines3.common.running_mean_std import RunningMeanStd
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
+
+from neural_doom_env.scenario import AMMO, COUNTERS, HEALTH, Scenario
+
+BULLET_PRICE = 0.3  # in kills
+
+
+def with_health_bonus(venv: VecEnv) -> VecEnv:
+    """Where a game pays only for staying alive, pay a step of life for each point of health gained.
+
+    A medkit shows in such a reward long after it is taken, and PPO learns nothing from pixels in
+    140,000 steps. `venv` must be monitored already, so that its returns stay the game's own.
+    """
+    scenario: Scenario = venv.get_attr("scenario", 0)[0]
+    worth = scenario.tic_reward * scenario.frame_skip
+    return _Bonus(venv, lambda changes: worth * changes[:, HEALTH]) if worth > 0 else venv
+
+
+def with_bullet_price(venv: VecEnv, price: float = BULLET_PRICE) -> VecEnv:
+    """Where a game pays for kills and gives its bullets away, charge `price` kills for each.
+
+    Otherwise a wasted bullet costs nothing until the gun is empty, beyond PPO's horizon. `venv`
+    must be monitored already.
+    """
+    scenario: Scenario = venv.get_attr("scenario", 0)[0]
+    cost = 0 if scenario.bullet_reward else price * scenario.kill_reward
+    return _Bonus(venv, lambda changes: cost * changes[:, AMMO].clip(max=0)) if cost else venv
+
+
+class _Bonus(VecEnvWrapper):
+    """Adds `bonus(changes)`, from the changes [B, 3] to the counters."""
+
+    def __init__(self, venv: VecEnv, bonus: Callable[[np.ndarray], np.ndarray]) -> None:
+        super().__init__(venv)
+        self._bonus = bonus
+
+    def reset(self) -> VecEnvObs:
+        return self.venv.reset()
+
+    def step_async(self, actions: np.ndarray) -> None:
+        self._before = np.array(self.venv.get_attr("counters"))
+        self.venv.step_async(actions)
+
+    def step_wait(self) -> VecEnvStepReturn:
+        observations, rewards, dones, infos = self.venv.step_wait()
+        after = np.array([[info[name] for name in COUNTERS] for info in infos])
+        changes = (after.clip(0) - self._before.clip(0)).astype(np.float32)
+        return observations, rewards + self._bonus(changes), dones, infos
+
+
+class ScaledRewards(VecEnvWrapper):
+    """Rewards over the spread of their discounted sum, as SB3's VecNormalize scales them.
+
+    With that class itself, EvalCallback would demand one around the user's other env too.
+    """
+
+    def __init__(self, venv: VecEnv, gamma: float) -> None:
+        super().__init__(venv)
+        self._gamma, self._sums, self._spread = gamma, np.zeros(venv.num_envs), RunningMeanStd()
+
+    def reset(self) -> VecEnvObs:
+        self._sums[:] = 0
+        return self.venv.reset()
+
+    def step_wait(self) -> VecEnvStepReturn:
+        observations, rewards, dones, infos = self.venv.step_wait()
+        self._sums = self._gamma * self._sums + rewards
+        self._spread.update(self._sums)
+        self._sums[dones] = 0
+        scaled = (rewards / np.sqrt(self._spread.var + 1e-8)).clip(-10, 10)
+        return observations, scaled.astype(np.float32), dones, infos
