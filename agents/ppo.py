@@ -1,5 +1,6 @@
 """Plain SB3 PPO with settings that learn Doom from pixels in about 100,000 steps."""
 
+import math
 from typing import Any
 
 import torch
@@ -25,13 +26,14 @@ SETTINGS: dict[str, Any] = {
 
 PEAK_RATE = 8e-4
 
-_LAST_SHARE = 0.02  # SB3 counts the last rollout as past the end
+_LAST_SHARE = 0.01  # SB3 counts the last rollout as past the end
 _FEATURES = 256
 
 
 def falling_rate(remaining: float) -> float:
-    """A `learning_rate` for one call of `learn`. At a constant rate, a good policy can be lost."""
-    return PEAK_RATE * max(remaining, _LAST_SHARE)
+    """A `learning_rate` for one call of `learn`: half a cosine. At a constant rate, and still on a
+    straight line down, a good policy can drift away late in the run."""
+    return PEAK_RATE * max(math.sin(math.pi / 2 * max(remaining, 0)) ** 2, _LAST_SHARE)
 
 
 class DoomFeatures(BaseFeaturesExtractor):

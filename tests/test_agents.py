@@ -145,4 +145,4 @@ def test_a_falling_rate_goes_on_falling_after_a_resume(keep, tmp_path, monkeypat
         model = make_ppo(venv, 0, n_steps=2, batch_size=4, learning_rate=falling_rate)
         with suppress(KeyboardInterrupt):
             learn(model, 16, tmp_path / "state.pt", "PPO")
-    assert rates == pytest.approx([0.75, 0.5, 0.5, 0.25, 0.02])
+    assert rates == pytest.approx([0.854, 0.5, 0.5, 0.146, 0.01], abs=1e-3)
