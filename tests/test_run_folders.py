@@ -139,7 +139,9 @@ def test_a_policy_of_another_game_claims_no_folder(new_policy, capsys):
 def test_a_recording_counts_once_and_only_for_what_is_new(recording):
     copy = shutil.copytree(recording, "copy")
     whole = Recording([recording])
-    assert Recording([recording, Path(copy), recording]).steps == whole.steps
+    assert Recording([recording, recording]).steps == whole.steps
+    both = Recording([recording, Path(copy)])
+    assert provenance.extend(provenance.NO_PROVENANCE, both, "train")[0] == whole.steps
     episode_paths(Path(copy))[-1].unlink()
     made = provenance.NO_PROVENANCE
     for part in (Recording([Path(copy)]), whole, whole):

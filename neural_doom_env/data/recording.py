@@ -78,10 +78,6 @@ class Part(NamedTuple):
         """Of its first `count` episodes: a recording can grow."""
         return digest([episode.digest for episode in self.episodes[:count]])
 
-    def equals(self, other: "Part") -> bool:
-        alike = [x.header for x in self.episodes] == [x.header for x in other.episodes]
-        return alike and self.digest() == other.digest()
-
 
 class Recording:
     """One or more recordings of the same game, read as one. A folder of them counts as all."""
@@ -89,7 +85,8 @@ class Recording:
     def __init__(self, folders: Sequence[Path]) -> None:
         if not folders:
             raise UserError("no recording was given")
-        folders = [part for folder in folders for part in _recordings_in(folder)]
+        found = (part for folder in folders for part in _recordings_in(folder))
+        folders = list({part.resolve(): part for part in found}.values())  # each counts once
         headers = [read_json(f / HEADER_FILE, RecordingHeader, FORMAT_VERSION) for f in folders]
         self.scenario, self.wads = headers[0].scenario, headers[0].wads
         self.arena = folders[0] / ARENA_FILE if self.scenario.own_arena else None
@@ -100,9 +97,7 @@ class Recording:
             paths = episode_paths(folder)
             if not paths:
                 raise UserError(f"{folder} holds no episodes")
-            part = Part(header.command, list(map(Episode, paths)))
-            if not any(part.equals(other) for other in self.parts):  # a copy is nothing new
-                self.parts.append(part)
+            self.parts.append(Part(header.command, list(map(Episode, paths))))
         self.commands = [part.command for part in self.parts]
         self.episodes = [episode for part in self.parts for episode in part.episodes]
 
