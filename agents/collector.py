@@ -9,8 +9,8 @@ import numpy as np
 from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecMonitor
 
-from neural_doom_env.progress import progress
 from neural_doom_env.scenario import Scenario
+from neural_doom_env.support.progress import progress
 
 # The share of an episode's steps that are random, drawn from these at each reset.
 LEARNING_RANDOMNESS = (0.0, 0.03, 0.1)

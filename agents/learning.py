@@ -7,8 +7,8 @@ import numpy as np
 from stable_baselines3 import PPO
 from stable_baselines3.common.callbacks import BaseCallback
 
-from neural_doom_env.progress import Report, progress
-from neural_doom_env.runs import load_state, save_state
+from neural_doom_env.support.progress import Report, progress
+from neural_doom_env.support.runs import load_state, save_state
 
 _RECENT_EPISODES = 50
 

@@ -11,7 +11,7 @@ from stable_baselines3 import PPO
 from torch import Tensor
 
 from neural_doom_env.errors import UserError
-from neural_doom_env.storage import Record, parse_json, write_bytes
+from neural_doom_env.support.storage import Record, parse_json, write_bytes
 
 FORMAT_VERSION = 1
 AGENT_FILE = "agent.safetensors"

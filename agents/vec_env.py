@@ -11,7 +11,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvO
 
 from neural_doom_env.envs.spaces import game_info
 from neural_doom_env.errors import UserError, check_choice, check_count
-from neural_doom_env.limits import MOST_ENGINES
+from neural_doom_env.support.limits import MOST_ENGINES
 
 
 def make_vec_env(

@@ -13,9 +13,7 @@ from diffusers import ModelMixin
 from safetensors import SafetensorError
 from torch import Tensor
 
-from neural_doom_env.card import CARD_FILE, model_card
 from neural_doom_env.errors import UserError, is_out_of_memory
-from neural_doom_env.limits import MOST_WORLD_BYTES
 from neural_doom_env.manifest import (
     FORMAT_VERSION,
     MANIFEST_FILE,
@@ -24,18 +22,20 @@ from neural_doom_env.manifest import (
     Network,
     find_world,
 )
-from neural_doom_env.model.atlas import Atlas
-from neural_doom_env.model.autoencoder import PATCH, Autoencoder
-from neural_doom_env.model.denoiser import Denoiser
-from neural_doom_env.model.event_head import EventHead
-from neural_doom_env.model.reward_head import RewardHead
-from neural_doom_env.model.ring_head import RingHead
-from neural_doom_env.model.stable_diffusion import StableAutoencoder, StableDenoiser
-from neural_doom_env.model.student import Student
-from neural_doom_env.model.tracker import Tracker
+from neural_doom_env.model.legacy.atlas import Atlas
+from neural_doom_env.model.legacy.autoencoder import PATCH, Autoencoder
+from neural_doom_env.model.legacy.denoiser import Denoiser
+from neural_doom_env.model.legacy.event_head import EventHead
+from neural_doom_env.model.legacy.reward_head import RewardHead
+from neural_doom_env.model.legacy.ring_head import RingHead
+from neural_doom_env.model.legacy.stable_diffusion import StableAutoencoder, StableDenoiser
+from neural_doom_env.model.legacy.starts import START_KINDS, Start, pack, unpack
+from neural_doom_env.model.legacy.student import Student
+from neural_doom_env.model.legacy.tracker import Tracker
+from neural_doom_env.reports.card import CARD_FILE, model_card
 from neural_doom_env.scenario import ARENA_FILE
-from neural_doom_env.starts import START_KINDS, Start, pack, unpack
-from neural_doom_env.storage import write_bytes, write_json
+from neural_doom_env.support.limits import MOST_WORLD_BYTES
+from neural_doom_env.support.storage import write_bytes, write_json
 
 _ARCHITECTURES: dict[str, dict[str, Any]] = {
     "autoencoder": {"Autoencoder": Autoencoder, "StableAutoencoder": StableAutoencoder},

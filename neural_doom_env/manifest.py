@@ -8,9 +8,9 @@ import msgspec
 
 from neural_doom_env import checkpoints
 from neural_doom_env.errors import UserError, check_choice
-from neural_doom_env.limits import MOST_DENOISING_STEPS, MOST_MANIFEST_BYTES, check_config
 from neural_doom_env.scenario import ARENA_FILE, DEFAULT_SCENARIO, MOST_COUNT, Scenario
-from neural_doom_env.storage import Record, digest, read_json, write_json
+from neural_doom_env.support.limits import MOST_DENOISING_STEPS, MOST_MANIFEST_BYTES, check_config
+from neural_doom_env.support.storage import Record, digest, read_json, write_json
 
 FORMAT_VERSION = 4
 MANIFEST_FILE = "manifest.json"

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import msgspec
 
 from neural_doom_env.errors import check_choice
-from neural_doom_env.storage import Record
+from neural_doom_env.support.storage import Record
 
 if TYPE_CHECKING:
     from torch import Tensor

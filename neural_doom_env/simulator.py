@@ -12,20 +12,20 @@ from torch import Tensor
 
 from neural_doom_env.checkpoint import World
 from neural_doom_env.errors import UserError
-from neural_doom_env.hardware import expect_large_tensors
 from neural_doom_env.kernels.fused import FusedKernels, Kernels, pick_kernels
 from neural_doom_env.kernels.graph import Step, checked_graph, trace
 from neural_doom_env.kernels.noise import as_int64
 from neural_doom_env.manifest import Sampling
-from neural_doom_env.model.autoencoder import PATCH
-from neural_doom_env.model.bearings import FULL_TURN
-from neural_doom_env.model.conditioning import Context, Events
-from neural_doom_env.model.floor_plan import own_stride
-from neural_doom_env.model.mover import Happening
-from neural_doom_env.model.sampler import Sampler
+from neural_doom_env.model.legacy.autoencoder import PATCH
+from neural_doom_env.model.legacy.bearings import FULL_TURN
+from neural_doom_env.model.legacy.conditioning import Context, Events
+from neural_doom_env.model.legacy.floor_plan import own_stride
+from neural_doom_env.model.legacy.mover import Happening
+from neural_doom_env.model.legacy.sampler import Sampler
+from neural_doom_env.model.legacy.starts import Start
 from neural_doom_env.scenario import AMMO
 from neural_doom_env.slices import divide, is_large, run_all, slice_sizes
-from neural_doom_env.starts import Start
+from neural_doom_env.support.hardware import expect_large_tensors
 
 # On a CPU, Python takes much of the time. Tracing it away pays once an env is really in use.
 STEPS_BEFORE_TRACING = 30

@@ -17,8 +17,8 @@ import psutil
 from neural_doom_env.data.episode import Episode
 from neural_doom_env.data.recording import Recording, episode_paths
 from neural_doom_env.manifest import find_world
-from neural_doom_env.runs import load_state
-from neural_doom_env.storage import sha256
+from neural_doom_env.support.runs import load_state
+from neural_doom_env.support.storage import sha256
 
 # The command line, saving at every step, so that kills land in the middle of writes.
 COMMAND = [

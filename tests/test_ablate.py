@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from neural_doom_env.cli.main import main
 from neural_doom_env.manifest import find_world
-from neural_doom_env.model.presets import PRESETS
+from neural_doom_env.training.presets import PRESETS
 
 
 def test_only_the_denoisers_differ_and_a_second_run_trains_nothing(tmp_path, monkeypatch, capsys):

@@ -7,7 +7,7 @@ import pytest
 
 from neural_doom_env.cli.main import COMMANDS, main
 from neural_doom_env.evaluation.transfer_result import read_result
-from neural_doom_env.runs import claim
+from neural_doom_env.support.runs import claim
 
 
 def run(*words):

@@ -12,8 +12,8 @@ from gymnasium.utils.env_checker import check_env
 
 from neural_doom_env.cli.main import main
 from neural_doom_env.data.recording import Recording
-from neural_doom_env.envs.config_file import find_game, read_config
-from neural_doom_env.envs.wad import bundled_folder
+from neural_doom_env.doom.config_file import find_game, read_config
+from neural_doom_env.doom.wad import bundled_folder
 from neural_doom_env.errors import UserError
 from neural_doom_env.evaluation.reward import measure_reward
 

@@ -17,9 +17,9 @@ from kill import kill_record, kill_train
 from neural_doom_env.cli.main import main
 from neural_doom_env.data.recorder import Recorder
 from neural_doom_env.data.recording import Recording, episode_paths, new_episode_paths
-from neural_doom_env.envs import engine as engine_module
+from neural_doom_env.doom import engine as engine_module
 from neural_doom_env.manifest import find_world
-from neural_doom_env.pictures import write_video
+from neural_doom_env.reports.pictures import write_video
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux ties an engine to us")
 

@@ -9,10 +9,10 @@ import torch
 
 from neural_doom_env.data.recording import Recording
 from neural_doom_env.manifest import find_world
-from neural_doom_env.model.presets import PRESETS, Schedule
 from neural_doom_env.pipelines.train import TrainSettings, train
-from neural_doom_env.runs import load_state
+from neural_doom_env.support.runs import load_state
 from neural_doom_env.training import loop
+from neural_doom_env.training.presets import PRESETS, Schedule
 
 # Trains with a stop in the denoiser's stage if asked, and notes what each process ends up with.
 SCRIPT = """

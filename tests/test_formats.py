@@ -12,7 +12,7 @@ from neural_doom_env.cli.main import main
 from neural_doom_env.data.recording import Recording
 from neural_doom_env.evaluation.transfer_result import read_result
 from neural_doom_env.manifest import note_scores
-from neural_doom_env.runs import claim
+from neural_doom_env.support.runs import claim
 
 SAMPLES = Path(__file__).parent / "samples"
 

@@ -9,13 +9,13 @@ from diffusers import AutoencoderKL, UNet2DConditionModel
 
 from neural_doom_env.checkpoint import describe_network, load_world
 from neural_doom_env.errors import UserError
-from neural_doom_env.model.conditioning import Context, Events
-from neural_doom_env.model.presets import PRESETS, Schedule
-from neural_doom_env.model.sampler import Sampler
-from neural_doom_env.model.stable_diffusion import StableAutoencoder, StableDenoiser
+from neural_doom_env.model.legacy.conditioning import Context, Events
+from neural_doom_env.model.legacy.sampler import Sampler
+from neural_doom_env.model.legacy.stable_diffusion import StableAutoencoder, StableDenoiser
 from neural_doom_env.pipelines.record import RecordSettings, record
 from neural_doom_env.pipelines.train import TrainSettings, train
 from neural_doom_env.training import autoencoder_stage, decoder_stage, loop, windows
+from neural_doom_env.training.presets import PRESETS, Schedule
 
 FOUR_LEVELS = {"down_block_types": ["DownEncoderBlock2D"] * 4}
 FOUR_LEVELS["up_block_types"] = ["UpDecoderBlock2D"] * 4

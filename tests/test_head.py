@@ -10,14 +10,14 @@ from neural_doom_env.checkpoint import load_world
 from neural_doom_env.data.motion import headings
 from neural_doom_env.data.recording import Recording
 from neural_doom_env.errors import UserError
-from neural_doom_env.model.aim import Sighting
-from neural_doom_env.model.arrivals import Arrivals
-from neural_doom_env.model.bearings import FULL_TURN
-from neural_doom_env.model.boxes import MOST_ARRIVALS
-from neural_doom_env.model.conditioning import Context
-from neural_doom_env.model.last_seen import BINS, LastSeen
-from neural_doom_env.model.recurrence import Recurrence
-from neural_doom_env.model.ring import Ring
+from neural_doom_env.model.legacy.aim import Sighting
+from neural_doom_env.model.legacy.arrivals import Arrivals
+from neural_doom_env.model.legacy.bearings import FULL_TURN
+from neural_doom_env.model.legacy.boxes import MOST_ARRIVALS
+from neural_doom_env.model.legacy.conditioning import Context
+from neural_doom_env.model.legacy.last_seen import BINS, LastSeen
+from neural_doom_env.model.legacy.recurrence import Recurrence
+from neural_doom_env.model.legacy.ring import Ring
 from neural_doom_env.pipelines.train import TrainSettings, train
 
 

@@ -19,9 +19,9 @@ from neural_doom_env.envs.real import RealDoomEnv
 from neural_doom_env.errors import UserError
 from neural_doom_env.evaluation.hud import HudReader
 from neural_doom_env.manifest import find_world
-from neural_doom_env.model.bearings import FULL_TURN
-from neural_doom_env.model.floor_plan import rotate
-from neural_doom_env.model.hud import BLANK, digits
+from neural_doom_env.model.legacy.bearings import FULL_TURN
+from neural_doom_env.model.legacy.floor_plan import rotate
+from neural_doom_env.model.legacy.hud import BLANK, digits
 from neural_doom_env.pipelines.record import RecordSettings, record
 from neural_doom_env.scenario import get_scenario
 

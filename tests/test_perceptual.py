@@ -10,7 +10,7 @@ from scipy import linalg
 from neural_doom_env.cli.main import main
 from neural_doom_env.errors import UserError
 from neural_doom_env.evaluation import perceptual
-from neural_doom_env.storage import sha256
+from neural_doom_env.support.storage import sha256
 
 
 class StandInI3d(torch.nn.Module):

@@ -12,8 +12,8 @@ import pytest
 
 from neural_doom_env.cli.main import main
 from neural_doom_env.data.recording import Recording
-from neural_doom_env.envs.window import Window
 from neural_doom_env.pipelines.play import PlaySettings, Seat, play
+from neural_doom_env.reports.window import Window
 from neural_doom_env.scenario import get_scenario
 
 DOWN, UP = pygame.KEYDOWN, pygame.KEYUP

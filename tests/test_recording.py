@@ -12,7 +12,7 @@ from neural_doom_env.data.episode import Episode
 from neural_doom_env.data.objects import arrivals, object_masks, object_names
 from neural_doom_env.data.recording import Recording, episode_paths
 from neural_doom_env.data.timeline import Layout, Timeline
-from neural_doom_env.envs.engine import Engine
+from neural_doom_env.doom.engine import Engine
 from neural_doom_env.errors import UserError
 from neural_doom_env.pipelines.record import RecordSettings, record
 from neural_doom_env.scenario import get_scenario

@@ -12,8 +12,8 @@ from neural_doom_env.data.recording import Recording
 from neural_doom_env.data.tracks import tracks
 from neural_doom_env.envs.vector import NeuralDoomVectorEnv
 from neural_doom_env.kernels.frames import to_pixels
-from neural_doom_env.model.boxes import BOX, HEIGHT, KIND, MIDDLE, moved, nearest
-from neural_doom_env.model.mover import NUMBERS_PER_OBJECT, Forecast, Mover
+from neural_doom_env.model.legacy.boxes import BOX, HEIGHT, KIND, MIDDLE, moved, nearest
+from neural_doom_env.model.legacy.mover import NUMBERS_PER_OBJECT, Forecast, Mover
 from neural_doom_env.pipelines.record import RecordSettings, record
 from neural_doom_env.pipelines.train import TrainSettings, train
 

@@ -7,11 +7,11 @@ import pytest
 import torch
 
 from neural_doom_env.manifest import find_world
-from neural_doom_env.model.presets import Schedule
 from neural_doom_env.pipelines.train import TrainSettings, train
-from neural_doom_env.runs import load_state
+from neural_doom_env.support.runs import load_state
 from neural_doom_env.training import loop
 from neural_doom_env.training.prefetch import fetched
+from neural_doom_env.training.presets import Schedule
 
 
 class Line(loop.Stage):

@@ -54,8 +54,8 @@ def _usage() -> str:
 def _run(command: str, flags: list[str]) -> None:
     # Imported on demand, so that a command loads only the libraries that it uses.
     from neural_doom_env.cli import report
-    from neural_doom_env.hardware import keep_freed_memory
-    from neural_doom_env.storage import to_json
+    from neural_doom_env.support.hardware import keep_freed_memory
+    from neural_doom_env.support.storage import to_json
 
     pipeline = importlib.import_module(f"neural_doom_env.pipelines.{command}")
     kind = getattr(pipeline, f"{command.title()}Settings")

@@ -8,7 +8,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from neural_doom_env.evaluation.tables import cell, fidelity_tables
+from neural_doom_env.reports.tables import cell, fidelity_tables
 
 
 def transfer(result: Any, settings: Any) -> None:

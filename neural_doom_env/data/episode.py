@@ -16,7 +16,7 @@ from safetensors import SafetensorError, safe_open
 
 from neural_doom_env.errors import UserError
 from neural_doom_env.scenario import LEAST_COUNT, MOST_COUNT, Scenario, Side
-from neural_doom_env.storage import Record, parse_json, write_bytes
+from neural_doom_env.support.storage import Record, parse_json, write_bytes
 
 FORMAT_VERSION = 1
 CHUNK = 32  # frames compressed together, so that a reader can skip to the ones that it needs

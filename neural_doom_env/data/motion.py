@@ -3,7 +3,7 @@
 import numpy as np
 
 from neural_doom_env.data.episode import Episode
-from neural_doom_env.model.bearings import from_degrees
+from neural_doom_env.model.legacy.bearings import from_degrees
 
 
 def headings(episode: Episode, on_map: bool = False) -> np.ndarray:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from neural_doom_env.data.episode import Episode, SpriteKind
-from neural_doom_env.model.boxes import MOST_ARRIVALS, SIZE_EDGES, SIZES
+from neural_doom_env.model.legacy.boxes import MOST_ARRIVALS, SIZE_EDGES, SIZES
 from neural_doom_env.scenario import Scenario
 
 _EFFECTS = ("BulletPuff", "Blood")

@@ -9,7 +9,7 @@ from neural_doom_env.data.episode import Episode
 from neural_doom_env.errors import UserError
 from neural_doom_env.manifest import Location
 from neural_doom_env.scenario import ARENA_FILE, Scenario
-from neural_doom_env.storage import Record, digest, read_json, write_bytes, write_json
+from neural_doom_env.support.storage import Record, digest, read_json, write_bytes, write_json
 
 Split = Literal["train", "validation", "test"]
 

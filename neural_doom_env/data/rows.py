@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from neural_doom_env.progress import progress
-from neural_doom_env.storage import atomic
+from neural_doom_env.support.progress import progress
+from neural_doom_env.support.storage import atomic
 
 
 class Rows:

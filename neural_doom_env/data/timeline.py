@@ -15,12 +15,12 @@ from neural_doom_env.data.objects import arrivals
 from neural_doom_env.data.rows import Rows, cached_rows
 from neural_doom_env.data.tracks import Tracks, tracks
 from neural_doom_env.kernels.frames import to_pixels
-from neural_doom_env.model.autoencoder import Autoencoder
-from neural_doom_env.model.bearings import FULL_TURN
-from neural_doom_env.model.boxes import FIELDS, MOST_ARRIVALS
-from neural_doom_env.model.conditioning import SLOTS_PER_COLUMN, Context, Events
-from neural_doom_env.model.floor_plan import PLACE_FIELDS, places_along
-from neural_doom_env.model.referee import Verdict
+from neural_doom_env.model.legacy.autoencoder import Autoencoder
+from neural_doom_env.model.legacy.bearings import FULL_TURN
+from neural_doom_env.model.legacy.boxes import FIELDS, MOST_ARRIVALS
+from neural_doom_env.model.legacy.conditioning import SLOTS_PER_COLUMN, Context, Events
+from neural_doom_env.model.legacy.floor_plan import PLACE_FIELDS, places_along
+from neural_doom_env.model.legacy.referee import Verdict
 from neural_doom_env.scenario import Scenario
 
 _POSITION = ("POSITION_X", "POSITION_Y", "POSITION_Z")

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from neural_doom_env.data.episode import Episode
 from neural_doom_env.data.objects import arrivals, sightings
-from neural_doom_env.model.boxes import FIELDS, FOLLOWED, KIND, SHIFT, STATUS, arriving
+from neural_doom_env.model.legacy.boxes import FIELDS, FOLLOWED, KIND, SHIFT, STATUS, arriving
 
 
 class Tracks(NamedTuple):

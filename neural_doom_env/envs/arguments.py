@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from neural_doom_env.envs.window import RENDER_MODES
 from neural_doom_env.errors import UserError, check_choice
+from neural_doom_env.reports.window import RENDER_MODES
 
 SAMPLING = ("denoising_steps", "frame_temperature", "event_temperature")
 

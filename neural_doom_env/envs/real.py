@@ -12,9 +12,9 @@ from gymnasium.utils import EzPickle
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from PIL import Image
 
+from neural_doom_env.doom.config_file import find_game, is_config, world_game
+from neural_doom_env.doom.engine import Engine, View, wad_hashes
 from neural_doom_env.envs.arguments import GuardedArguments
-from neural_doom_env.envs.config_file import find_game, is_config, world_game
-from neural_doom_env.envs.engine import Engine, View, wad_hashes
 from neural_doom_env.envs.spaces import (
     Interface,
     Seeds,
@@ -23,13 +23,13 @@ from neural_doom_env.envs.spaces import (
     check_seeds,
     step_limit,
 )
-from neural_doom_env.envs.window import Display, render_metadata
 from neural_doom_env.errors import EngineCrash, UserError, check_choice, check_count
 from neural_doom_env.kernels.frames import to_frames, to_pixels
-from neural_doom_env.limits import MOST_ENGINES
 from neural_doom_env.manifest import Location, find_world
-from neural_doom_env.modes import plain_torch
+from neural_doom_env.reports.window import Display, render_metadata
 from neural_doom_env.scenario import COUNTERS, Scenario, get_scenario
+from neural_doom_env.support.limits import MOST_ENGINES
+from neural_doom_env.support.modes import plain_torch
 
 
 class RealDoomEnv(GuardedArguments, gym.Env, EzPickle):

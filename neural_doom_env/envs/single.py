@@ -11,8 +11,8 @@ from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 from neural_doom_env.envs.arguments import GuardedArguments, forwarded
 from neural_doom_env.envs.spaces import game_info, game_observation
 from neural_doom_env.envs.vector import NeuralDoomVectorEnv
-from neural_doom_env.envs.window import render_metadata
 from neural_doom_env.errors import UserError
+from neural_doom_env.reports.window import render_metadata
 from neural_doom_env.scenario import get_scenario
 from neural_doom_env.simulator import Snapshot
 

@@ -17,7 +17,6 @@ from torch import Tensor
 from neural_doom_env.checkpoint import World, load_world
 from neural_doom_env.envs.arguments import SAMPLING, GuardedArguments
 from neural_doom_env.envs.arrays import check_output, converter
-from neural_doom_env.envs.context import start_from_context
 from neural_doom_env.envs.spaces import (
     Interface,
     Seeds,
@@ -27,15 +26,16 @@ from neural_doom_env.envs.spaces import (
     lean_batch_space,
     step_limit,
 )
-from neural_doom_env.envs.window import Display, render_metadata
 from neural_doom_env.errors import UserError, check_choice, check_count
-from neural_doom_env.hardware import may_use_cuda, pick_device, pick_dtype
-from neural_doom_env.limits import MOST_DENOISING_STEPS, MOST_ENVS, check_memory
 from neural_doom_env.manifest import Location, Sampling
-from neural_doom_env.modes import plain_torch
+from neural_doom_env.model.legacy.context import start_from_context
+from neural_doom_env.model.legacy.starts import START_KINDS
+from neural_doom_env.reports.window import Display, render_metadata
 from neural_doom_env.scenario import COUNTERS, get_scenario
 from neural_doom_env.simulator import Simulator, Snapshot
-from neural_doom_env.starts import START_KINDS
+from neural_doom_env.support.hardware import may_use_cuda, pick_device, pick_dtype
+from neural_doom_env.support.limits import MOST_DENOISING_STEPS, MOST_ENVS, check_memory
+from neural_doom_env.support.modes import plain_torch
 
 
 def _sampling_property(name: str) -> Any:

@@ -12,7 +12,7 @@ from neural_doom_env.data.episode import Episode
 from neural_doom_env.evaluation.clips import dream, redraw
 from neural_doom_env.evaluation.fidelity import decibels, pixel_errors
 from neural_doom_env.evaluation.rollouts import STEPS, measure_rollouts
-from neural_doom_env.pictures import caption, chart, grid, write_picture
+from neural_doom_env.reports.pictures import caption, chart, grid, write_picture
 from neural_doom_env.scenario import TICS_PER_SECOND
 
 _PICTURED = (1, 5, 10, 20, 30, 45, 64)

@@ -12,7 +12,7 @@ from scipy import stats
 
 from neural_doom_env.errors import UserError
 from neural_doom_env.evaluation.episodes import estimate
-from neural_doom_env.storage import Record, read_json
+from neural_doom_env.support.storage import Record, read_json
 
 FORMAT_VERSION = 1
 

@@ -8,13 +8,13 @@ import torch
 
 from neural_doom_env.checkpoint import World
 from neural_doom_env.data.episode import Episode
-from neural_doom_env.envs.context import states_along
 from neural_doom_env.errors import UserError
 from neural_doom_env.kernels.frames import to_frames
+from neural_doom_env.model.legacy.context import states_along
+from neural_doom_env.model.legacy.starts import Start
 from neural_doom_env.scenario import HEALTH
 from neural_doom_env.simulator import Simulator
 from neural_doom_env.slices import slice_sizes
-from neural_doom_env.starts import Start
 
 _POSE = ("POSITION_X", "POSITION_Y", "ANGLE")
 

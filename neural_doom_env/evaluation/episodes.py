@@ -8,7 +8,7 @@ from gymnasium.vector import VectorEnv
 from scipy import stats
 
 from neural_doom_env.evaluation.players import Player
-from neural_doom_env.storage import Record
+from neural_doom_env.support.storage import Record
 
 
 class Estimate(Record, frozen=True):

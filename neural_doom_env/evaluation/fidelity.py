@@ -10,10 +10,10 @@ from neural_doom_env.checkpoint import World
 from neural_doom_env.data.episode import Episode
 from neural_doom_env.data.objects import object_masks
 from neural_doom_env.evaluation.clips import dream, redraw, replay
-from neural_doom_env.model.event_head import EventHead
-from neural_doom_env.progress import progress
+from neural_doom_env.model.legacy.event_head import EventHead
+from neural_doom_env.model.legacy.starts import Start
 from neural_doom_env.scenario import AMMO, COUNTERS, HEALTH, KILLS
-from neural_doom_env.starts import Start
+from neural_doom_env.support.progress import progress
 
 # The events that are reported: a counter, and the direction in which it moves.
 _EVENTS = {"kills": (KILLS, 1), "shots": (AMMO, -1), "damage": (HEALTH, -1)}

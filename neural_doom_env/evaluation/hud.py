@@ -6,7 +6,7 @@ import torch
 from neural_doom_env.checkpoint import World
 from neural_doom_env.data.episode import Episode
 from neural_doom_env.evaluation.clips import simulate
-from neural_doom_env.model.hud import PLACES, digit_boxes, digits
+from neural_doom_env.model.legacy.hud import PLACES, digit_boxes, digits
 from neural_doom_env.scenario import TICS_PER_SECOND, Scenario
 
 _EXAMPLES = 60  # of each digit in each place, for the screen's red and yellow flashes

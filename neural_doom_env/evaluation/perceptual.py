@@ -11,7 +11,7 @@ from torch import nn
 
 from neural_doom_env.errors import UserError
 from neural_doom_env.kernels.frames import to_pixels
-from neural_doom_env.storage import sha256
+from neural_doom_env.support.storage import sha256
 
 _BATCH = 32
 

@@ -11,7 +11,7 @@ from neural_doom_env.data.episode import Episode
 from neural_doom_env.evaluation.clips import choose_clips, dream, redraw, replay
 from neural_doom_env.evaluation.fidelity import decibels, pixel_errors
 from neural_doom_env.evaluation.perceptual import Lpips, VideoFeatures, frechet_distance
-from neural_doom_env.progress import progress
+from neural_doom_env.support.progress import progress
 
 STEPS = 64
 FVD_FRAMES = (16, 32)

@@ -13,10 +13,10 @@ from neural_doom_env.data.objects import arrivals, object_masks
 from neural_doom_env.data.tracks import tracks
 from neural_doom_env.evaluation.clips import Replay, replay
 from neural_doom_env.kernels.frames import to_pixels
-from neural_doom_env.model.conditioning import SLOTS_PER_COLUMN, Events
-from neural_doom_env.model.sampler import Sampler
-from neural_doom_env.progress import progress
+from neural_doom_env.model.legacy.conditioning import SLOTS_PER_COLUMN, Events
+from neural_doom_env.model.legacy.sampler import Sampler
 from neural_doom_env.slices import slice_sizes
+from neural_doom_env.support.progress import progress
 
 _TEACHER_STEPS = (1, 4, 8)
 _STRIDE = 8  # neighbouring steps say much the same

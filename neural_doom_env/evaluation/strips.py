@@ -6,7 +6,7 @@ from neural_doom_env.checkpoint import World
 from neural_doom_env.data.episode import Episode
 from neural_doom_env.evaluation.clips import dream, replay, simulate, step_alive
 from neural_doom_env.evaluation.players import scripted_players
-from neural_doom_env.pictures import caption, grid
+from neural_doom_env.reports.pictures import caption, grid
 from neural_doom_env.scenario import HEALTH, TICS_PER_SECOND
 
 _PAIRED_STEPS = (1, 2, 4, 8, 16, 32, 64)

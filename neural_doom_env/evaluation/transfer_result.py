@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from neural_doom_env.evaluation.episodes import Estimate, Score, estimate
-from neural_doom_env.storage import Record, atomic, read_json
+from neural_doom_env.support.storage import Record, atomic, read_json
 
 FORMAT_VERSION = 1
 

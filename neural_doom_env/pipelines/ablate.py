@@ -14,16 +14,16 @@ from neural_doom_env.evaluation.ablation import (
     sampled_with,
     stand_still,
 )
-from neural_doom_env.hardware import describe, pick_device, pick_dtype
-from neural_doom_env.limits import MOST_CONTEXT, MOST_DENOISING_STEPS
-from neural_doom_env.model.presets import PRESETS
-from neural_doom_env.model.sampler import MAX_CONTEXT_NOISE
+from neural_doom_env.model.legacy.sampler import MAX_CONTEXT_NOISE
 from neural_doom_env.pipelines.record import RecordSettings, record
 from neural_doom_env.pipelines.train import TrainSettings, train
-from neural_doom_env.progress import console
-from neural_doom_env.runs import claim
 from neural_doom_env.scenario import get_scenario
-from neural_doom_env.storage import write_json
+from neural_doom_env.support.hardware import describe, pick_device, pick_dtype
+from neural_doom_env.support.limits import MOST_CONTEXT, MOST_DENOISING_STEPS
+from neural_doom_env.support.progress import console
+from neural_doom_env.support.runs import claim
+from neural_doom_env.support.storage import write_json
+from neural_doom_env.training.presets import PRESETS
 
 FORMAT_VERSION = 1
 

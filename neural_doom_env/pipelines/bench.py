@@ -22,12 +22,12 @@ from neural_doom_env.evaluation.speed import (
     settle,
     steps_per_second,
 )
-from neural_doom_env.hardware import cores, describe, pick_device, pick_dtype
 from neural_doom_env.kernels.fused import FusedKernels
-from neural_doom_env.limits import MOST_ENVS
 from neural_doom_env.manifest import find_world
-from neural_doom_env.progress import progress
 from neural_doom_env.scenario import Scenario
+from neural_doom_env.support.hardware import cores, describe, pick_device, pick_dtype
+from neural_doom_env.support.limits import MOST_ENVS
+from neural_doom_env.support.progress import progress
 
 FORMAT_VERSION = 1
 
@@ -160,7 +160,7 @@ def _costs(settings: BenchSettings, arguments: dict[str, Any]) -> dict[str, Any]
 
 
 def _vizdoom_speed(scenario: Scenario, count: int, seconds: float) -> float:
-    from neural_doom_env.envs.engine import stock_env
+    from neural_doom_env.doom.engine import stock_env
 
     with tempfile.TemporaryDirectory() as litter, contextlib.chdir(Path(litter)):
         Path("_vizdoom").mkdir()  # engines that start together race to make it, and the loser exits

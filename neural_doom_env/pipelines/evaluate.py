@@ -15,18 +15,18 @@ from neural_doom_env.evaluation.fidelity import measure_fidelity
 from neural_doom_env.evaluation.hud import measure_hud
 from neural_doom_env.evaluation.perceptual import STANDARDS, Lpips, VideoFeatures, find_weights
 from neural_doom_env.evaluation.players import scripted_players
-from neural_doom_env.evaluation.report import write_report
 from neural_doom_env.evaluation.reward import measure_reward
 from neural_doom_env.evaluation.rollouts import measure_rollouts
 from neural_doom_env.evaluation.samplers import compare_samplers
-from neural_doom_env.hardware import describe
 from neural_doom_env.manifest import check_writable, find_world, note_scores
-from neural_doom_env.pictures import write_picture, write_video
 from neural_doom_env.pipelines.games import IDS, scoring_envs, world_and_recording, world_inputs
-from neural_doom_env.progress import progress
-from neural_doom_env.runs import claim
+from neural_doom_env.reports.evaluation import write_report
+from neural_doom_env.reports.pictures import write_picture, write_video
 from neural_doom_env.scenario import TICS_PER_SECOND, Scenario
-from neural_doom_env.storage import write_json
+from neural_doom_env.support.hardware import describe
+from neural_doom_env.support.progress import progress
+from neural_doom_env.support.runs import claim
+from neural_doom_env.support.storage import write_json
 
 FORMAT_VERSION = 1
 

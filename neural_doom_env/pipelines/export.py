@@ -15,9 +15,9 @@ from neural_doom_env.data.episode import Episode
 from neural_doom_env.data.recording import Recording
 from neural_doom_env.envs.spaces import Interface
 from neural_doom_env.errors import UserError
-from neural_doom_env.progress import progress
 from neural_doom_env.scenario import COUNTERS
-from neural_doom_env.storage import check_room
+from neural_doom_env.support.progress import progress
+from neural_doom_env.support.storage import check_room
 
 
 @dataclasses.dataclass(frozen=True)

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 
 from neural_doom_env.evaluation.players import Player
-from neural_doom_env.pictures import caption, grid, write_picture, write_video
 from neural_doom_env.pipelines.games import IDS, MOST_STEPS
+from neural_doom_env.reports.pictures import caption, grid, write_picture, write_video
 from neural_doom_env.scenario import COUNTERS
 
 _PAIRS, _STILLS = 3, 7

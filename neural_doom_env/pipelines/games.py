@@ -11,11 +11,11 @@ from gymnasium.vector import VectorEnv
 
 from neural_doom_env.checkpoint import World, load_world
 from neural_doom_env.data.recording import Recording
-from neural_doom_env.envs.config_file import world_game
+from neural_doom_env.doom.config_file import world_game
 from neural_doom_env.errors import UserError
-from neural_doom_env.hardware import pick_device, pick_dtype
 from neural_doom_env.manifest import Manifest, shipped_worlds
 from neural_doom_env.scenario import ARENA_FILE
+from neural_doom_env.support.hardware import pick_device, pick_dtype
 
 IDS = {"neural": "NeuralDoom-v0", "real": "RealDoom-v0"}
 
@@ -56,6 +56,6 @@ def is_same_game(world: Manifest, recording: Recording) -> bool:
 
 def world_inputs(folder: Path, manifest: Manifest) -> dict[str, Any]:
     """What a run that plays a world and its twin depends on."""
-    from neural_doom_env.envs.engine import wad_hashes
+    from neural_doom_env.doom.engine import wad_hashes
 
     return {"world": manifest.rules_hash, "WAD": wad_hashes(*world_game(folder, manifest))}

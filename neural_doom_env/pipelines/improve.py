@@ -12,13 +12,11 @@ from msgspec.structs import replace
 from neural_doom_env.agents.policy_file import AGENT_FILE, find_policy
 from neural_doom_env.checkpoint import note_provenance
 from neural_doom_env.data.recording import Recording
-from neural_doom_env.envs.config_file import find_game, world_game
-from neural_doom_env.envs.engine import wad_hashes
+from neural_doom_env.doom.config_file import find_game, world_game
+from neural_doom_env.doom.engine import wad_hashes
 from neural_doom_env.errors import UserError, check_choice, check_count, check_seed
 from neural_doom_env.evaluation.episodes import Score
-from neural_doom_env.hardware import describe, pick_device
 from neural_doom_env.manifest import Provenance, find_world
-from neural_doom_env.model.presets import PRESETS
 from neural_doom_env.pipelines import provenance
 from neural_doom_env.pipelines.players import (
     SEEING,
@@ -29,10 +27,12 @@ from neural_doom_env.pipelines.players import (
 )
 from neural_doom_env.pipelines.record import RecordSettings, record
 from neural_doom_env.pipelines.train import STAGES, TrainSettings, train
-from neural_doom_env.progress import console
-from neural_doom_env.runs import claim
 from neural_doom_env.scenario import DEFAULT_SCENARIO, Scenario
-from neural_doom_env.storage import Record, read_json, sha256, write_json
+from neural_doom_env.support.hardware import describe, pick_device
+from neural_doom_env.support.progress import console
+from neural_doom_env.support.runs import claim
+from neural_doom_env.support.storage import Record, read_json, sha256, write_json
+from neural_doom_env.training.presets import PRESETS
 
 FORMAT_VERSION = 1
 

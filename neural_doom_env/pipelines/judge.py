@@ -11,9 +11,7 @@ from scipy import stats
 from neural_doom_env.agents.ppo import ROLLOUT_STEPS
 from neural_doom_env.errors import UserError, check_count, check_seed
 from neural_doom_env.evaluation.episodes import Score
-from neural_doom_env.hardware import describe, pick_device
 from neural_doom_env.manifest import find_world
-from neural_doom_env.pictures import chart
 from neural_doom_env.pipelines.games import world_inputs
 from neural_doom_env.pipelines.players import (
     game_arguments,
@@ -22,8 +20,10 @@ from neural_doom_env.pipelines.players import (
     train_policy,
     training_seed,
 )
-from neural_doom_env.runs import claim
-from neural_doom_env.storage import atomic, sha256, write_json
+from neural_doom_env.reports.pictures import chart
+from neural_doom_env.support.hardware import describe, pick_device
+from neural_doom_env.support.runs import claim
+from neural_doom_env.support.storage import atomic, sha256, write_json
 
 FORMAT_VERSION = 1
 

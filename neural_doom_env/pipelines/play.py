@@ -15,14 +15,14 @@ import numpy as np
 
 from neural_doom_env.data.recorder import Recorder
 from neural_doom_env.data.recording import create_recording, episode_paths, new_episode_paths
-from neural_doom_env.envs.config_file import Game, find_game, world_game
-from neural_doom_env.envs.window import Window
+from neural_doom_env.doom.config_file import Game, find_game, world_game
 from neural_doom_env.errors import UserError, check_seed
 from neural_doom_env.manifest import find_world
-from neural_doom_env.pictures import caption, filming, grid
 from neural_doom_env.pipelines.games import IDS
-from neural_doom_env.runs import claim
+from neural_doom_env.reports.pictures import caption, filming, grid
+from neural_doom_env.reports.window import Window
 from neural_doom_env.scenario import TICS_PER_SECOND
+from neural_doom_env.support.runs import claim
 
 _PANEL_HEIGHT = 480
 _PAUSE_SECONDS = 1.5  # on an ending, before the next episode
@@ -95,7 +95,7 @@ def play(settings: PlaySettings) -> dict[str, Any]:
     with contextlib.ExitStack() as stack:
         window = stack.enter_context(contextlib.closing(Window(pace)))
         _check_display(window)
-        from neural_doom_env.envs.keyboard import Keyboard
+        from neural_doom_env.reports.keyboard import Keyboard
 
         keyboard, seats = Keyboard(), _seats(settings, game, stack)
         film = stack.enter_context(filming(settings.record, pace)) if settings.record else None
@@ -169,7 +169,7 @@ def _seats(settings: PlaySettings, game: Game, stack: contextlib.ExitStack) -> l
 
 
 def _recorded(env: gym.Env, game: Game, folder: Path, stack: contextlib.ExitStack) -> Recorder:
-    from neural_doom_env.envs.engine import wad_hashes
+    from neural_doom_env.doom.engine import wad_hashes
 
     wads = wad_hashes(*game)
     stack.enter_context(claim(folder, "play", {"game": (game.scenario, wads)}))

@@ -25,17 +25,17 @@ from neural_doom_env.data.recording import (
     episode_paths,
     new_episode_paths,
 )
-from neural_doom_env.envs.config_file import Game, find_game, world_game
-from neural_doom_env.envs.engine import wad_hashes
+from neural_doom_env.doom.config_file import Game, find_game, world_game
+from neural_doom_env.doom.engine import wad_hashes
+from neural_doom_env.doom.wad import own_level
 from neural_doom_env.envs.real import RealDoomEnv
-from neural_doom_env.envs.wad import own_level
 from neural_doom_env.errors import UserError, check_choice, check_count, check_seed
-from neural_doom_env.hardware import pick_device
-from neural_doom_env.limits import MOST_ENGINES
 from neural_doom_env.manifest import find_world
-from neural_doom_env.runs import claim
 from neural_doom_env.scenario import DEFAULT_SCENARIO, Scenario
-from neural_doom_env.storage import sha256
+from neural_doom_env.support.hardware import pick_device
+from neural_doom_env.support.limits import MOST_ENGINES
+from neural_doom_env.support.runs import claim
+from neural_doom_env.support.storage import sha256
 
 _REWARD_SCALE = 0.002  # brings the paper's reward to the size that `make_ppo` was tuned for
 _MOST_STEPS = 1050  # of an episode, which is held in memory until it ends

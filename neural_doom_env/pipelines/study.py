@@ -21,13 +21,13 @@ from neural_doom_env.evaluation.answers import (
 )
 from neural_doom_env.evaluation.clips import choose_clips, dream, replay
 from neural_doom_env.evaluation.discriminator import train_discriminator
-from neural_doom_env.pages import data_url, write_page
-from neural_doom_env.pictures import filming
 from neural_doom_env.pipelines.games import world_and_recording
-from neural_doom_env.progress import progress
-from neural_doom_env.runs import claim
+from neural_doom_env.reports.pages import data_url, write_page
+from neural_doom_env.reports.pictures import filming
 from neural_doom_env.scenario import TICS_PER_SECOND
-from neural_doom_env.storage import read_json, write_json
+from neural_doom_env.support.progress import progress
+from neural_doom_env.support.runs import claim
+from neural_doom_env.support.storage import read_json, write_json
 
 SECONDS = (1.6, 3.2)
 PAGE_FILE, KEY_FILE = "study.html", "key.json"

@@ -16,15 +16,15 @@ from msgspec.structs import replace
 from neural_doom_env.checkpoint import World, load_world, save_world
 from neural_doom_env.data.recording import Recording
 from neural_doom_env.errors import UserError, check_choice, check_count, check_seed
-from neural_doom_env.hardware import has_bf16, pick_device
-from neural_doom_env.limits import MOST_CONTEXT
 from neural_doom_env.manifest import MANIFEST_FILE, Provenance, find_world
-from neural_doom_env.model.denoiser import Prediction
-from neural_doom_env.model.presets import PRESETS, Preset
+from neural_doom_env.model.legacy.denoiser import Prediction
 from neural_doom_env.pipelines import provenance
 from neural_doom_env.pipelines.games import is_same_game
-from neural_doom_env.runs import claim
 from neural_doom_env.scenario import Scenario
+from neural_doom_env.support.hardware import has_bf16, pick_device
+from neural_doom_env.support.limits import MOST_CONTEXT
+from neural_doom_env.support.runs import claim
+from neural_doom_env.training.presets import PRESETS, Preset
 from neural_doom_env.training.pretrained import check_pretrained, pretrained_hashes
 from neural_doom_env.training.world_trainer import SPLITS, WorldTrainer
 

@@ -21,8 +21,6 @@ from neural_doom_env.evaluation.transfer_result import (
     TransferResult,
     plot_curves,
 )
-from neural_doom_env.hardware import describe, pick_device
-from neural_doom_env.limits import MOST_ENGINES, MOST_ENVS
 from neural_doom_env.manifest import check_writable, find_world, note_scores
 from neural_doom_env.pipelines.films import film_agent, film_pairs
 from neural_doom_env.pipelines.games import IDS, world_inputs
@@ -34,9 +32,11 @@ from neural_doom_env.pipelines.players import (
     train_policy,
     training_seed,
 )
-from neural_doom_env.runs import claim
 from neural_doom_env.scenario import Scenario
-from neural_doom_env.storage import read_json, sha256, write_bytes, write_json
+from neural_doom_env.support.hardware import describe, pick_device
+from neural_doom_env.support.limits import MOST_ENGINES, MOST_ENVS
+from neural_doom_env.support.runs import claim
+from neural_doom_env.support.storage import read_json, sha256, write_bytes, write_json
 
 _POLICY = "policy.safetensors"
 _REFERENCES = ("no-op", "spin and shoot")

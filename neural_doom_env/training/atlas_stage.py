@@ -11,11 +11,11 @@ from torch import Tensor
 
 from neural_doom_env.data.timeline import Timeline
 from neural_doom_env.kernels.frames import to_frames
-from neural_doom_env.model.atlas import Atlas
-from neural_doom_env.model.autoencoder import Autoencoder
-from neural_doom_env.model.floor_plan import CELL, POSITION, STRIDE
-from neural_doom_env.model.scenery import FINE_CELL
-from neural_doom_env.pictures import grid
+from neural_doom_env.model.legacy.atlas import Atlas
+from neural_doom_env.model.legacy.autoencoder import Autoencoder
+from neural_doom_env.model.legacy.floor_plan import CELL, POSITION, STRIDE
+from neural_doom_env.model.legacy.scenery import FINE_CELL
+from neural_doom_env.reports.pictures import grid
 from neural_doom_env.training.loop import Stage
 
 _BODY = 32  # map units: the side of a player's square

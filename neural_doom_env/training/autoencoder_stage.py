@@ -11,9 +11,9 @@ from neural_doom_env.data.episode import CHUNK, Episode
 from neural_doom_env.data.motion import at_home, headings
 from neural_doom_env.data.objects import pixel_weights
 from neural_doom_env.kernels.frames import to_frames, to_pixels
-from neural_doom_env.model.autoencoder import Autoencoder
-from neural_doom_env.model.hud import digit_boxes
-from neural_doom_env.pictures import grid
+from neural_doom_env.model.legacy.autoencoder import Autoencoder
+from neural_doom_env.model.legacy.hud import digit_boxes
+from neural_doom_env.reports.pictures import grid
 from neural_doom_env.training.loop import Stage
 
 # With noise on the latent and a price on its size, only what the loss cares about is worth

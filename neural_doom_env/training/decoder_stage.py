@@ -9,8 +9,8 @@ from torch import Tensor
 
 from neural_doom_env.data.episode import Episode
 from neural_doom_env.kernels.frames import to_frames, to_pixels
-from neural_doom_env.model.hud import bar_top, digit_boxes
-from neural_doom_env.pictures import caption, grid
+from neural_doom_env.model.legacy.hud import bar_top, digit_boxes
+from neural_doom_env.reports.pictures import caption, grid
 from neural_doom_env.training.autoencoder_stage import AutoencoderStage, Pictures
 
 _COMPARED_BATCHES, _BATCH_SIZE = 8, 16

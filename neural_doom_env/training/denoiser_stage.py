@@ -7,11 +7,10 @@ import torch
 from torch import Tensor
 
 from neural_doom_env.data.timeline import Timeline
-from neural_doom_env.model.autoencoder import Autoencoder
-from neural_doom_env.model.boxes import HEIGHT, WIDTH
-from neural_doom_env.model.conditioning import Context, Events
-from neural_doom_env.model.presets import Recipe
-from neural_doom_env.model.sampler import (
+from neural_doom_env.model.legacy.autoencoder import Autoencoder
+from neural_doom_env.model.legacy.boxes import HEIGHT, WIDTH
+from neural_doom_env.model.legacy.conditioning import Context, Events
+from neural_doom_env.model.legacy.sampler import (
     MAX_CONTEXT_NOISE,
     NOISE_BUCKETS,
     Sampler,
@@ -19,6 +18,7 @@ from neural_doom_env.model.sampler import (
     signal_and_noise,
 )
 from neural_doom_env.training.loop import Stage
+from neural_doom_env.training.presets import Recipe
 from neural_doom_env.training.windows import Step, Windows, dream_picture
 
 TEACHER_STEPS = 4  # as in the paper

@@ -13,9 +13,9 @@ from accelerate.utils import recursively_apply
 from torch import Tensor
 
 from neural_doom_env.data.timeline import Timeline
-from neural_doom_env.model.autoencoder import Autoencoder
-from neural_doom_env.model.conditioning import Context, Events
-from neural_doom_env.model.student import Student
+from neural_doom_env.model.legacy.autoencoder import Autoencoder
+from neural_doom_env.model.legacy.conditioning import Context, Events
+from neural_doom_env.model.legacy.student import Student
 from neural_doom_env.training.loop import Stage
 from neural_doom_env.training.windows import Step, Windows, dream, dream_picture
 

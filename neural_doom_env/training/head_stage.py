@@ -8,9 +8,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from neural_doom_env.data.timeline import Timeline
-from neural_doom_env.model.bearings import FULL_TURN
-from neural_doom_env.model.conditioning import Context, Events
-from neural_doom_env.model.ring_head import TURN_ACTIONS, RingHead
+from neural_doom_env.model.legacy.bearings import FULL_TURN
+from neural_doom_env.model.legacy.conditioning import Context, Events
+from neural_doom_env.model.legacy.ring_head import TURN_ACTIONS, RingHead
 from neural_doom_env.scenario import COUNTERS
 from neural_doom_env.training.denoiser_stage import noise_context
 from neural_doom_env.training.loop import Stage

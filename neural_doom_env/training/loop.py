@@ -13,12 +13,12 @@ from diffusers.training_utils import EMAModel
 from torch import Tensor, nn
 from torch.utils.tensorboard import SummaryWriter
 
-from neural_doom_env.model.presets import Schedule
-from neural_doom_env.pictures import write_picture
-from neural_doom_env.progress import progress
-from neural_doom_env.runs import load_state, save_state
+from neural_doom_env.reports.pictures import write_picture
+from neural_doom_env.support.progress import progress
+from neural_doom_env.support.runs import load_state, save_state
 from neural_doom_env.training.muon import Muon
 from neural_doom_env.training.prefetch import fetched
+from neural_doom_env.training.presets import Schedule
 
 _SAVE_SECONDS = 30
 _CHEAP_SAVE_SECONDS = 1.5  # a dearer save comes as much less often, so that saving takes 5%

@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from neural_doom_env.errors import UserError
-from neural_doom_env.model.autoencoder import PATCH
-from neural_doom_env.storage import sha256
+from neural_doom_env.model.legacy.autoencoder import PATCH
+from neural_doom_env.support.storage import sha256
 
 _CLASSES = {"vae": "AutoencoderKL", "unet": "UNet2DConditionModel"}
 _LAYOUT = "Stable Diffusion 1.x in diffusers' layout, with vae/ and unet/ as safetensors"

@@ -5,8 +5,8 @@ import torch
 from accelerate.utils import send_to_device
 
 from neural_doom_env.data.timeline import Timeline
-from neural_doom_env.model.ring_head import RingHead
-from neural_doom_env.starts import Start
+from neural_doom_env.model.legacy.ring_head import RingHead
+from neural_doom_env.model.legacy.starts import Start
 
 
 @torch.no_grad()

@@ -8,10 +8,10 @@ from torch import Tensor
 
 from neural_doom_env.data.timeline import Timeline
 from neural_doom_env.data.tracks import Tracks
-from neural_doom_env.model.boxes import FRESH, KIND, SHIFT
-from neural_doom_env.model.floor_plan import own_stride
-from neural_doom_env.model.mover import Happening
-from neural_doom_env.model.tracker import Tracker
+from neural_doom_env.model.legacy.boxes import FRESH, KIND, SHIFT
+from neural_doom_env.model.legacy.floor_plan import own_stride
+from neural_doom_env.model.legacy.mover import Happening
+from neural_doom_env.model.legacy.tracker import Tracker
 from neural_doom_env.training.loop import Stage
 
 _FRESH_SHARE = 0.1  # objects found in a real frame have no history

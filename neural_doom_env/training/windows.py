@@ -10,9 +10,9 @@ from torch import Tensor
 
 from neural_doom_env.data.timeline import Timeline
 from neural_doom_env.kernels.frames import to_frames
-from neural_doom_env.model.autoencoder import Autoencoder
-from neural_doom_env.model.conditioning import Context, Events
-from neural_doom_env.pictures import grid
+from neural_doom_env.model.legacy.autoencoder import Autoencoder
+from neural_doom_env.model.legacy.conditioning import Context, Events
+from neural_doom_env.reports.pictures import grid
 from neural_doom_env.scenario import KILLS
 
 _KILL_WEIGHT = 3  # the drawing is told of a kill, so seeing more of them biases nothing

@@ -15,19 +15,18 @@ from neural_doom_env.data.objects import arrival_classes, crowd, object_names
 from neural_doom_env.data.recording import Recording, Split
 from neural_doom_env.data.rows import cached_rows
 from neural_doom_env.data.timeline import Layout, Timeline, cached_latents
-from neural_doom_env.hardware import describe
 from neural_doom_env.manifest import FORMAT_VERSION, Manifest, Provenance, Sampling
-from neural_doom_env.model.atlas import Atlas
-from neural_doom_env.model.autoencoder import PATCH, Autoencoder
-from neural_doom_env.model.denoiser import Denoiser
-from neural_doom_env.model.presets import Preset
-from neural_doom_env.model.ring_head import RingHead
-from neural_doom_env.model.sampler import NOISE_BUCKETS
-from neural_doom_env.model.stable_diffusion import StableAutoencoder, StableDenoiser
-from neural_doom_env.model.student import Student
-from neural_doom_env.model.tracker import Tracker
-from neural_doom_env.pictures import write_picture
+from neural_doom_env.model.legacy.atlas import Atlas
+from neural_doom_env.model.legacy.autoencoder import PATCH, Autoencoder
+from neural_doom_env.model.legacy.denoiser import Denoiser
+from neural_doom_env.model.legacy.ring_head import RingHead
+from neural_doom_env.model.legacy.sampler import NOISE_BUCKETS
+from neural_doom_env.model.legacy.stable_diffusion import StableAutoencoder, StableDenoiser
+from neural_doom_env.model.legacy.student import Student
+from neural_doom_env.model.legacy.tracker import Tracker
+from neural_doom_env.reports.pictures import write_picture
 from neural_doom_env.scenario import AMMO, MOST_COUNT
+from neural_doom_env.support.hardware import describe
 from neural_doom_env.training.atlas_stage import AtlasStage, lay_out, sketches, survey
 from neural_doom_env.training.autoencoder_stage import AutoencoderStage
 from neural_doom_env.training.decoder_stage import DecoderStage, compare_bars
@@ -35,6 +34,7 @@ from neural_doom_env.training.denoiser_stage import DenoiserStage
 from neural_doom_env.training.distillation_stage import DistillationStage
 from neural_doom_env.training.head_stage import HeadStage, change_values, fit_turns, reward_values
 from neural_doom_env.training.loop import fit
+from neural_doom_env.training.presets import Preset
 from neural_doom_env.training.pretrained import load_pretrained
 from neural_doom_env.training.start_states import choose_starts
 from neural_doom_env.training.tracker_stage import TrackerStage

@@ -1,0 +1,1 @@
+"""The real game: its engine, WADs and configs. Nothing else imports vizdoom."""

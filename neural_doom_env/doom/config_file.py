@@ -1,0 +1,211 @@
+"""A user's ViZDoom config as a Scenario.
+
+The engine never reads the file. It gets only the settings listed here, none of which names a file
+or a host, so the same check makes the settings in a stranger's manifest safe.
+"""
+
+import codecs
+import re
+import warnings
+from pathlib import Path
+from typing import NamedTuple
+
+from neural_doom_env.doom.wad import bundled_folder, map_names
+from neural_doom_env.errors import UserError
+from neural_doom_env.manifest import Location, Manifest
+from neural_doom_env.scenario import ARENA_FILE, SCENARIOS, Scenario, get_scenario, one_at_a_time
+
+_NUMBER, _FLAG = r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", "true|false|[01]"
+_ARGUMENT = (
+    rf"\+((sv|cl|r|compat)_\w+|dmflags2?|freelook|fov|autoaim) ({_NUMBER}|true|false)"
+    "|-fast|-nomonsters|-respawn"
+)
+_EVENTS = "living|death|map_exit|kill|frag|secret|item|hit|hit_taken|damage_made|damage_taken"
+_DRAWN = "hud|minimal_hud|weapon|crosshair|decals|particles|effects_sprites|messages|corpses"
+
+# Keys, and the values that they may have. A key is written with all its underscores or with none.
+_SETTINGS = {
+    rf"({_EVENTS}|health|armor)_reward|(death|hit_taken|damage_taken)_penalty": _NUMBER,
+    rf"render_({_DRAWN}|screen_flashes)": _FLAG,
+    "episode_start_time": r"\d{1,4}",
+    "doom_skill": r"\d",
+    "doom_map": r"\w{1,8}",
+    "game_args": rf"(({_ARGUMENT})( |$))*",
+}
+_LISTS = ("availablebuttons", "availablegamevariables")
+_FILES = ("doomscenariopath", "doomgamepath")
+_READ = "|".join(
+    [*_SETTINGS, "available_(buttons|game_variables)|doom_(scenario|game)_path|episode_timeout"]
+)
+# The env decides these, or they change nothing that it returns.
+_UNUSED = (
+    r"screen(resolution|format)|mode|seed|ticrate|(vizdoom|doomconfig)path|windowvisible"
+    r"|renderallframes|automap\w+|audio\w+|notifications\w+|\w+enabled|buttonmaxvalue"
+)
+_MOST_BYTES = 2**20
+
+
+class Game(NamedTuple):
+    """A scenario, and where its files are if ViZDoom does not bring them."""
+
+    scenario: Scenario
+    wad: Location | None = None
+    arena: Location | None = None
+
+
+def is_config(name: object) -> bool:
+    return isinstance(name, Path) or str(name).lower().endswith(".cfg")
+
+
+def find_game(name: Location | Scenario | None) -> Game:
+    """By a scenario's name or a config's path. ViZDoom's own configs need no folder."""
+    if isinstance(name, Scenario) or name is None:
+        return Game(get_scenario(name))
+    path = Path(name).expanduser()
+    if not is_config(name):
+        path = Path(f"{name}.cfg")
+    own = bundled_folder() / "scenarios" / path.name
+    if path.parent == Path() and not path.is_file() and own.is_file():
+        path = own
+    if is_config(name) or (name not in SCENARIOS and path == own):
+        return read_config(path)
+    return Game(get_scenario(str(name)))
+
+
+def world_game(folder: Path, manifest: Manifest) -> Game:
+    arena = folder / ARENA_FILE if manifest.scenario.own_arena else None
+    return Game(manifest.scenario, arena=arena)
+
+
+def _spells(key: str, keys: str) -> bool:
+    return any(re.fullmatch(spelling, key) for spelling in (keys, keys.replace("_", "")))
+
+
+def check_setting(key: str, value: str) -> None:
+    if not any(
+        _spells(key, keys) and re.fullmatch(values, value, re.IGNORECASE)
+        for keys, values in _SETTINGS.items()
+    ):
+        hint = ": only one player's rules may be set, as in +sv_noautoaim 1" * (key == "gameargs")
+        raise UserError(f"{key} cannot be {value!r}{hint}")
+
+
+def read_config(path: Path) -> Game:
+    try:
+        return _game(path, _entries(path))
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from None
+
+
+def _text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(_MOST_BYTES + 1)
+        if len(data) > _MOST_BYTES:
+            raise UserError("it is too large for a config")
+        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        return data.decode(
+            "utf-16" if wide else "utf-8-sig", "replace" if wide else "surrogateescape"
+        )
+    except OSError as error:
+        raise UserError(error.strerror) from None
+
+
+def _entries(path: Path) -> dict[str, str]:
+    """Each key, without its underscores, and its value after the last line, as ViZDoom has it."""
+    given: dict[str, str] = {}
+    written = _text(path).splitlines()
+    bare = (re.sub(r"(^|\s)#.*", "", line).strip() for line in written)
+    lines = ((number, line) for number, line in enumerate(bare, 1) if line)
+    commented = []
+    for number, line in lines:
+        if not (match := re.fullmatch(r"(\w+)\s*(\+?)=\s*(.*)", line)):
+            raise UserError(f"line {number} is not `key = value`: {line[:60]!r}")
+        name, more, value = match[1].lower(), match[2], match[3]
+        key, spanned = name.replace("_", ""), [(number, line)]
+        if key in _LISTS:
+            while not value.endswith("}") and (following := next(lines, None)):
+                value += f" {following[1]}"
+                spanned.append(following)
+            if not (match := re.fullmatch(r"\s*\{([\w\s]*)\}", value)):
+                raise UserError(f"the list on line {number} must be names between {{ and }}")
+            value = match[1].upper()
+        if _spells(key, _READ):
+            commented += [n for n, text in spanned if text != written[n - 1].strip()]
+            grows = key in (*_LISTS, "gameargs")
+            if not _spells(name, _READ) or not (grows or (value and not more)):
+                warnings.warn(f"{path}: line {number} is ignored, as in ViZDoom", stacklevel=2)
+                continue
+        if match := re.fullmatch(r"(\w+)(reward|penalty)", key):  # two names for one setting
+            given.pop(match[1] + ("reward" if match[2] == "penalty" else "penalty"), None)
+        value = f"{given.get(key, '')} {value}" if more else value
+        given[key] = value if key in _FILES else " ".join(value.split())
+    if commented:
+        warnings.warn(
+            f"{path}: line {commented[0]} ends in a comment. Such lines count here, but ViZDoom "
+            "itself drops or misreads them, so give each comment a line of its own",
+            stacklevel=2,
+        )
+    return given
+
+
+def _game(path: Path, entries: dict[str, str]) -> Game:
+    buttons, variables = (tuple(dict.fromkeys(entries.pop(key, "").split())) for key in _LISTS)
+    arena = _find(entries.pop("doomscenariopath", ""), path.parent)
+    wad = _find(entries.pop("doomgamepath", ""), path.parent, bundled_folder())  # has Freedoom
+    if not buttons:
+        raise UserError("it has no available_buttons")
+    if analog := [button for button in buttons if button.endswith("_DELTA")]:
+        raise UserError(f"a world's actions are discrete, so it cannot have {', '.join(analog)}")
+    ammo = next((name for name in variables if "AMMO" in name), "SELECTED_WEAPON_AMMO")
+    counters = (ammo, "KILLCOUNT", "HEALTH")
+    if others := [name for name in variables if name not in counters]:
+        raise UserError(
+            f"a world carries health, kills and one kind of ammo: take {', '.join(others)} "
+            "out of available_game_variables"
+        )
+    if not re.fullmatch(r"\+?\d{1,9}", timeout := entries.pop("episodetimeout", "0")):
+        raise UserError(f"episode_timeout must be a count of tics, not {timeout!r}")
+
+    settings = {}
+    for key, value in entries.items():
+        if any(_spells(key, keys) for keys in _SETTINGS):
+            check_setting(key, value)
+            settings[key] = value.lower()
+        elif not re.fullmatch(_UNUSED, key):
+            warnings.warn(f"{path}: {key} is no setting of ViZDoom's", stacklevel=2)
+        elif key.endswith("bufferenabled") and value.lower() in ("true", "1"):
+            buffer = key.removesuffix("bufferenabled")
+            warnings.warn(f"{path}: a world has no {buffer} buffer", stacklevel=2)
+
+    level = None
+    if not arena:  # a level of the game itself
+        first = map_names(wad)[:1] if wad else []
+        level = settings.pop("doommap", next(iter(first), "map01")).upper()
+    scenario = Scenario(
+        name=re.sub(r"\W", "_", path.stem),
+        config="custom.cfg",
+        actions=one_at_a_time(buttons),
+        variables=variables,
+        counter_variables=counters,
+        kill_reward=0.0,
+        death_reward=0.0,
+        timeout_tics=int(timeout) or None,
+        wad=wad.name if wad else get_scenario(None).wad,
+        map=level,
+        settings=tuple(sorted(settings.items())),
+        own_arena=arena is not None,
+    )
+    return Game(scenario, wad, arena)
+
+
+def _find(name: str, *folders: Path) -> Path | None:
+    if not name:
+        return None
+    given = Path(name.strip('"').replace("\\", "/"))
+    found = next((f / given for f in folders if (f / given).is_file()), None)
+    if found is None:
+        stock = bundled_folder() / "scenarios" / given.name
+        hint = f": to play ViZDoom's own, copy it from {stock.parent}" * stock.is_file()
+        raise UserError(f"the WAD {folders[0] / given} is missing{hint}")
+    return found

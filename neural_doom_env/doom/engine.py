@@ -1,0 +1,244 @@
+"""One ViZDoom process. This is the only module that imports vizdoom."""
+
+import functools
+import os
+import shlex
+import shutil
+import sys
+import tempfile
+import weakref
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+import vizdoom
+
+from neural_doom_env.doom.config_file import check_setting
+from neural_doom_env.doom.wad import bundled_folder, check_arena, find_wad
+from neural_doom_env.errors import EngineCrash, UserError
+from neural_doom_env.manifest import Location
+from neural_doom_env.scenario import ARENA_FILE, Scenario
+from neural_doom_env.support.storage import sha256
+
+_HOME = bundled_folder()
+_CRASHES = (vizdoom.ViZDoomUnexpectedExitException, vizdoom.ViZDoomErrorException)
+
+# Left alone, the engine outlives a killed parent. Linux can tie the two (PR_SET_PDEATHSIG).
+# The first argument is the parent, which may have died before the tie was made.
+_DIE_WITH_PARENT = (
+    "import ctypes, os, sys; ctypes.CDLL(None).prctl(1, 9);"
+    "os.getppid() == int(sys.argv[1]) and os.execv(sys.argv[2], sys.argv[2:])"
+)
+
+
+class Sprite(NamedTuple):
+    """An object in view: what it is, its value in the label buffer, and its box in pixels."""
+
+    name: str
+    category: str
+    id: int
+    label: int
+    x: int
+    y: int
+    width: int
+    height: int
+
+
+class View(NamedTuple):
+    frame: np.ndarray  # [H, W, 3] uint8
+    labels: np.ndarray | None  # [H, W] uint8
+    sprites: list[Sprite]
+    automap: np.ndarray | None = None  # [H, W, 3] uint8
+
+
+def wad_hashes(
+    scenario: Scenario, wad: Location | None = None, arena: Location | None = None
+) -> dict[str, str]:
+    """The SHA-256 of the game's WAD and of any arena's, by file name."""
+    game = _configure(scenario, wad, arena)
+    whole = Path(game.get_doom_game_path())
+    hashes = {scenario.wad: _hash(whole, whole.stat().st_ctime_ns)}
+    if path := game.get_doom_scenario_path():
+        hashes[ARENA_FILE if scenario.own_arena else Path(path).name] = sha256(Path(path))
+    return hashes
+
+
+@functools.cache
+def _hash(path: Path, _changed: int) -> str:
+    return sha256(path)
+
+
+class Engine:
+    def __init__(
+        self,
+        scenario: Scenario,
+        labels: bool = False,
+        automap: bool = False,
+        wad: Location | None = None,
+        arena: Location | None = None,
+    ) -> None:
+        self._scenario, self._files, self._buffers = scenario, (wad, arena), (labels, automap)
+        self._stop: weakref.finalize | None = None
+        self._prepare()
+
+    def _prepare(self) -> None:
+        scenario = self._scenario
+        self._game = game = _configure(scenario, *self._files)
+        game.set_labels_buffer_enabled(self._buffers[0])
+        game.set_automap_buffer_enabled(self._buffers[1])
+        buttons = [button.name for button in game.get_available_buttons()]
+        self._presses = [[name in action for name in buttons] for action in scenario.actions]
+
+    def _launch(self) -> None:
+        folder = Path(tempfile.mkdtemp(prefix="neural-doom-"))
+        self._stop = weakref.finalize(self, _stop, self._game, folder)
+        self._game.set_doom_config_path(str(folder / "vizdoom.ini"))
+        if os.name == "posix":
+            self._game.set_vizdoom_path(str(_write_launcher(folder)))
+        self._game.init()
+
+    def close(self) -> None:
+        """End the process. The next episode starts another."""
+        if self._stop:
+            self._stop()
+
+    def start(self, seed: int) -> None:
+        """Begin an episode, in a new process if the last has crashed."""
+        if self._game.is_running():
+            self._game.set_seed(seed)
+            try:
+                self._game.new_episode()
+                return
+            except _CRASHES:
+                self._replace()
+        self._game.set_seed(seed)
+        try:
+            self._launch()
+        except _CRASHES as error:
+            self._replace()
+            raise UserError(f"ViZDoom cannot start {self._scenario.name}: {error}") from None
+
+    def act(self, action: int, tics: int | None = None) -> float:
+        try:
+            return self._game.make_action(self._presses[action], tics or self._scenario.frame_skip)
+        except _CRASHES as error:
+            self._replace()
+            raise EngineCrash(str(error)) from None
+
+    def _replace(self) -> None:
+        self.close()
+        self._prepare()
+
+    @property
+    def finished(self) -> bool:
+        return self._game.is_episode_finished()
+
+    @property
+    def tic(self) -> int:
+        return self._game.get_episode_time()
+
+    def variables(self, names: tuple[str, ...]) -> list[float]:
+        values = [self._game.get_game_variable(getattr(vizdoom.GameVariable, n)) for n in names]
+        # With no weapon, the engine says that its ammo is -1.
+        return [max(x, 0) if "AMMO" in name else x for name, x in zip(names, values, strict=True)]
+
+    def view(self) -> View | None:
+        """What is on screen; None after an ending, when the engine draws nothing."""
+        state = self._game.get_state()
+        if state is None:
+            return None
+        sprites = [
+            Sprite(
+                s.object_name, s.object_category, s.object_id, s.value, s.x, s.y, s.width, s.height
+            )
+            for s in state.labels or ()
+        ]
+        return View(state.screen_buffer, state.labels_buffer, sprites, state.automap_buffer)
+
+
+def stock_env(scenario: Scenario) -> gym.Env:
+    """ViZDoom's own Gymnasium env, to measure against. It litters the working directory."""
+    from vizdoom.gymnasium_wrapper.base_gymnasium_env import VizdoomEnv
+
+    level: dict[str, Any] = {"doom_map": scenario.map} if scenario.is_level else {}
+    return VizdoomEnv(
+        str(_HOME / "scenarios" / scenario.config),
+        frame_skip=scenario.frame_skip,
+        max_buttons_pressed=1,
+        doom_game_path=str(find_wad(scenario)),
+        screen_resolution=_resolution(scenario),
+        screen_format=vizdoom.ScreenFormat.RGB24,
+        automap_buffer_enabled=False,
+        audio_buffer_enabled=False,
+        **level,
+    )
+
+
+def _resolution(scenario: Scenario) -> vizdoom.ScreenResolution:
+    return getattr(vizdoom.ScreenResolution, f"RES_{scenario.width}X{scenario.height}")
+
+
+def _configure(
+    scenario: Scenario, wad: Location | None, arena: Location | None
+) -> vizdoom.DoomGame:
+    game, wad = vizdoom.DoomGame(), find_wad(scenario, wad)
+    if scenario.settings is not None:
+        _apply(game, scenario)
+    elif (config := _HOME / "scenarios" / scenario.config).is_file():
+        game.load_config(str(config))
+    else:
+        raise UserError(f"ViZDoom has no {scenario.config}")
+    game.set_doom_game_path(str(wad))  # pinned, or a stray doom2.wad changes every sprite
+    if scenario.own_arena:
+        game.set_doom_scenario_path(str(check_arena(scenario, arena, wad)))
+    if scenario.map:
+        game.set_doom_map(scenario.map)
+    if scenario.map and scenario.has_formula:
+        game.set_kill_reward(scenario.kill_reward)
+        game.set_death_reward(scenario.death_reward)
+        game.set_map_exit_reward(0)
+        game.set_audio_buffer_enabled(False)
+        game.set_render_messages(False)  # unreadable at these sizes
+        game.set_render_decals(False)  # Doom itself leaves no bullet holes
+    game.set_screen_resolution(_resolution(scenario))
+    game.set_screen_format(vizdoom.ScreenFormat.RGB24)
+    game.set_window_visible(False)
+    game.set_episode_timeout(0)  # the env keeps the time, so that the last step has a frame
+    return game
+
+
+def _apply(game: vizdoom.DoomGame, scenario: Scenario) -> None:
+    for key, value in scenario.settings or ():
+        check_setting(key, value)
+        if not game.set_config(f"{key} = {value}"):
+            raise UserError(f"ViZDoom refuses {key} = {value}")
+    buttons = dict.fromkeys(button for action in reversed(scenario.actions) for button in action)
+    for kind, names in (
+        (vizdoom.Button, buttons),
+        (vizdoom.GameVariable, scenario.counter_variables),
+    ):
+        if unknown := [name for name in names if name not in kind.__members__]:
+            raise UserError(f"ViZDoom has no {kind.__name__} {', '.join(unknown)}")
+    game.set_available_buttons([getattr(vizdoom.Button, name) for name in buttons])
+
+
+def _write_launcher(folder: Path) -> Path:
+    """A script that runs the engine inside `folder`, where its litter does no harm."""
+    command = [str(_HOME / "vizdoom")]
+    if sys.platform == "linux":
+        command = [sys.executable, "-ISc", _DIE_WITH_PARENT, str(os.getpid()), *command]
+    launcher = folder / "launch"
+    # Ctrl-C reaches the whole process group. It is ours to act on, and an ignored signal stays
+    # ignored across exec, so the Python above cannot print a traceback of its own.
+    launcher.write_text(
+        "#!/bin/sh\ntrap '' INT\n"
+        f'cd {shlex.quote(str(folder))} && exec {shlex.join(command)} "$@"\n'
+    )
+    launcher.chmod(0o700)
+    return launcher
+
+
+def _stop(game: vizdoom.DoomGame, folder: Path) -> None:
+    game.close()
+    shutil.rmtree(folder, ignore_errors=True)

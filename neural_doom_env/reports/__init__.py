@@ -1,0 +1,1 @@
+"""What people look at: pages, tables, plots, films, cards and the window."""

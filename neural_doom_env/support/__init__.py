@@ -1,0 +1,1 @@
+"""What any long job needs: hardware, storage, run folders, progress and limits."""
