@@ -1,6 +1,5 @@
 """Load and save a world: a strict manifest and safetensors, and nothing that runs."""
 
-import dataclasses
 import hashlib
 import weakref
 from pathlib import Path
@@ -25,13 +24,13 @@ from neural_doom_env.manifest import (
 from neural_doom_env.model.legacy.atlas import Atlas
 from neural_doom_env.model.legacy.autoencoder import PATCH, Autoencoder
 from neural_doom_env.model.legacy.denoiser import Denoiser
-from neural_doom_env.model.legacy.event_head import EventHead
 from neural_doom_env.model.legacy.reward_head import RewardHead
 from neural_doom_env.model.legacy.ring_head import RingHead
 from neural_doom_env.model.legacy.stable_diffusion import StableAutoencoder, StableDenoiser
 from neural_doom_env.model.legacy.starts import START_KINDS, Start, pack, unpack
 from neural_doom_env.model.legacy.student import Student
 from neural_doom_env.model.legacy.tracker import Tracker
+from neural_doom_env.model.legacy.world import World
 from neural_doom_env.reports.card import CARD_FILE, model_card
 from neural_doom_env.scenario import ARENA_FILE
 from neural_doom_env.support.limits import MOST_WORLD_BYTES
@@ -59,18 +58,6 @@ _MISFITS = (
 )
 
 _CPU = torch.device("cpu")
-
-
-@dataclasses.dataclass(eq=False)
-class World:
-    manifest: Manifest
-    autoencoder: Autoencoder | StableAutoencoder
-    denoiser: Denoiser | StableDenoiser
-    reward_head: EventHead
-    starts: dict[str, Start]
-    student: Student | None = None
-    tracker: Tracker | None = None
-    atlas: Atlas | None = None
 
 
 _loaded: weakref.WeakValueDictionary[tuple[Any, ...], World] = weakref.WeakValueDictionary()

@@ -127,8 +127,8 @@ def test_record_train_and_make(pretrained, tmp_path, make, monkeypatch):
     env.reset(seed=0)
     assert env.step(1)[0]["screen"].shape == (240, 320, 3)
     simulator = env.unwrapped.simulator
-    assert simulator.state.latents.shape == (1, 64, 4, 32, 40)
-    assert (len(simulator.sampler.updates), simulator.sampler.guidance) == (4, 1.5)
+    assert simulator.state.games.latents.shape == (1, 64, 4, 32, 40)
+    assert (len(simulator.stepper.sampler.updates), simulator.stepper.sampler.guidance) == (4, 1.5)
     world, vae = (
         load_world(checkpoint=tmp_path / "train"),
         AutoencoderKL.from_pretrained(pretrained / "vae"),

@@ -13,9 +13,10 @@ import gymnasium as gym
 import pytest
 import torch
 
-from neural_doom_env import checkpoint, simulator, slices
+from neural_doom_env import checkpoint, simulator
 from neural_doom_env.cli.main import main
 from neural_doom_env.kernels import fused, graph
+from neural_doom_env.support import slices
 
 CUDA = torch.device("cuda", 0)
 
@@ -120,12 +121,12 @@ def test_a_fork_after_cuda_has_started_names_the_way_out(monkeypatch):
 def test_a_gpu_takes_a_large_world_in_slices_and_a_small_one_whole(monkeypatch):
     h100 = SimpleNamespace(total_memory=80 * 2**30)
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: h100)
-    assert slices.slice_sizes(checkpoint.load_world(), CUDA).games >= 4096
+    assert slices.slice_sizes(checkpoint.load_world().manifest, CUDA).games >= 4096
     paper = SimpleNamespace(
         scenario=SimpleNamespace(height=240, width=320),
         autoencoder=SimpleNamespace(architecture="StableAutoencoder"),
     )
-    sizes = slices.slice_sizes(SimpleNamespace(manifest=paper), CUDA)
+    sizes = slices.slice_sizes(paper, CUDA)
     assert 8 <= sizes.frames == sizes.games <= 80
 
 

@@ -124,7 +124,7 @@ def test_the_shipped_world_turns_exactly_as_the_engine_does(recording, make):
     env.reset(seed=0)
     for action, wanted in zip(episode.array("actions")[:25], headings(episode)[1:], strict=False):
         env.step(action)
-        assert env.unwrapped.simulator.state.heading.item() == wanted
+        assert env.unwrapped.simulator.state.games.heading.item() == wanted
 
 
 @pytest.mark.parametrize("blind", [False, True])

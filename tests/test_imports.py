@@ -47,3 +47,8 @@ def test_the_world_steps_without_the_game_the_learner_or_the_training_code():
 def test_only_these_import_it(module, allowed):
     found = importers(module)
     assert found and [path for path in found if not path.startswith(allowed)] == []
+
+
+def test_the_simulator_and_the_envs_know_no_kind_of_world():
+    users = importers("neural_doom_env.model.legacy") | importers("neural_doom_env.model.state")
+    assert users and not [x for x in users if x.endswith("simulator.py") or "/envs/" in x]

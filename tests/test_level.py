@@ -149,7 +149,7 @@ def test_a_context_places_the_player_by_its_poses_or_by_reckoning(
         "variables": episode.variables(LEVEL.variables),
     }
     env = make("NeuralDoom-v0", checkpoint=level_world)
-    state = env.unwrapped.simulator.state
+    state = env.unwrapped.simulator.state.games
     env.reset(options={"context": context | {"poses": poses}})
     assert state.place[0, :2].tolist() == poses[-1, :2].tolist()
     assert state.heading.item() * 360 / FULL_TURN == pytest.approx(poses[-1, 2], abs=0.01)

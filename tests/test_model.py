@@ -69,7 +69,7 @@ def test_frames_are_as_random_as_their_temperature(debug_world, make_vec):
             event_temperature=0,
         )
         envs.reset(seed=0)
-        envs.simulator.state.latents.zero_()
+        envs.simulator.state.games.latents.zero_()
         first, second = envs.step([0, 0])[0]
         assert (abs(first - second).max() > 1e-4) == differs
 

@@ -102,7 +102,7 @@ def test_every_step_is_the_same_operations_and_none_waits_for_the_device(shipped
     )
     envs.reset(seed=0)
     envs.simulator.use_threads(1)  # a dispatch mode sees only its own thread
-    addresses = [x.data_ptr() for x in (*envs.simulator.state, *envs.simulator.outputs)]
+    addresses = [x.data_ptr() for x in envs.simulator.tensors()]
     traces = []
     for action in torch.arange(4).repeat(GAMES, 1).T:
         with Operations() as operations:
@@ -112,7 +112,7 @@ def test_every_step_is_the_same_operations_and_none_waits_for_the_device(shipped
     waiting = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
     assert [op for op, _ in traces[0] if waiting & set(op.tags)] == []
     assert torch.ops.aten.take.default not in {op for op, _ in traces[0]}  # `mps` lacks it
-    assert addresses == [x.data_ptr() for x in (*envs.simulator.state, *envs.simulator.outputs)]
+    assert addresses == [x.data_ptr() for x in envs.simulator.tensors()]
 
 
 @pytest.mark.parametrize("steps", [1, 4])
@@ -123,7 +123,7 @@ def test_a_step_runs_on_tensors_that_hold_no_values(shipped, steps):
     simulator = envs.simulator
     simulator.use_threads(1)
     with FakeTensorMode(allow_non_fake_inputs=True) as mode:
-        simulator.state = type(simulator.state)(*map(mode.from_tensor, simulator.state))
+        simulator.state = simulator.state.map(mode.from_tensor)
         simulator.outputs = type(simulator.outputs)(*map(mode.from_tensor, simulator.outputs))
         picture = simulator.step(torch.zeros(GAMES, dtype=torch.int64)).picture
         assert picture.shape == (GAMES, 120, 160, 3)

@@ -10,7 +10,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from neural_doom_env.slices import divide, run_all
+from neural_doom_env.support.slices import divide, run_all
 
 
 @given(games=st.integers(1, 5000), most=st.integers(1, 200), threads=st.integers(1, 64))

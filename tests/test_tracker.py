@@ -70,7 +70,7 @@ def test_objects_stay_on_the_screen_and_empty_places_stay_empty(debug_world, see
     envs.reset(seed=seed)
     for action in actions:
         envs.step([action] * 4)
-        objects = envs.simulator.state.objects
+        objects = envs.simulator.state.games.objects
         here = objects[..., KIND] > 0
         middle, width, height = objects[here][:, BOX].T
         assert not objects[~here].any() and (width > 0).all() and (height <= 120).all()

@@ -43,6 +43,7 @@ class Interface:
             warnings.warn('screen_size does nothing with obs_type="latent"', stacklevel=2)
         self.obs_type = obs_type
         self.screen_size = (int(size[0]), int(size[1]))
+        self.view: Any = obs_type if obs_type == "latent" else self.screen_size
         self.action_space: spaces.Discrete = spaces.Discrete(len(scenario.actions))
         self.observed_counters = scenario.observed_counters
 

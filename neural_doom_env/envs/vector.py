@@ -28,7 +28,6 @@ from neural_doom_env.envs.spaces import (
 )
 from neural_doom_env.errors import UserError, check_choice, check_count
 from neural_doom_env.manifest import Location, Sampling
-from neural_doom_env.model.legacy.context import start_from_context
 from neural_doom_env.model.legacy.starts import START_KINDS
 from neural_doom_env.reports.window import Display, render_metadata
 from neural_doom_env.scenario import COUNTERS, get_scenario
@@ -106,7 +105,7 @@ class NeuralDoomVectorEnv(GuardedArguments, VectorEnv):
             _sampling(manifest.sampling, denoising_steps, frame_temperature, event_temperature),
             start,
             step_limit(self.scenario, max_episode_steps),
-            None if obs_type == "latent" else self.interface.screen_size,
+            self.interface.view,
         )
         if not waits:
             self.simulator = Simulator(self._world, num_envs, *self._settings)
@@ -136,7 +135,7 @@ class NeuralDoomVectorEnv(GuardedArguments, VectorEnv):
             check_choice("a reset option", key, ("context", "reset_mask"))
         seeds, mask, start = check_seeds(seed, self.num_envs), None, None
         if "context" in options:
-            start = start_from_context(self.simulator.world, options["context"])
+            start = self.simulator.world.start_from(options["context"])
         if "reset_mask" in options:
             self._check_started("a reset with reset_mask")
             chosen = check_mask(options["reset_mask"], self.num_envs)
@@ -244,8 +243,10 @@ class NeuralDoomVectorEnv(GuardedArguments, VectorEnv):
             raise gym.error.ResetNeeded(f"call reset() before {what}")
 
     def _observe(self, mask: Tensor | None = None) -> tuple[Any, dict[str, Any]]:
-        if self._validate and not _is_finite(self.simulator.state.latents[:, -1]):
-            raise FloatingPointError("the world drew a latent that is not finite")
+        if self._validate and not _is_finite(
+            self.simulator.stepper.drifting(self.simulator.state.games)
+        ):
+            raise FloatingPointError("the world reached a state that is not finite")
         if self.render_mode == "human":
             self.render()
         mask = torch.ones_like(self.simulator.state.ended) if mask is None else mask
@@ -276,8 +277,8 @@ class NeuralDoomVectorEnv(GuardedArguments, VectorEnv):
         }
 
 
-def _is_finite(latents: Tensor) -> bool:
-    return math.isfinite(latents.numpy().sum() if latents.is_cpu else latents.sum())  # no threads
+def _is_finite(x: Tensor) -> bool:
+    return math.isfinite(x.numpy().sum() if x.is_cpu else x.sum())  # torch's would wake threads
 
 
 def _sampling(

@@ -14,7 +14,7 @@ from neural_doom_env.model.legacy.context import states_along
 from neural_doom_env.model.legacy.starts import Start
 from neural_doom_env.scenario import HEALTH
 from neural_doom_env.simulator import Simulator
-from neural_doom_env.slices import slice_sizes
+from neural_doom_env.support.slices import slice_sizes
 
 _POSE = ("POSITION_X", "POSITION_Y", "ANGLE")
 
@@ -77,7 +77,7 @@ def dream(world: World, start: Start, actions: np.ndarray, seed: int) -> np.ndar
 def redraw(world: World, states: Start) -> np.ndarray:
     """The real frames of `states` through the autoencoder: the best that the world could draw."""
     autoencoder = world.autoencoder
-    size = min(slice_sizes(world).frames, 32)
+    size = min(slice_sizes(world.manifest, world.autoencoder.device).frames, 32)
     parts = zip(states.latents[:, -1].split(size), states.heading.split(size), strict=True)
     frames = [to_frames(autoencoder.decode(x.to(autoencoder.dtype), 1, to)) for x, to in parts]
     return torch.cat(frames).cpu().numpy()

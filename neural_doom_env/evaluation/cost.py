@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
+from neural_doom_env.model.legacy.world import ScreenStepper
 from neural_doom_env.simulator import Simulator
 
 _PEAK_SIDES = {"cpu": (256, 512, 1024), "cuda": (4096, 8192)}
@@ -21,18 +22,19 @@ def step_costs(simulator: Simulator, seconds: float) -> dict[str, dict[str, floa
     simulator.reset()
     state, device = simulator.state, simulator.device
     action = torch.zeros_like(state.steps)
-    context = state.context(action)
-    uniform, noise = simulator.kernels.draw(
-        state.seeds, state.draws, simulator.uniforms, simulator.normals
-    )
-
-    events, _ = simulator.next_events(state, context, uniform)
-    parts: dict[str, Callable[[], Any]] = {
-        "events": lambda: simulator.next_events(state, context, uniform),
-        "denoiser": lambda: simulator.next_latent(context, events, noise),
-        "decoder": simulator.render,
-        "whole_step": lambda: simulator.step(action),
-    }
+    stepper, parts = simulator.stepper, dict[str, Callable[[], Any]]()
+    if isinstance(stepper, ScreenStepper):
+        context = state.games.context(action)
+        uniform, noise = stepper.kernels.draw(
+            state.seeds, state.draws, stepper.uniforms, stepper.normals
+        )
+        events, _ = stepper.next_events(state.games, context, uniform)
+        parts = {
+            "events": lambda: stepper.next_events(state.games, context, uniform),
+            "denoiser": lambda: stepper.next_latent(context, events, noise),
+            "decoder": simulator.render,
+        }
+    parts["whole_step"] = lambda: simulator.step(action)
     costs = {}
     for name, part in parts.items():
         with FlopCounterMode(display=False) as counter:

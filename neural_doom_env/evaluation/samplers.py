@@ -15,8 +15,8 @@ from neural_doom_env.evaluation.clips import Replay, replay
 from neural_doom_env.kernels.frames import to_pixels
 from neural_doom_env.model.legacy.conditioning import SLOTS_PER_COLUMN, Events
 from neural_doom_env.model.legacy.sampler import Sampler
-from neural_doom_env.slices import slice_sizes
 from neural_doom_env.support.progress import progress
+from neural_doom_env.support.slices import slice_sizes
 
 _TEACHER_STEPS = (1, 4, 8)
 _STRIDE = 8  # neighbouring steps say much the same
@@ -34,7 +34,10 @@ def compare_samplers(world: World, episodes: list[Episode], seed: int) -> dict[s
     sums: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(3))
     with progress("Samplers", len(episodes)) as report:
         for done, episode in enumerate(episodes, 1):
-            real, size = replay(world, episode), slice_sizes(world).games
+            real, size = (
+                replay(world, episode),
+                slice_sizes(world.manifest, world.autoencoder.device).games,
+            )
             rows = np.arange(0, len(real.frames) - 1, _STRIDE)
             for first in range(0, len(rows), size):
                 part = rows[first : first + size]

@@ -128,7 +128,7 @@ def _neural_speeds(
             yield {
                 "envs": size,
                 "obs_type": arguments["obs_type"],
-                "dtype": str(simulator.world.autoencoder.dtype),
+                "dtype": str(pick_dtype(settings.dtype, simulator.device, size)),
                 "steps_per_second": steps_per_second(envs, settings.seconds, actions_on),
                 "peak_memory_mb": peak_memory(simulator.device) / 1e6,
                 "memory_growth_mb": (memory_in_use(simulator.device) - before) / 1e6,

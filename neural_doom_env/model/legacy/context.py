@@ -1,13 +1,14 @@
 """Turn real frames, actions and variables into a state that the world can go on from."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from neural_doom_env.checkpoint import World
 from neural_doom_env.errors import UserError
 from neural_doom_env.kernels.frames import to_pixels
 from neural_doom_env.model.legacy.bearings import FULL_TURN, from_degrees
@@ -15,7 +16,10 @@ from neural_doom_env.model.legacy.conditioning import Context
 from neural_doom_env.model.legacy.floor_plan import places_along
 from neural_doom_env.model.legacy.starts import Start
 from neural_doom_env.scenario import KILLS, MOST_COUNT, Scenario
-from neural_doom_env.slices import slice_sizes
+from neural_doom_env.support.slices import slice_sizes
+
+if TYPE_CHECKING:
+    from neural_doom_env.model.legacy.world import World
 
 _KEYS = ("frames", "actions", "variables", "kills", "poses")
 
@@ -50,7 +54,7 @@ def states_along(
         padded = torch.cat([padding.expand(size - 1, *padding.shape[1:]), sequence])
         return padded.unfold(0, size, 1).movedim(-1, 1)
 
-    at_once = min(slice_sizes(world).frames, 64)
+    at_once = min(slice_sizes(world.manifest, world.autoencoder.device).frames, 64)
     pixels = (
         to_pixels(chunk).to(autoencoder.scale.dtype) for chunk in tensor(frames).split(at_once)
     )

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import torch
 
-from neural_doom_env.checkpoint import World
+from neural_doom_env.manifest import Manifest
 
 # A CPU's caches hold this many games, and its memory stays flat.
 _CPU_GAMES, _CPU_FRAMES, _CPU_BYTES = 128, 64, 4 * 2**30
@@ -30,13 +30,13 @@ class Sizes(NamedTuple):
     frames: int  # encoded or decoded at a time
 
 
-def is_large(world: World) -> bool:
-    return world.manifest.autoencoder.architecture == "StableAutoencoder"
+def is_large(world: Manifest) -> bool:
+    return world.autoencoder.architecture == "StableAutoencoder"
 
 
-def slice_sizes(world: World, device: torch.device | None = None) -> Sizes:
+def slice_sizes(world: Manifest, device: torch.device) -> Sizes:
     """They follow from the device's whole memory, not from what is free, so results repeat."""
-    scenario, device = world.manifest.scenario, device or world.starts["episode"].counters.device
+    scenario = world.scenario
     each = scenario.height * scenario.width * (_STABLE_BYTES if is_large(world) else _SMALL_BYTES)
     if device.type == "cuda":
         fit = max(torch.cuda.get_device_properties(device).total_memory // _GPU_SHARE // each, 1)

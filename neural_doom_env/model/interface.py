@@ -1,0 +1,44 @@
+"""All that the simulator and the envs know of a world."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, Protocol
+
+from torch import Tensor
+
+from neural_doom_env.kernels.fused import FusedKernels, Kernels
+from neural_doom_env.manifest import Manifest, Sampling
+
+# A batch of games: a world's own NamedTuple of tensors [B, ...], one of which is `counters` [B, 3].
+Games = Any
+
+# What an env observes: frames of this (height, width), or something cheaper.
+View = tuple[int, int] | Literal["latent", "state"]
+
+
+class Stepper(Protocol):
+    """A world with its sampling settled. Shapes are static, and nothing waits for the device."""
+
+    uniforms: int  # the random numbers that a step takes for each game
+    normals: int
+    kernels: Kernels | FusedKernels
+
+    def advance(
+        self, games: Games, action: Tensor, uniform: Tensor, noise: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Take one step in place -> reward [B], terminated [B]."""
+
+    def draw(self, games: Games, view: View) -> Tensor:
+        """[B, ...]: what the player sees."""
+
+    def drifting(self, games: Games) -> Tensor:
+        """The numbers that a network writes, and that must stay finite."""
+
+
+class AnyWorld(Protocol):
+    manifest: Manifest
+    starts: dict[str, Games]  # recorded states, by `start`
+
+    def start_from(self, context: Mapping[str, Any]) -> Games:
+        """A batch of one that goes on from some real play."""
+
+    def stepper(self, sampling: Sampling) -> Stepper: ...

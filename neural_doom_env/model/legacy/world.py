@@ -1,0 +1,133 @@
+"""A screen-space world's networks, and one step of it."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from neural_doom_env.kernels.fused import FusedKernels, Kernels
+from neural_doom_env.manifest import Manifest, Sampling
+from neural_doom_env.model.interface import View
+from neural_doom_env.model.ledger import Ledger
+from neural_doom_env.model.legacy.atlas import Atlas
+from neural_doom_env.model.legacy.autoencoder import PATCH, Autoencoder
+from neural_doom_env.model.legacy.bearings import FULL_TURN
+from neural_doom_env.model.legacy.conditioning import Context, Events
+from neural_doom_env.model.legacy.context import start_from_context
+from neural_doom_env.model.legacy.denoiser import Denoiser
+from neural_doom_env.model.legacy.event_head import EventHead
+from neural_doom_env.model.legacy.floor_plan import own_stride
+from neural_doom_env.model.legacy.mover import Happening
+from neural_doom_env.model.legacy.sampler import Sampler
+from neural_doom_env.model.legacy.stable_diffusion import StableAutoencoder, StableDenoiser
+from neural_doom_env.model.legacy.starts import Start
+from neural_doom_env.model.legacy.student import Student
+from neural_doom_env.model.legacy.tracker import Tracker
+
+
+@dataclasses.dataclass(eq=False)
+class World:
+    manifest: Manifest
+    autoencoder: Autoencoder | StableAutoencoder
+    denoiser: Denoiser | StableDenoiser
+    reward_head: EventHead
+    starts: dict[str, Start]
+    student: Student | None = None
+    tracker: Tracker | None = None
+    atlas: Atlas | None = None
+
+    def start_from(self, context: Mapping[str, Any]) -> Start:
+        return start_from_context(self, context)
+
+    def stepper(self, sampling: Sampling) -> "ScreenStepper":
+        return ScreenStepper(self, sampling)
+
+
+class ScreenStepper:
+    def __init__(self, world: World, sampling: Sampling) -> None:
+        self.world, self.sampling, self.scenario = world, sampling, world.manifest.scenario
+        like = world.starts["episode"].latents
+        self.ledger = Ledger(world.manifest, like.device)
+        self.kernels: Kernels | FusedKernels = Kernels()
+        self.sampler = Sampler(
+            world.denoiser, sampling.denoising_steps, sampling.guidance, sampling.context_noise
+        )
+        self.student = world.student if sampling.denoising_steps == 1 else None
+        deciders = (world.reward_head, world.tracker, world.atlas, world.reward_head.referee)
+        self._shares = [network.random_numbers if network else 0 for network in deciders]
+        self.uniforms = sum(self._shares)
+        frames = [1 + like.shape[1]] if sampling.context_noise else []
+        self._noise_shape = (*frames, *world.manifest.latent_shape)
+        self.normals = self.student.random_numbers if self.student else math.prod(self._noise_shape)
+
+    def advance(
+        self, games: Start, action: Tensor, uniform: Tensor, noise: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        context = games.context(action)
+        events, memory = self.next_events(games, context, uniform)
+        latent = self.next_latent(context, events, self.sampling.frame_temperature * noise)
+        reward, terminated = self.ledger.settle(games.counters, events.changes, *events.verdict[:2])
+        if not self.scenario.has_formula:
+            _, goal, reward = events.verdict
+            terminated = terminated | goal
+
+        self.kernels.push(games.latents, latent, terminated)  # an ending repeats the last frame
+        games.actions.copy_(context.actions[:, 1:])
+        games.memory.copy_(memory)
+        games.objects.copy_(events.objects)
+        turn = self.world.reward_head.turn(context.actions)
+        games.heading.add_(turn * ~terminated).remainder_(FULL_TURN)
+        if self.world.atlas:
+            games.place.copy_(events.place)
+        return reward, terminated
+
+    def next_events(self, games: Start, context: Context, uniform: Tensor) -> tuple[Events, Tensor]:
+        """From `uniform` [B, uniforms]: the step's events, and the head's memory after them."""
+        head, tracker, atlas = self.world.reward_head, self.world.tracker, self.world.atlas
+        for_head, for_tracker, for_atlas, for_referee = uniform.split(self._shares, 1)
+        temperature, turn = self.sampling.event_temperature, head.turn(context.actions)
+        belief = head.perceive(games.memory, context)
+        events = Events(*head.sample(belief, for_head, temperature), games.objects)
+        if atlas:
+            place = atlas.walker.step(
+                games.place, games.heading, context.actions, for_atlas[:, 0], temperature
+            )
+            scenery = atlas.scenery(place, games.heading + turn)
+            events = events._replace(place=place, scenery=scenery)
+        if tracker:
+            turns, age = torch.stack([head.turn(games.actions), turn], 1), head.age(games.memory)
+            stride = own_stride(events.place, games.heading) if atlas else None
+            step = Happening(context.actions, turns, events.changes, games.heading, age, stride)
+            objects = tracker.move(games.objects, events.arrivals, step, for_tracker, temperature)
+            events = events._replace(objects=objects)
+        if head.referee:
+            review = head.review(belief, context, events.changes)
+            events = events._replace(verdict=head.referee.sample(review, for_referee, temperature))
+        return events, head.remember(belief, events.changes)
+
+    def next_latent(self, context: Context, events: Events, noise: Tensor) -> Tensor:
+        """From `noise` [B, normals], by the student in one step or by the denoiser in several."""
+        if self.student:
+            latent = self.student(context, events, noise)
+        else:
+            noise = noise.unflatten(1, self._noise_shape)
+            latent = self.sampler.draw(context, events, noise, self.kernels.blend)
+        if self.world.atlas and self.sampling.anchor:
+            return latent.lerp(events.scenery, self.sampling.anchor)
+        return latent
+
+    def draw(self, games: Start, view: View) -> Tensor:
+        if isinstance(view, str):
+            return games.latents[:, -1]
+        # As small as the decoder can draw while every pixel still lies inside one of `view`'s.
+        sides = zip((self.scenario.height, self.scenario.width), view, strict=True)
+        shrink = math.gcd(PATCH, *(own // new if own % new == 0 else 1 for own, new in sides))
+        autoencoder = self.world.autoencoder
+        latents = games.latents[:, -1].to(autoencoder.scale.dtype)
+        return self.kernels.to_frames(autoencoder.decode(latents, shrink, games.heading), view)
+
+    def drifting(self, games: Start) -> Tensor:
+        return games.latents[:, -1]
