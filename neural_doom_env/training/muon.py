@@ -4,6 +4,7 @@ torch's own Muon takes neither convolutions nor vectors, and always works in bf1
 ten times slower on a CPU without it.
 """
 
+from collections import defaultdict
 from typing import Any
 
 import torch
@@ -32,36 +33,51 @@ class Muon(torch.optim.Optimizer):
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
+        """Matrices of one shape go together, since small networks are bound by launches."""
         for group in self.param_groups:
             direction = _orthogonal_momentum if group["matrix"] else _adam
+            alike = defaultdict(list)
             for parameter in group["params"]:
                 if parameter.grad is not None:
-                    parameter.mul_(1 - group["lr"] * group["weight_decay"])
-                    parameter.sub_(
-                        direction(parameter.grad, self.state[parameter]), alpha=group["lr"]
-                    )
+                    alike[parameter.shape if group["matrix"] else None].append(parameter)
+            for parameters in alike.values():
+                gradients, states = (
+                    [p.grad for p in parameters],
+                    [self.state[p] for p in parameters],
+                )
+                torch._foreach_mul_(parameters, 1 - group["lr"] * group["weight_decay"])
+                torch._foreach_sub_(parameters, direction(gradients, states), alpha=group["lr"])
 
 
-def _orthogonal_momentum(gradient: Tensor, state: dict[str, Any]) -> Tensor:
-    if not state:
-        state["momentum"] = torch.zeros_like(gradient)
-    x = gradient.lerp(state["momentum"].lerp_(gradient, 1 - _MOMENTUM), _MOMENTUM).flatten(1)
-    tall = x.shape[0] > x.shape[1]
-    x = (x.T if tall else x) / (x.norm() + 1e-12)
+def _orthogonal_momentum(gradients: list[Tensor], states: list[dict[str, Any]]) -> list[Tensor]:
+    momenta = _kept("momentum", gradients, states)
+    torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
+    x = torch.stack(torch._foreach_lerp(gradients, momenta, _MOMENTUM)).flatten(2)
+    tall = x.shape[1] > x.shape[2]
+    x = (x.mT if tall else x) / (x.norm(dim=(1, 2), keepdim=True) + 1e-12)
     a, b, c = _NEWTON_SCHULZ
     for _ in range(5):
-        gram = x @ x.T
-        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
-    size = 0.2 * max(x.shape) ** 0.5  # that of an Adam update, so that one rate serves both
-    return size * (x.T if tall else x).reshape(gradient.shape)
+        gram = x @ x.mT
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+    size = 0.2 * x.shape[2] ** 0.5  # that of an Adam update, so that one rate serves both
+    return list((size * (x.mT if tall else x)).reshape(-1, *gradients[0].shape))
 
 
-def _adam(gradient: Tensor, state: dict[str, Any]) -> Tensor:
-    if not state:
-        state.update(count=0, mean=torch.zeros_like(gradient), square=torch.zeros_like(gradient))
-    state["count"] += 1
-    mean = state["mean"].lerp_(gradient, 1 - _BETAS[0]) / (1 - _BETAS[0] ** state["count"])
-    square = state["square"].lerp_(gradient.square(), 1 - _BETAS[1]) / (
-        1 - _BETAS[1] ** state["count"]
+def _adam(gradients: list[Tensor], states: list[dict[str, Any]]) -> list[Tensor]:
+    means, squares = _kept("mean", gradients, states), _kept("square", gradients, states)
+    for state in states:
+        state["count"] = state.get("count", 0) + 1
+    torch._foreach_lerp_(means, gradients, 1 - _BETAS[0])
+    torch._foreach_lerp_(squares, torch._foreach_mul(gradients, gradients), 1 - _BETAS[1])
+    mean, square = (
+        torch._foreach_div(each, [1 - beta ** state["count"] for state in states])
+        for each, beta in zip((means, squares), _BETAS, strict=True)
     )
-    return mean / (square.sqrt() + 1e-10)
+    return list(torch._foreach_div(mean, torch._foreach_add(torch._foreach_sqrt(square), 1e-10)))
+
+
+def _kept(name: str, like: list[Tensor], states: list[dict[str, Any]]) -> list[Tensor]:
+    for tensor, state in zip(like, states, strict=True):
+        if name not in state:
+            state[name] = torch.zeros_like(tensor)
+    return [state[name] for state in states]
