@@ -6,9 +6,9 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecMonitor
 
+from neural_doom_env.evaluation.players import Player
 from neural_doom_env.scenario import Scenario
 from neural_doom_env.support.progress import progress
 
@@ -27,10 +27,12 @@ class Habits(gym.Wrapper):
     """Gives each episode a character: how often the agent is overruled, by what, and for how long.
 
     In an arena, half of the episodes are played in a mirror, or PPO would only ever turn one way.
-    Observations must be screens.
+    That needs observations that are screens.
     """
 
-    def __init__(self, env: gym.Env, scenario: Scenario, seed: tuple[int, ...]) -> None:
+    def __init__(
+        self, env: gym.Env, scenario: Scenario, seed: tuple[int, ...], mirrors: bool = True
+    ) -> None:
         super().__init__(env)
         self.name = "learning ppo"
         self.randomness: tuple[float, ...] = LEARNING_RANDOMNESS
@@ -40,7 +42,7 @@ class Habits(gym.Wrapper):
         self._liking = np.ones(len(scenario.actions))
         self._liking[scenario.action()] = max(len(scenario.actions) / 4, 1)
         opposites = [tuple(map(_opposite, action)) for action in scenario.actions]
-        mirrors = not scenario.is_level and set(opposites) == set(scenario.actions)
+        mirrors &= not scenario.is_level and set(opposites) == set(scenario.actions)
         self._mirror_share = 0.5 * mirrors
         self._opposite = [scenario.action(*action) for action in opposites if mirrors]
         self._unarmed = [scenario.nearest_action(set(a) - {"ATTACK"}) for a in scenario.actions]
@@ -71,8 +73,8 @@ class Habits(gym.Wrapper):
         screen, *rest = self.env.step(self._opposite[action] if self._mirrored else action)
         return self._seen(screen), *rest
 
-    def stop_learning(self) -> None:
-        self.name, self.randomness = "trained ppo", PLAYING_RANDOMNESS
+    def stop_learning(self, name: str = "trained ppo") -> None:
+        self.name, self.randomness = name, PLAYING_RANDOMNESS
         self._peaceful_share = _PEACEFUL_SHARE
 
     def _seen(self, screen: np.ndarray) -> np.ndarray:
@@ -84,18 +86,15 @@ def collecting_envs(make_env: Callable[[int], gym.Env], count: int) -> VecEnv:
     return VecMonitor(DummyVecEnv([functools.partial(make_env, i) for i in range(count)]))
 
 
-def play(model: PPO | None, venv: VecEnv, done: int, total: int, seed: int = 0) -> None:
-    """Play until `done` steps have become `total`: the trained agent, or with None at random."""
+def play(player: Player | None, venv: VecEnv, done: int, total: int) -> None:
+    """Play until `done` steps have become `total`; with no `player`, at random."""
     if done >= total:
         return
-    if model:
-        venv.env_method("stop_learning")
-    venv.action_space.seed(seed)
     observation: Any = venv.reset()
     with progress("Playing", total) as report:
         for step in range(done, total, venv.num_envs):
-            if model:
-                actions = model.predict(observation)[0]
+            if player:
+                actions = player(observation, np.full(venv.num_envs, step))
             else:
                 actions = np.array([venv.action_space.sample() for _ in range(venv.num_envs)])
             observation, *_ = venv.step(actions)

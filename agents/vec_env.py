@@ -28,10 +28,18 @@ def make_vec_env(
         from neural_doom_env.envs.real import RealDoomEnv
 
         check_count("n_envs", n_envs, most=MOST_ENGINES)
-        venv = DummyVecEnv([lambda: RealDoomEnv(**arguments)] * n_envs)
+        venv = RealDoomVecEnv([lambda: RealDoomEnv(**arguments)] * n_envs)
     if seed is not None:
         venv.seed(seed)
     return VecMonitor(venv)
+
+
+class RealDoomVecEnv(DummyVecEnv):
+    def step_async(self, actions: np.ndarray) -> None:
+        """As in the neural batch, one wrong action moves no game."""
+        super().step_async(
+            self.get_attr("interface", 0)[0].check_actions(actions, (self.num_envs,))
+        )
 
 
 class NeuralDoomVecEnv(VecEnv):

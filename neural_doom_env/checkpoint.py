@@ -3,7 +3,7 @@
 import hashlib
 import weakref
 from pathlib import Path
-from typing import Any, get_type_hints
+from typing import Any, cast, get_type_hints
 
 import msgspec
 import safetensors.torch
@@ -21,16 +21,20 @@ from neural_doom_env.manifest import (
     Network,
     find_world,
 )
+from neural_doom_env.model.interface import START_KINDS
 from neural_doom_env.model.legacy.atlas import Atlas
-from neural_doom_env.model.legacy.autoencoder import PATCH, Autoencoder
+from neural_doom_env.model.legacy.autoencoder import Autoencoder
 from neural_doom_env.model.legacy.denoiser import Denoiser
 from neural_doom_env.model.legacy.reward_head import RewardHead
 from neural_doom_env.model.legacy.ring_head import RingHead
 from neural_doom_env.model.legacy.stable_diffusion import StableAutoencoder, StableDenoiser
-from neural_doom_env.model.legacy.starts import START_KINDS, Start, pack, unpack
+from neural_doom_env.model.legacy.starts import pack, unpack
 from neural_doom_env.model.legacy.student import Student
 from neural_doom_env.model.legacy.tracker import Tracker
 from neural_doom_env.model.legacy.world import World
+from neural_doom_env.model.state.dynamics import Dynamics
+from neural_doom_env.model.state.games import Games
+from neural_doom_env.model.state.world import MappedWorld
 from neural_doom_env.reports.card import CARD_FILE, model_card
 from neural_doom_env.scenario import ARENA_FILE
 from neural_doom_env.support.limits import MOST_WORLD_BYTES
@@ -43,6 +47,7 @@ _ARCHITECTURES: dict[str, dict[str, Any]] = {
     "student": {"Student": Student},
     "tracker": {"Tracker": Tracker},
     "atlas": {"Atlas": Atlas},
+    "dynamics": {"Dynamics": Dynamics},
 }
 
 # What a constructor may raise when it is given a stranger's numbers.
@@ -60,7 +65,9 @@ _MISFITS = (
 _CPU = torch.device("cpu")
 
 
-_loaded: weakref.WeakValueDictionary[tuple[Any, ...], World] = weakref.WeakValueDictionary()
+_loaded: weakref.WeakValueDictionary[tuple[Any, ...], World | MappedWorld] = (
+    weakref.WeakValueDictionary()
+)
 
 
 def load_world(
@@ -68,14 +75,15 @@ def load_world(
     checkpoint: Location | None = None,
     device: torch.device = _CPU,
     dtype: torch.dtype = torch.float32,
-) -> World:
+) -> World | MappedWorld:
     """Everyone who asks for the same world, device and dtype gets the same weights."""
     folder, manifest = find_world(scenario, checkpoint)
-    names = [*_roles(manifest), *(f"{kind}_starts" for kind in START_KINDS)]
+    names = [*manifest.networks, *(f"{kind}_starts" for kind in START_KINDS)]
     paths = {name: folder / f"{name}.safetensors" for name in names}
     if sum(path.stat().st_size for path in paths.values() if path.exists()) > MOST_WORLD_BYTES:
         raise UserError(f"{folder} is over the limit of {MOST_WORLD_BYTES // 2**30} GiB")
     files = {name: _read(path, manifest) for name, path in paths.items()}
+    dtype = torch.float32 if manifest.dynamics else dtype  # places need all their bits
     key = (msgspec.json.encode(manifest), device, dtype)
     if (world := _loaded.get(key)) is not None:
         return world
@@ -83,19 +91,31 @@ def load_world(
         tensors = {name: safetensors.torch.load(data) for name, data in files.items()}
         networks = {
             name: _build(name, getattr(manifest, name), tensors[name], device, dtype)
-            for name in _roles(manifest)
+            for name in manifest.networks
         }
         starts = {
-            kind: Start(*(part.to(device) for part in unpack(tensors[f"{kind}_starts"])))
-            for kind in START_KINDS
+            kind: _unpack(manifest, tensors[f"{kind}_starts"], device) for kind in START_KINDS
         }
-        _check_agreement(manifest, starts)
+        world = (MappedWorld if manifest.dynamics else World)(manifest, starts=starts, **networks)
+        world.check()
     except _MISFITS as error:
         if is_out_of_memory(error):
             raise MemoryError(f"{device} has no room for the world in {folder}") from error
         raise UserError(f"{folder / MANIFEST_FILE} does not describe its files: {error}") from None
-    world = _loaded[key] = World(manifest, starts=starts, **networks)
+    _loaded[key] = world
     return world
+
+
+def load_drawing_world(*arguments: Any, **keywords: Any) -> World:
+    """`load_world`, for what needs pictures."""
+    world = load_world(*arguments, **keywords)
+    world.manifest.check_draws("what you ask for")
+    return cast(World, world)
+
+
+def _unpack(manifest: Manifest, tensors: dict[str, Tensor], device: torch.device) -> Any:
+    games: Any = Games(**tensors) if manifest.dynamics else unpack(tensors)
+    return games._make(part.to(device) for part in games)
 
 
 def describe_network(network: ModelMixin) -> Network:
@@ -103,12 +123,18 @@ def describe_network(network: ModelMixin) -> Network:
     return Network(type(network).__name__, config)
 
 
-def save_world(world: World, folder: Path, arena: Path | None = None) -> None:
+def save_world(world: World | MappedWorld, folder: Path, arena: Path | None = None) -> None:
     """Write the weights as fp16. The manifest goes last, so a folder that has one is whole."""
-    contents = {f"{kind}_starts": pack(start) for kind, start in world.starts.items()}
-    for name in _roles(world.manifest):
+    contents = {
+        f"{kind}_starts": games._asdict() if isinstance(games, Games) else pack(games)
+        for kind, games in world.starts.items()
+    }
+    for name in world.manifest.networks:
         weights = getattr(world, name).state_dict()
-        contents[name] = {k: v.half() if v.is_floating_point() else v for k, v in weights.items()}
+        exact = dict(getattr(world, name).named_buffers()) if name == "dynamics" else {}  # its map
+        contents[name] = {
+            k: v.half() if v.is_floating_point() else v for k, v in weights.items()
+        } | exact
     folder.mkdir(parents=True, exist_ok=True)
     hashes = {}
     for name, tensors in contents.items():
@@ -128,39 +154,10 @@ def note_provenance(folder: Path, **changes: Any) -> None:
     _write_papers(world, manifest, folder)
 
 
-def _write_papers(world: World, manifest: Manifest, folder: Path) -> None:
-    sizes = {role: getattr(world, role).num_parameters() for role in _roles(manifest)}
+def _write_papers(world: World | MappedWorld, manifest: Manifest, folder: Path) -> None:
+    sizes = {role: getattr(world, role).num_parameters() for role in manifest.networks}
     write_bytes(folder / CARD_FILE, model_card(manifest, sizes).encode())
     write_json(folder / MANIFEST_FILE, manifest)
-
-
-def _roles(manifest: Manifest) -> list[str]:
-    return [role for role in _ARCHITECTURES if getattr(manifest, role)]
-
-
-def _check_agreement(manifest: Manifest, starts: dict[str, Start]) -> None:
-    scenario, shape = manifest.scenario, manifest.latent_shape
-    start, placed = starts["episode"], manifest.atlas is not None
-    wanted = {
-        "latent_shape": list(shape),
-        "num_actions": len(scenario.actions),
-        "context_frames": start.latents.shape[1],
-        "context_actions": start.actions.shape[1] + 1,
-        "most_objects": start.objects.shape[1],
-        "scenery": placed,
-        "placed": placed,
-    }
-    for role in _roles(manifest):
-        config = getattr(manifest, role).config
-        for name, value in wanted.items():
-            if config.get("teacher", config).get(name, value) != value:
-                raise ValueError(f"the {role}'s {name} does not fit the rest")
-    if shape[2] * PATCH != scenario.width or not 0 <= shape[1] * PATCH - scenario.height < 64:
-        raise ValueError("the latents are not the screen's")
-    if any(not len(start.latents) or start.latents.shape[2:] != shape for start in starts.values()):
-        raise ValueError("the start states have other latents")
-    if not scenario.has_unit_rewards and not manifest.reward_head.config.get("referee_config"):
-        raise ValueError("the scenario needs a head with a referee")
 
 
 def _read(path: Path, manifest: Manifest) -> bytes:

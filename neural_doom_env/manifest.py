@@ -60,19 +60,58 @@ class Manifest(Record, frozen=True):
     format_version: int
     scenario: Scenario
     wads: dict[str, str]  # SHA-256 by file name
-    latent_shape: tuple[int, int, int]
-    object_names: list[str]  # the kinds among the arrival classes
-    autoencoder: Network
-    denoiser: Network
-    reward_head: Network
+    object_names: list[str]  # the kinds of object that it knows
     sampling: Sampling
     provenance: Provenance
     files: dict[str, str] = msgspec.field(default_factory=dict)  # SHA-256 by file name
     scores: dict[str, Any] = msgspec.field(default_factory=dict)
+    most_counters: tuple[Count, Count, Count] | None = None  # these two since format 4
+    dynamics: Network | None = None  # of a mapped world. The rest are a screen-space one's
+    latent_shape: tuple[int, int, int] = (0, 0, 0)
+    autoencoder: Network | None = None
+    denoiser: Network | None = None
+    reward_head: Network | None = None
     student: Network | None = None  # these two since format 2
     tracker: Network | None = None
     atlas: Network | None = None  # since format 3
-    most_counters: tuple[Count, Count, Count] | None = None  # since format 4
+
+    def __post_init__(self) -> None:
+        needed = (self.autoencoder, self.denoiser, self.reward_head)
+        if (
+            any((*needed, self.student, self.tracker, self.atlas))
+            if self.dynamics
+            else not all(needed)
+        ):
+            raise ValueError(
+                "a world has dynamics, or else an autoencoder, denoiser and reward_head"
+            )
+
+    @property
+    def networks(self) -> dict[str, Network]:
+        """By role."""
+        roles = (
+            "dynamics",
+            "autoencoder",
+            "denoiser",
+            "reward_head",
+            "student",
+            "tracker",
+            "atlas",
+        )
+        return {role: network for role in roles if (network := getattr(self, role))}
+
+    def check_draws(self, wanted: str) -> None:
+        if not self.autoencoder:
+            raise UserError(
+                f'{wanted} needs a world that draws. This one has only obs_type="state"'
+            )
+
+    def check_mapped(self, wanted: str) -> None:
+        if not self.dynamics:
+            raise UserError(
+                f"{wanted} needs a world that keeps a map, and this one does not: "
+                "make one with `neural-doom train --kind mapped`"
+            )
 
     @property
     def counter_limits(self) -> tuple[int, int, int]:

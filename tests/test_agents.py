@@ -146,3 +146,15 @@ def test_a_falling_rate_goes_on_falling_after_a_resume(keep, tmp_path, monkeypat
         with suppress(KeyboardInterrupt):
             learn(model, 16, tmp_path / "state.pt", "PPO")
     assert rates == pytest.approx([0.854, 0.5, 0.5, 0.146, 0.01], abs=1e-3)
+
+
+def test_one_wrong_action_moves_no_game(keep, env_id):
+    venv, screens = keep(make_vec_env(env_id, 2, obs_type="screen")), []
+    for mistakes in (0, 1):
+        venv.seed(0)
+        venv.reset()
+        for _ in range(mistakes):
+            with pytest.raises(UserError, match="actions must be"):
+                venv.step(np.array([2, 9]))
+        screens.append(venv.step(np.array([2, 2]))[0])
+    np.testing.assert_equal(*screens)

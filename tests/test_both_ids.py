@@ -202,6 +202,7 @@ def test_the_twins_accept_refuse_and_report_alike(make_vec, mode):
         *[lambda envs: envs.step(torch.tensor([1, 2]))] * 3,
         lambda envs: envs.render(),
         lambda envs: envs.get_attr("counters"),
+        lambda envs: (envs.call("render"), envs.call("scenario")),
         lambda envs: envs.set_attr("obs_type", "latent"),
         lambda envs: envs.close(),
         lambda envs: envs.step([1, 1]),

@@ -41,7 +41,7 @@ def test_transfer_writes_its_results_and_can_add_the_baseline(short_games, tmp_p
 def test_evaluate_saves_scores_that_info_shows(
     recording, world_copy, short_games, tmp_path, capsys
 ):
-    flags = ["--recording", recording, "--episodes", 1, "--clips", 2, "--offline"]
+    flags = ["--recording", recording, "--episodes", 1, "--clips", 2, "--scripts", 1, "--offline"]
     flags += ["--out", tmp_path / "out"]
     assert run("evaluate", "--checkpoint", world_copy, *flags, "--save-scores") == 0
     measured = capsys.readouterr().out.split("result.json")[0]
@@ -101,6 +101,9 @@ def test_the_full_benchmark_accounts_for_a_steps_arithmetic(monkeypatch, capsys)
         (["transfer", "--agent", "shipped", "--start", "recorded"], "--agent skips"),
         (["record", "--checkpoint", "basic", "--map", "E1M2"], "takes no --map"),
         (["judge", "--agents", "a", "./a"], "twice"),
+        (["train", "--kind", "mapped", "--blind-head"], "--blind-head is for --kind screen"),
+        (["train", "--dynamics-steps", 9], "--dynamics-steps is for --kind mapped"),
+        (["record", "--replay", "old", "--envs", 2], "takes only --out"),
         (["train", "--seed", 2**64], "--seed must be at most"),
         (["bench", "--batch-sizes", 1, 70_000], "--batch-sizes must be at most"),
         (["bench", "--seconds", "inf"], "--seconds"),

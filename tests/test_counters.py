@@ -40,7 +40,7 @@ def test_a_new_world_knows_its_recordings_range(debug_world):
 def test_an_instant_death_and_a_large_count_do_not_wrap(recording, tmp_path):
     data, path = Recording([recording]), tmp_path / "0.safetensors"
     old = next(each for each in data.episodes if each.header.ending == "death")
-    names = ("actions", "rewards", "tics", "variables", "sprites")
+    names = ("actions", "rewards", "tics", "variables", "sprites", "actors", "sectors")
     arrays = {name: old.array(name).copy() for name in names}
     arrays["variables"][-1, HEALTH], arrays["variables"][:, 0] = -999_900, 40_000
     write_episode(path, old.header, old.frames(), old.labels(), **arrays)

@@ -123,3 +123,22 @@ def test_world_4(make, tmp_path):
     assert [(x.episodes, x.folder) for x in manifest.provenance.sources] == [
         (1, "runs/1-recording")
     ]
+
+
+def test_recording_3():
+    recording = Recording([SAMPLES / "recording-3"])
+    (episode,) = recording.episodes
+    assert (
+        recording.lines()[0].tolist() == [-800, 0, -735, 306, 1, 0] and len(recording.lines()) == 18
+    )
+    assert episode.actors()["x"][:2] == pytest.approx([-587.29, 219.73], abs=0.01)
+    assert episode.array("sectors").tolist() == [[0, 0, 0, 300]]
+
+
+def test_world_4_mapped(make):
+    env = make(
+        "NeuralDoom-v0", checkpoint=SAMPLES / "world-4-mapped", obs_type="state", device="cpu"
+    )
+    env.reset(seed=0)
+    assert env.unwrapped.world_hash == "4809ca1e4b83c784"
+    assert env.step(1)[0].sum() == pytest.approx(10.073, abs=0.01)

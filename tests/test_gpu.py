@@ -9,6 +9,7 @@ import os
 import pickle
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -135,3 +136,12 @@ def test_a_forgotten_env_does_not_spoil_the_next_capture(make_vec):
         assert make_vec(NEURAL, 2).simulator.graph is not None
     finally:
         gc.set_threshold(*usual)
+
+
+def test_a_mapped_world_steps_as_a_graph(make_vec):
+    world = Path(__file__).parent / "samples" / "world-4-mapped"
+    envs = make_vec(NEURAL, 4, checkpoint=world, device=DEVICE, obs_type="state", details=True)
+    envs.reset(seed=0)
+    for _ in range(STEPS_BEFORE_TRACING):
+        states = envs.step([0, 1, 2, 3])[0]
+    assert envs.simulator.graph is not None and states in envs.observation_space

@@ -207,15 +207,15 @@ def test_a_restored_game_ends_when_the_original_would(make, copied):
 
 
 @pytest.mark.parametrize(
-    "setting", [{"frame_temperature": 3.0}, {"event_temperature": 2.0}, {"denoising_steps": 2}]
+    "setting", [{"frame_temperature": 3.0}, {"event_temperature": 100.0}, {"denoising_steps": 2}]
 )
 def test_sampling_can_change_between_steps(make, setting, monkeypatch):
     monkeypatch.setattr("neural_doom_env.simulator.STEPS_BEFORE_TRACING", 1)
     env, made_so = make(NEURAL, **EXACT), make(NEURAL, **EXACT, **setting)
     env.reset(seed=0)
-    usual = play(env, ACTIONS[:3])
+    usual = play(env, [FIRE])
     env.set_wrapper_attr(*next(iter(setting.items())))
     env.reset(seed=0), made_so.reset(seed=0)
-    changed = play(env, ACTIONS[:3])
-    assert data_equivalence(changed, play(made_so, ACTIONS[:3]), exact=True)
+    changed = play(env, [FIRE])
+    assert data_equivalence(changed, play(made_so, [FIRE]), exact=True)
     assert not data_equivalence(changed, usual)

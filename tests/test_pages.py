@@ -32,7 +32,7 @@ def report(level_recording, level_world, tmp_path_factory):
     flags = ["--recording", level_recording, "--out", folder / "out", "--clips", 2, "--offline"]
     flags += ["--checkpoint", shutil.copytree(level_world, folder / NAME)]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("neural_doom_env.pipelines.evaluate._mechanics", lambda *_: {})
+        patch.setattr("neural_doom_env.pipelines.evaluate._play", lambda *_: {"mechanics": {}})
         patch.setattr("neural_doom_env.evaluation.strips._DRIFT_STEPS", (1,))
         patch.setattr("neural_doom_env.evaluation.strips._MINUTE_SECONDS", (1,))
         assert main(["evaluate", *map(str, flags)]) == 0

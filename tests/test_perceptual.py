@@ -78,7 +78,7 @@ def test_evaluate_reports_both_when_their_weights_are_the_standard_ones(
         flags += [f"--{metric.lower()}-weights", path]
     monkeypatch.setattr("neural_doom_env.evaluation.rollouts.STEPS", 32)
     monkeypatch.setattr("neural_doom_env.evaluation.strips._DRIFT_STEPS", (1,))
-    monkeypatch.setattr("neural_doom_env.pipelines.evaluate._mechanics", lambda *_: {})
+    monkeypatch.setattr("neural_doom_env.pipelines.evaluate._play", lambda *_: {"mechanics": {}})
     assert main(["evaluate", *map(str, flags), "--clips", "2"]) == 0
     result = json.loads((tmp_path / "result.json").read_text())
     guesses = result["rollouts"]["guesses"]

@@ -36,8 +36,8 @@ def explain(error: BaseException) -> Failure | None:
         return Failure(f"out of memory ({reason}). Try fewer games or a smaller batch.", 1)
     if isinstance(error, OSError) and is_out_of_room(error):
         return Failure(f"{error.strerror}. With room, the same command carries on.", 1)
-    if isinstance(error, PermissionError):
-        return Failure(f"cannot use {error.filename}: {error.strerror}", 1)
+    if isinstance(error, OSError) and error.strerror:  # the system's, such as a read-only folder
+        return Failure(error.strerror + (f": {error.filename}" if error.filename else ""), 1)
     # Libraries wrap such errors in their own, or trip over what the first one left.
     return explain(error.__context__) if error.__context__ else None
 

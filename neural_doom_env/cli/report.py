@@ -40,13 +40,15 @@ def record(result: Any, settings: Any) -> None:
 
 def train(result: Any, settings: Any) -> None:
     print(f"The world is in {result['world']}")
-    flags = ["--checkpoint", result["world"], "--out", f"{settings.out}-transfer"]
-    print(f"Try it: neural-doom transfer {shlex.join(flags)}")
+    command = "evaluate" if settings.kind == "mapped" else "transfer"
+    flags = ["--checkpoint", result["world"], "--out", f"{settings.out}-{command}"]
+    print(f"Try it: neural-doom {command} {shlex.join(flags)}")
 
 
 def evaluate(result: Any, settings: Any) -> None:
     _fidelity(result)
-    print(f"result.json, report.html and its pictures are in {settings.out}")
+    files = ", report.html and its pictures are" if "psnr" in result else " is"
+    print(f"result.json{files} in {settings.out}")
 
 
 def improve(result: Any, settings: Any) -> None:
@@ -140,7 +142,7 @@ def bench(result: Any, settings: Any) -> None:
         for run in runs:
             speed, memory = run["steps_per_second"], run.get("peak_memory_mb")
             path = "".join(f", {part}" for part in ("graph", "kernels") if run.get(f"cuda_{part}"))
-            path += ", latents" if run.get("obs_type") == "latent" else ""
+            path += {"latent": ", latents", "state": ", states"}.get(run.get("obs_type"), "")
             rows.append(
                 [
                     game + path,
@@ -215,6 +217,8 @@ def _fidelity(result: dict[str, Any]) -> None:
         _table(*table)
     for metric, reason in result.get("skipped", {}).items():
         print(f"{metric} is skipped: {reason}")
+    if trial := result.get("trial"):
+        print(trial["verdict"])
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

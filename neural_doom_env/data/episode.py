@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import math
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,10 +19,14 @@ from neural_doom_env.errors import UserError
 from neural_doom_env.scenario import LEAST_COUNT, MOST_COUNT, Scenario, Side
 from neural_doom_env.support.storage import Record, parse_json, write_bytes
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CHUNK = 32  # frames compressed together, so that a reader can skip to the ones that it needs
 
 SPRITE_COLUMNS = ("frame", "kind", "id", "label", "x", "y", "width", "height")
+ACTOR_COLUMNS = ("frame", "kind", "id", "x", "y", "z", "angle", "speed")  # these two since format 2
+SECTOR_COLUMNS = ("frame", "sector", "floor", "ceiling")  # all at frame 0, and then each change
+
+_TABLES = {"sprites": SPRITE_COLUMNS, "actors": ACTOR_COLUMNS, "sectors": SECTOR_COLUMNS}
 
 
 class SpriteKind(Record, frozen=True):
@@ -64,13 +69,19 @@ class Episode:
             self.header = header = parse_json(text, EpisodeHeader, FORMAT_VERSION, path)
             shapes = {name: [header.steps] for name in ("actions", "rewards", "tics")}
             shapes["variables"] = [header.steps + 1, len(header.variables)]
-            shapes["sprites"] = [*file.get_slice("sprites").get_shape()[:1], len(SPRITE_COLUMNS)]
+            for name in _TABLES if self.has_actors else ["sprites"]:
+                shapes[name] = [*file.get_slice(name).get_shape()[:1], len(_TABLES[name])]
             fits = all(file.get_slice(name).get_shape() == x for name, x in shapes.items())
         if not fits or header.frames != header.steps + (header.ending in ("timeout", "stopped")):
             raise UserError(f"{path} is damaged: its header does not describe its tensors")
 
+    @property
+    def has_actors(self) -> bool:
+        return self.header.format_version >= 2
+
     def array(
-        self, name: Literal["actions", "rewards", "tics", "variables", "sprites"]
+        self,
+        name: Literal["actions", "rewards", "tics", "variables", "sprites", "actors", "sectors"],
     ) -> np.ndarray:
         with self._open() as file:
             return file.get_tensor(name)
@@ -94,6 +105,15 @@ class Episode:
     def sprites(self) -> dict[str, np.ndarray]:
         """SPRITE_COLUMNS by name, with a row for each object in each frame."""
         return dict(zip(SPRITE_COLUMNS, self.array("sprites").T, strict=True))
+
+    def actors(self) -> dict[str, np.ndarray]:
+        """ACTOR_COLUMNS by name, with a row for each object on the map in each frame."""
+        if not self.has_actors:
+            raise UserError(
+                f"{self.path} has no objects on the map: add them with "
+                f"`neural-doom record --replay {shlex.quote(str(self.path.parents[1]))} --out NEW`"
+            )
+        return dict(zip(ACTOR_COLUMNS, self.array("actors").T, strict=True))
 
     def frames(self, start: int = 0, stop: int | None = None) -> np.ndarray:
         """[N, H, W, 3] uint8. Frame t is what the player saw before step t."""

@@ -5,16 +5,20 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError
+
 from neural_doom_env.data.episode import Episode
 from neural_doom_env.errors import UserError
 from neural_doom_env.manifest import Location
-from neural_doom_env.scenario import ARENA_FILE, Scenario
+from neural_doom_env.scenario import ARENA_FILE, MOST_COUNT, Scenario
 from neural_doom_env.support.storage import Record, digest, read_json, write_bytes, write_json
 
 Split = Literal["train", "validation", "test"]
 
-FORMAT_VERSION = 2  # of the header. Each episode has its own
-HEADER_FILE = "recording.json"
+FORMAT_VERSION = 3  # of the header. Each episode has its own
+HEADER_FILE, MAP_FILE = "recording.json", "map.safetensors"
 
 
 class RecordingHeader(Record, frozen=True):
@@ -30,6 +34,7 @@ def create_recording(
     wads: dict[str, str],
     command: str,
     arena: Location | None = None,
+    lines: np.ndarray | None = None,
 ) -> None:
     if (folder / HEADER_FILE).exists():
         old = read_json(folder / HEADER_FILE, RecordingHeader, FORMAT_VERSION)
@@ -39,6 +44,8 @@ def create_recording(
     (folder / "episodes").mkdir(parents=True, exist_ok=True)
     if arena:
         write_bytes(folder / ARENA_FILE, Path(arena).read_bytes())
+    if lines is not None:
+        write_bytes(folder / MAP_FILE, safetensors.numpy.save({"lines": lines}))
     write_json(folder / HEADER_FILE, RecordingHeader(FORMAT_VERSION, scenario, wads, command))
 
 
@@ -90,6 +97,7 @@ class Recording:
         headers = [read_json(f / HEADER_FILE, RecordingHeader, FORMAT_VERSION) for f in folders]
         self.scenario, self.wads = headers[0].scenario, headers[0].wads
         self.arena = folders[0] / ARENA_FILE if self.scenario.own_arena else None
+        self._map = folders[0] / MAP_FILE
         self.parts: list[Part] = []
         for folder, header in zip(folders, headers, strict=True):
             if (header.scenario, header.wads) != (self.scenario, self.wads):
@@ -105,6 +113,22 @@ class Recording:
     def content(self) -> Any:
         """What it holds, wherever it is kept."""
         return self.scenario, self.wads, [part.digest() for part in self.parts]
+
+    def most_counters(self) -> tuple[int, int, int]:
+        """The most ammo and health on record. A better player may well make more kills."""
+        seen = [episode.counters(self.scenario).max(0) for episode in self.episodes]
+        ammo, _, health = np.max(seen, 0).clip(0).astype(int).tolist()
+        return ammo, 1 if self.scenario.kill_ends else MOST_COUNT, health
+
+    def lines(self) -> np.ndarray:
+        """The map [N, 6]: x1, y1, x2, y2, whether the line blocks, and a sector that it bounds."""
+        try:
+            lines = safetensors.numpy.load_file(self._map)["lines"]
+        except (OSError, KeyError, SafetensorError) as error:
+            raise UserError(f"cannot read the map {self._map}: {error}") from None
+        if lines.shape[1:] != (6,):
+            raise UserError(f"{self._map} is damaged: its lines have another shape")
+        return lines
 
     @property
     def steps(self) -> int:

@@ -1,12 +1,15 @@
 """One ViZDoom process. This is the only module that imports vizdoom."""
 
+import contextlib
 import functools
+import math
 import os
 import shlex
 import shutil
 import sys
 import tempfile
 import weakref
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -45,11 +48,26 @@ class Sprite(NamedTuple):
     height: int
 
 
+class Actor(NamedTuple):
+    """Any object on the map, in view or not."""
+
+    name: str
+    category: str
+    id: int
+    x: float
+    y: float
+    z: float
+    angle: float
+    speed: float  # over the ground
+
+
 class View(NamedTuple):
     frame: np.ndarray  # [H, W, 3] uint8
     labels: np.ndarray | None  # [H, W] uint8
     sprites: list[Sprite]
     automap: np.ndarray | None = None  # [H, W, 3] uint8
+    actors: Sequence[Actor] = ()
+    sectors: Sequence[Any] = ()  # ViZDoom's own
 
 
 def wad_hashes(
@@ -77,8 +95,11 @@ class Engine:
         automap: bool = False,
         wad: Location | None = None,
         arena: Location | None = None,
+        actors: bool = False,
     ) -> None:
-        self._scenario, self._files, self._buffers = scenario, (wad, arena), (labels, automap)
+        """With `labels` come the actors and the sectors too: all that a recording keeps."""
+        self._scenario, self._files = scenario, (wad, arena)
+        self._buffers = (labels, automap, labels or actors)
         self._stop: weakref.finalize | None = None
         self._prepare()
 
@@ -87,6 +108,8 @@ class Engine:
         self._game = game = _configure(scenario, *self._files)
         game.set_labels_buffer_enabled(self._buffers[0])
         game.set_automap_buffer_enabled(self._buffers[1])
+        game.set_objects_info_enabled(self._buffers[2])
+        game.set_sectors_info_enabled(self._buffers[0])
         buttons = [button.name for button in game.get_available_buttons()]
         self._presses = [[name in action for name in buttons] for action in scenario.actions]
 
@@ -154,7 +177,36 @@ class Engine:
             )
             for s in state.labels or ()
         ]
-        return View(state.screen_buffer, state.labels_buffer, sprites, state.automap_buffer)
+        actors = [
+            Actor(
+                a.name,
+                a.category,
+                a.id,
+                a.position_x,
+                a.position_y,
+                a.position_z,
+                a.angle,
+                math.hypot(a.velocity_x, a.velocity_y),
+            )
+            for a in state.objects or ()
+        ]
+        buffers = (state.screen_buffer, state.labels_buffer, sprites, state.automap_buffer)
+        return View(*buffers, actors, state.sectors or ())
+
+
+def read_map(
+    scenario: Scenario, wad: Location | None = None, arena: Location | None = None
+) -> np.ndarray:
+    """The lines that the engine reports [N, 6]: x1, y1, x2, y2, if it blocks, and its sector."""
+    with contextlib.closing(Engine(scenario, labels=True, wad=wad, arena=arena)) as engine:
+        engine.start(0)
+        view = engine.view()
+    rows = [
+        (line.x1, line.y1, line.x2, line.y2, line.is_blocking, number)
+        for number, sector in enumerate(view.sectors if view else ())
+        for line in sector.lines
+    ]
+    return np.array(rows, np.float32).reshape(-1, 6)
 
 
 def stock_env(scenario: Scenario) -> gym.Env:

@@ -26,6 +26,15 @@ from neural_doom_env.envs.spaces import (
 from neural_doom_env.errors import EngineCrash, UserError, check_choice, check_count
 from neural_doom_env.kernels.frames import to_frames, to_pixels
 from neural_doom_env.manifest import Location, find_world
+from neural_doom_env.objects import (
+    COLUMNS,
+    MOST_DETAILED,
+    POSE,
+    group_of,
+    kind_code,
+    measure,
+    nearest,
+)
 from neural_doom_env.reports.window import Display, render_metadata
 from neural_doom_env.scenario import COUNTERS, Scenario, get_scenario
 from neural_doom_env.support.limits import MOST_ENGINES
@@ -54,6 +63,7 @@ class RealDoomEnv(GuardedArguments, gym.Env, EzPickle):
         automap: bool = False,
         wad: Location | None = None,
         arena: Location | None = None,
+        details: bool = False,
     ) -> None:
         arguments = {name: x for name, x in locals().items() if name not in ("self", "__class__")}
         EzPickle.__init__(self, **arguments)
@@ -70,18 +80,25 @@ class RealDoomEnv(GuardedArguments, gym.Env, EzPickle):
         if manifest and wad_hashes(self.scenario, wad, arena) != manifest.wads:
             warnings.warn("This ViZDoom's WADs are not those the world learned.", stacklevel=2)
         latent_shape = manifest.latent_shape if manifest else None
-        self._interface = Interface(self.scenario, latent_shape, obs_type, screen_size, frame_skip)
+        if manifest and obs_type == "latent":
+            manifest.check_draws('obs_type="latent"')
+        self.interface = Interface(self.scenario, latent_shape, obs_type, screen_size, frame_skip)
         if obs_type == "latent":
-            from neural_doom_env.checkpoint import load_world  # slow to import, and rarely needed
+            from neural_doom_env.checkpoint import (
+                load_drawing_world,  # slow to import, and rarely needed
+            )
 
-            self._world = load_world(self.scenario.name, checkpoint)
-        self.observation_space = self._interface.observation_space
-        self.action_space = self._interface.action_space
+            self._world = load_drawing_world(self.scenario.name, checkpoint)
+        self.observation_space = self.interface.observation_space
+        self.action_space = self.interface.action_space
         self.render_mode = render_mode
         self.metadata = render_metadata(self.scenario)
         self._display = Display(self.scenario)
         self._max_steps = step_limit(self.scenario, max_episode_steps)
-        self.engine = Engine(self.scenario, labels, automap, wad, arena)
+        self.engine = Engine(
+            self.scenario, labels, automap, wad, arena, details or obs_type == "state"
+        )
+        self._details = details
         self.view: View | None = None
         self.counters = np.zeros(len(COUNTERS), np.int64)
         self.running, self._made = False, True
@@ -104,7 +121,7 @@ class RealDoomEnv(GuardedArguments, gym.Env, EzPickle):
         scenario = self.scenario
         tics = scenario.frame_skip - scenario.spare_tics * (self._steps + 1 == scenario.max_steps)
         try:
-            reward = self.engine.act(int(self._interface.check_actions(action)), tics)
+            reward = self.engine.act(int(self.interface.check_actions(action)), tics)
         except EngineCrash:
             warnings.warn("ViZDoom crashed: the episode is cut short here.", stacklevel=2)
             self.running = False
@@ -132,6 +149,8 @@ class RealDoomEnv(GuardedArguments, gym.Env, EzPickle):
     def _observe(self) -> tuple[Any, dict[str, Any]]:
         self.view = self.engine.view() or self.view  # an ending repeats the last frame
         self.counters = np.array(self.engine.variables(self.scenario.counter_variables), np.int64)
+        if self._details or self.interface.obs_type == "state":
+            self._pose = np.array(self.engine.variables(POSE), np.float32)
         return self._present()
 
     def _present(self) -> tuple[Any, dict[str, Any]]:
@@ -139,19 +158,41 @@ class RealDoomEnv(GuardedArguments, gym.Env, EzPickle):
         counters = self.counters
         if self.render_mode == "human":
             self.render()
-        variables = counters[self._interface.observed_counters].astype(np.float32)
-        observation = self._interface.observation(self._picture(self.view.frame), variables)
-        return observation, dict(zip(COUNTERS, map(int, counters), strict=True))
+        variables = counters[self.interface.observed_counters].astype(np.float32)
+        is_state = self.interface.obs_type == "state"
+        picture = self._state() if is_state else self._picture(self.view.frame)
+        return self.interface.observation(picture, variables), self.current_info()
+
+    def current_info(self) -> dict[str, Any]:
+        info: dict[str, Any] = dict(zip(COUNTERS, self.counters.tolist(), strict=True))
+        if self._details:
+            with plain_torch():
+                objects = nearest(*self._map(), MOST_DETAILED)[0].numpy()
+            info |= {"pose": self._pose.copy(), "objects": objects}
+        return info
+
+    @plain_torch()
+    def _state(self) -> np.ndarray:
+        return measure(*self._map(), torch.from_numpy(self.counters)[None])[0].numpy()
+
+    def _map(self) -> tuple[torch.Tensor, torch.Tensor]:
+        """The objects [1, N, COLUMNS] and the pose [1, 3]."""
+        assert self.view is not None
+        rows = [
+            (group_of(a.category, a.speed), kind_code(a.name), a.id, a.x, a.y, a.z, a.angle)
+            for a in self.view.actors
+        ]
+        return torch.tensor(rows).view(1, -1, len(COLUMNS)), torch.from_numpy(self._pose)[None]
 
     def _picture(self, frame: np.ndarray) -> np.ndarray:
-        factors, remainders = np.divmod(frame.shape[:2], self._interface.screen_size)
-        if self._interface.obs_type != "latent" and not remainders.any():  # the same, but faster
+        factors, remainders = np.divmod(frame.shape[:2], self.interface.screen_size)
+        if self.interface.obs_type != "latent" and not remainders.any():  # the same, but faster
             return np.array(Image.fromarray(frame).reduce(tuple(factors[::-1].tolist())))
         with plain_torch():
             pixels = to_pixels(torch.from_numpy(frame)[None])
-            if self._interface.obs_type == "latent":
+            if self.interface.obs_type == "latent":
                 return self._world.autoencoder.encode(pixels)[0].contiguous().numpy()
-            return to_frames(pixels, self._interface.screen_size)[0].numpy()
+            return to_frames(pixels, self.interface.screen_size)[0].numpy()
 
 
 class RealDoomVectorEnv(SyncVectorEnv):
@@ -174,7 +215,7 @@ class RealDoomVectorEnv(SyncVectorEnv):
 
     def step(self, actions: Any) -> Any:
         self._check_started("step()")
-        actions = self.envs[0]._interface.check_actions(actions, (self.num_envs,))
+        actions = self.envs[0].interface.check_actions(actions, (self.num_envs,))
         if self.autoreset_mode == AutoresetMode.DISABLED and not all(self.get_attr("running")):
             raise gym.error.ResetNeeded("an episode has ended: reset it before step()")
         observations, rewards, *rest = super().step(actions)
@@ -194,8 +235,9 @@ class RealDoomVectorEnv(SyncVectorEnv):
             raise gym.error.ResetNeeded(f"call reset() before {what}")
 
     def _info(self, mask: np.ndarray) -> dict[str, np.ndarray]:
-        counters = dict(zip(COUNTERS, np.stack(self.get_attr("counters"), 1), strict=True))
-        return counters | {f"_{name}": mask.copy() for name in COUNTERS}
+        infos = self.call("current_info")
+        stacked = {name: np.stack([info[name] for info in infos]) for name in infos[0]}
+        return stacked | {f"_{name}": mask.copy() for name in stacked}
 
 
 def make_real_vector_env(

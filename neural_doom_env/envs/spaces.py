@@ -10,11 +10,14 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 
 from neural_doom_env.errors import UserError, check_choice, check_count, is_whole
+from neural_doom_env.objects import STATE_SIZE
 from neural_doom_env.scenario import COUNTERS, Scenario
 
-OBS_TYPES = ("dict", "screen", "latent")
+OBS_TYPES = ("dict", "screen", "latent", "state")
 
 Seeds = int | Sequence[int | None] | None
+
+DETAILS = ("pose", "objects")
 
 _FLOAT = np.finfo(np.float32)
 
@@ -39,11 +42,12 @@ class Interface:
         size = (scenario.height, scenario.width) if screen_size is None else screen_size
         if np.shape(size) != (2,) or not all(is_whole(side) and 0 < side <= 4096 for side in size):
             raise UserError(f"screen_size must be (height, width) in pixels, not {screen_size!r}")
-        if obs_type == "latent" and screen_size is not None:
-            warnings.warn('screen_size does nothing with obs_type="latent"', stacklevel=2)
+        drawn = obs_type not in ("latent", "state")
+        if not drawn and screen_size is not None:
+            warnings.warn(f"screen_size does nothing with obs_type={obs_type!r}", stacklevel=2)
         self.obs_type = obs_type
         self.screen_size = (int(size[0]), int(size[1]))
-        self.view: Any = obs_type if obs_type == "latent" else self.screen_size
+        self.view: Any = self.screen_size if drawn else obs_type
         self.action_space: spaces.Discrete = spaces.Discrete(len(scenario.actions))
         self.observed_counters = scenario.observed_counters
 
@@ -51,12 +55,14 @@ class Interface:
         self.observation_space: spaces.Space = screen
         if obs_type == "latent":
             self.observation_space = spaces.Box(_FLOAT.min, _FLOAT.max, latent_shape)
+        elif obs_type == "state":
+            self.observation_space = spaces.Box(_FLOAT.min, _FLOAT.max, (STATE_SIZE,))
         elif obs_type == "dict":
             variables = spaces.Box(_FLOAT.min, _FLOAT.max, (len(scenario.variables),))
             self.observation_space = spaces.Dict(**self.observation(screen, variables))
 
     def observation(self, picture: Any, variables: Any) -> Any:
-        """`picture` is a frame or a latent, whichever `obs_type` asks for."""
+        """`picture` is a frame, a latent or a state, whichever `obs_type` asks for."""
         if self.obs_type == "dict":
             return {"screen": picture} | (
                 {"gamevariables": variables} if self.observed_counters else {}
@@ -128,7 +134,8 @@ def game_observation(observations: Any, game: int) -> Any:
 
 
 def game_info(infos: dict[str, Any], game: int) -> dict[str, Any]:
-    return {name: int(infos[name][game]) for name in COUNTERS}
+    details = {name: infos[name][game] for name in DETAILS if name in infos}
+    return {name: int(infos[name][game]) for name in COUNTERS} | details
 
 
 def autoreset_from(mode: AutoresetMode | str) -> AutoresetMode:

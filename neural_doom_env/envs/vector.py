@@ -14,10 +14,11 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from torch import Tensor
 
-from neural_doom_env.checkpoint import World, load_world
+from neural_doom_env.checkpoint import load_world
 from neural_doom_env.envs.arguments import SAMPLING, GuardedArguments
 from neural_doom_env.envs.arrays import check_output, converter
 from neural_doom_env.envs.spaces import (
+    OBS_TYPES,
     Interface,
     Seeds,
     autoreset_from,
@@ -28,7 +29,7 @@ from neural_doom_env.envs.spaces import (
 )
 from neural_doom_env.errors import UserError, check_choice, check_count
 from neural_doom_env.manifest import Location, Sampling
-from neural_doom_env.model.legacy.starts import START_KINDS
+from neural_doom_env.model.interface import START_KINDS, AnyWorld
 from neural_doom_env.reports.window import Display, render_metadata
 from neural_doom_env.scenario import COUNTERS, get_scenario
 from neural_doom_env.simulator import Simulator, Snapshot
@@ -73,6 +74,7 @@ class NeuralDoomVectorEnv(GuardedArguments, VectorEnv):
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         copy: bool = True,
         validate: bool = True,
+        details: bool = False,
     ) -> None:
         check_count("num_envs", num_envs, most=MOST_ENVS)
         check_choice("start", start, START_KINDS)
@@ -88,12 +90,22 @@ class NeuralDoomVectorEnv(GuardedArguments, VectorEnv):
 
         manifest, self.scenario = self._world.manifest, self._world.manifest.scenario
         self.world_hash = manifest.world_hash
+        check_choice("obs_type", obs_type, OBS_TYPES)
+        if obs_type != "state" or render_mode:
+            manifest.check_draws(
+                f"render_mode={render_mode!r}" if render_mode else f"obs_type={obs_type!r}"
+            )
+        if obs_type == "state" or details:
+            manifest.check_mapped("details=True" if details else 'obs_type="state"')
+        self._details = details
         self.interface = Interface(
             self.scenario, manifest.latent_shape, obs_type, screen_size, frame_skip
         )
         starts = self._world.starts[start]
         shapes = [(x.shape[1:], x.element_size()) for x in starts]
-        screens = [((*self.interface.screen_size, 3), 2)] * (obs_type != "latent")  # and their copy
+        screens = [((*self.interface.screen_size, 3), 2)] * (
+            obs_type in ("dict", "screen")
+        )  # and their copy
         check_memory(num_envs, [*shapes, *screens], starts.counters.device)
         self.single_observation_space = self.interface.observation_space
         self.single_action_space = self.interface.action_space
@@ -117,7 +129,7 @@ class NeuralDoomVectorEnv(GuardedArguments, VectorEnv):
         self._world = self._load(self._where[2])
         return Simulator(self._world, self.num_envs, *self._settings)
 
-    def _load(self, where: str | torch.device) -> World:
+    def _load(self, where: str | torch.device) -> AnyWorld:
         scenario, checkpoint, _, dtype = self._where
         device = pick_device(where)
         return load_world(scenario, checkpoint, device, pick_dtype(dtype, device, self.num_envs))
@@ -220,6 +232,14 @@ class NeuralDoomVectorEnv(GuardedArguments, VectorEnv):
         }
         return (getattr(self, own.get(name, name)),) * self.num_envs
 
+    def call(self, name: str) -> tuple[Any, ...]:
+        """An attribute or a frame for each game. Other methods belong to the whole batch."""
+        if name == "render":
+            return self.render() or (None,) * self.num_envs
+        if callable(getattr(self, name)):
+            raise UserError(f"the games are one batch: call {name}() on the vector env itself")
+        return self.get_attr(name)
+
     def set_attr(self, name: str, values: Any) -> None:
         """One value, or a list of equal ones: the games are one batch."""
         if isinstance(values, list | tuple):
@@ -258,8 +278,11 @@ class NeuralDoomVectorEnv(GuardedArguments, VectorEnv):
         return self.interface.observation(convert(picture), convert(variables))
 
     def _info(self, mask: Tensor, convert: Callable[[Tensor], Any]) -> dict[str, Any]:
-        info = {}
-        for name, values in zip(COUNTERS, self.simulator.state.counters.T, strict=True):
+        state, info = self.simulator.state, {}
+        entries = dict(zip(COUNTERS, state.counters.T, strict=True))
+        if self._details:
+            entries |= self.simulator.stepper.details(state.games)
+        for name, values in entries.items():
             info[name], info[f"_{name}"] = convert(values), convert(mask)
         return info
 

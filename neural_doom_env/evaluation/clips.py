@@ -12,11 +12,10 @@ from neural_doom_env.errors import UserError
 from neural_doom_env.kernels.frames import to_frames
 from neural_doom_env.model.legacy.context import states_along
 from neural_doom_env.model.legacy.starts import Start
+from neural_doom_env.objects import POSE
 from neural_doom_env.scenario import HEALTH
 from neural_doom_env.simulator import Simulator
 from neural_doom_env.support.slices import slice_sizes
-
-_POSE = ("POSITION_X", "POSITION_Y", "ANGLE")
 
 
 class Replay(NamedTuple):
@@ -33,7 +32,7 @@ class Replay(NamedTuple):
 def replay(world: World, episode: Episode) -> Replay:
     frames, actions = episode.frames(), episode.array("actions").astype(np.int64)
     counters = episode.counters(world.manifest.scenario)[: len(frames)]
-    poses = episode.variables(_POSE)[: len(frames)]
+    poses = episode.variables(POSE)[: len(frames)]
     states = states_along(world, frames, actions[: len(frames) - 1], counters, poses)
     return Replay(frames, actions, states)
 

@@ -8,7 +8,7 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from neural_doom_env.model.legacy.world import ScreenStepper
-from neural_doom_env.simulator import Simulator
+from neural_doom_env.simulator import STEPS_BEFORE_TRACING, Simulator
 
 _PEAK_SIDES = {"cpu": (256, 512, 1024), "cuda": (4096, 8192)}
 
@@ -41,6 +41,8 @@ def step_costs(simulator: Simulator, seconds: float) -> dict[str, dict[str, floa
             part()
         costs[name] = {"flops": counter.get_total_flops() / simulator.games}
     simulator.use_threads(threads)
+    for _ in range(STEPS_BEFORE_TRACING):  # or recording the step would be timed
+        simulator.step(action)
     for name, part in parts.items():
         costs[name]["seconds"] = _seconds_per_call(part, device, seconds) / simulator.games
     return costs

@@ -34,6 +34,7 @@ class Score(Record, frozen=True):
     kills_per_100_steps: float
     kills_without_a_shot: int  # in all the episodes together
     returns: list[float]
+    pickups: Estimate | None = None  # steps in which health rose. Older results have none
 
 
 def score(envs: VectorEnv, player: Player, episodes: int, seed: int) -> Score:
@@ -41,7 +42,7 @@ def score(envs: VectorEnv, player: Player, episodes: int, seed: int) -> Score:
     taking the first to finish would favour short ones."""
     games = envs.num_envs
     owed = (episodes + np.arange(games)) // games
-    totals = np.zeros((games, 4))  # return, kills, length, kills without a shot
+    totals = np.zeros((games, 5))  # return, kills, length, kills without a shot, pickups
     playing = np.ones(games, bool)
     finished: list[Any] = []
     observations, before = envs.reset(seed=seed)
@@ -49,12 +50,13 @@ def score(envs: VectorEnv, player: Player, episodes: int, seed: int) -> Score:
         actions = player(observations, totals[:, 2].astype(int))
         observations, reward, terminated, truncated, info = envs.step(actions)
         kills, shot = info["kills"] - before["kills"], info["ammo"] < before["ammo"]
-        totals += playing[:, None] * np.stack([reward, kills, playing, kills * ~shot], 1)
+        healed = info["health"] > before["health"]
+        totals += playing[:, None] * np.stack([reward, kills, playing, kills * ~shot, healed], 1)
         ended = terminated | truncated
         finished += totals[ended & (owed > 0)].tolist()
         owed -= ended & (owed > 0)
         totals[ended], playing, before = 0, ~ended, info
-    returns, kills, lengths, unearned = map(list, zip(*finished, strict=True))
+    returns, kills, lengths, unearned, pickups = map(list, zip(*finished, strict=True))
     return Score(
         episode_return=estimate(returns),
         kills=estimate(kills),
@@ -62,4 +64,5 @@ def score(envs: VectorEnv, player: Player, episodes: int, seed: int) -> Score:
         kills_per_100_steps=100 * sum(kills) / sum(lengths),
         kills_without_a_shot=int(sum(unearned)),
         returns=returns,
+        pickups=estimate(pickups),
     )

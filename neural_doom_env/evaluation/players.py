@@ -13,6 +13,8 @@ Player = Callable[[Any, np.ndarray], np.ndarray]
 _WAIT, _FIRE, _LEFT, _RIGHT = (), ("ATTACK",), ("TURN_LEFT",), ("TURN_RIGHT",)
 _AHEAD, _STEP_LEFT, _STEP_RIGHT = ("MOVE_FORWARD",), ("MOVE_LEFT",), ("MOVE_RIGHT",)
 
+_LONGEST_HOLD = 24  # steps of one action in a random script
+
 # Each player repeats its buttons for ever.
 _SCRIPTS: dict[str, list[tuple[str, ...]]] = {
     "no-op": [_WAIT],
@@ -54,6 +56,26 @@ def scripted_players(scenario: Scenario) -> dict[str, Player]:
 def random_player(scenario: Scenario, seed: int) -> Player:
     rng = np.random.default_rng(seed)
     return lambda _, steps: rng.integers(len(scenario.actions), size=len(steps))
+
+
+def random_scripts(scenario: Scenario, count: int, seed: int) -> dict[str, Player]:
+    """Blind players that nobody chose, so that no world can be tuned for them."""
+    rng, players = np.random.default_rng(seed), {}
+    for number in range(1, count + 1):
+        actions = rng.integers(len(scenario.actions), size=rng.integers(2, 6))
+        holds = np.exp(rng.uniform(0, np.log(_LONGEST_HOLD + 1), len(actions))).astype(int)
+        keys = ("+".join(scenario.actions[action]).lower() or "wait" for action in actions)
+        name = ", ".join(f"{key} {hold}" for key, hold in zip(keys, holds, strict=True))
+        players[f"{number}: {name}"] = _repeat(actions.repeat(holds))
+    return players
+
+
+def clumsy(player: Player, scenario: Scenario, share: float, seed: int) -> Player:
+    """`player`, with this share of its actions random."""
+    at_random, rng = random_player(scenario, seed), np.random.default_rng((seed, 1))
+    return lambda seen, steps: np.where(
+        rng.random(len(steps)) < share, at_random(seen, steps), player(seen, steps)
+    )
 
 
 def _repeat(actions: np.ndarray) -> Player:

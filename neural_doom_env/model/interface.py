@@ -8,6 +8,8 @@ from torch import Tensor
 from neural_doom_env.kernels.fused import FusedKernels, Kernels
 from neural_doom_env.manifest import Manifest, Sampling
 
+START_KINDS = ("episode", "recorded")
+
 # A batch of games: a world's own NamedTuple of tensors [B, ...], one of which is `counters` [B, 3].
 Games = Any
 
@@ -29,6 +31,9 @@ class Stepper(Protocol):
 
     def draw(self, games: Games, view: View) -> Tensor:
         """[B, ...]: what the player sees."""
+
+    def details(self, games: Games) -> dict[str, Tensor]:
+        """What `details=True` adds to `info`."""
 
     def drifting(self, games: Games) -> Tensor:
         """The numbers that a network writes, and that must stay finite."""

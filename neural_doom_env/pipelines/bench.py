@@ -56,7 +56,7 @@ class BenchSettings:
     batch_sizes: tuple[int, ...] = (1, 8, 32, 256)
     seconds: float = 5.0
     """How long each measurement runs."""
-    obs_type: Literal["dict", "screen", "latent"] = "dict"
+    obs_type: Literal["dict", "screen", "latent", "state"] = "dict"
     output: Literal["numpy", "torch", "cupy"] = "numpy"
     denoising_steps: int | None = None
     device: str = "auto"
@@ -76,7 +76,9 @@ def bench(settings: BenchSettings) -> dict[str, Any]:
     device = pick_device(settings.device)
     arguments = {name: getattr(settings, name) for name in _ENV_ARGUMENTS}
     sizes = sorted(set(settings.batch_sizes))  # rising, so that the peak so far is each one's own
-    kinds = dict.fromkeys([*["latent"] * settings.full, settings.obs_type])
+    kinds = dict.fromkeys(
+        [*["latent"] * (settings.full and not manifest.dynamics), settings.obs_type]
+    )
     has_rival = manifest.scenario.has_formula and importlib.util.find_spec("vizdoom")
     engines = [cores() * n for n in (1, 2, 4)] if has_rival else []
     neural: list[dict[str, Any]] = []

@@ -4,27 +4,23 @@ import dataclasses
 from pathlib import Path
 from typing import Any, Literal
 
-import msgspec
-
 from neural_doom_env.checkpoint import World
 from neural_doom_env.data.episode import Episode
 from neural_doom_env.errors import check_count, check_seed
 from neural_doom_env.evaluation import strips
-from neural_doom_env.evaluation.episodes import score
 from neural_doom_env.evaluation.fidelity import measure_fidelity
 from neural_doom_env.evaluation.hud import measure_hud
 from neural_doom_env.evaluation.perceptual import STANDARDS, Lpips, VideoFeatures, find_weights
-from neural_doom_env.evaluation.players import scripted_players
 from neural_doom_env.evaluation.reward import measure_reward
 from neural_doom_env.evaluation.rollouts import measure_rollouts
 from neural_doom_env.evaluation.samplers import compare_samplers
 from neural_doom_env.manifest import check_writable, find_world, note_scores
-from neural_doom_env.pipelines.games import IDS, scoring_envs, world_and_recording, world_inputs
+from neural_doom_env.pipelines.games import world_and_recording, world_inputs
+from neural_doom_env.pipelines.mechanics import measure_mechanics
 from neural_doom_env.reports.evaluation import write_report
 from neural_doom_env.reports.pictures import write_picture, write_video
 from neural_doom_env.scenario import TICS_PER_SECOND, Scenario
-from neural_doom_env.support.hardware import describe
-from neural_doom_env.support.progress import progress
+from neural_doom_env.support.hardware import describe, pick_device
 from neural_doom_env.support.runs import claim
 from neural_doom_env.support.storage import write_json
 
@@ -57,14 +53,19 @@ class EvaluateSettings:
     """I3D's i3d_torchscript.pt, in place of a download."""
     offline: bool = False
     """Download no weights. A metric that has none is skipped."""
+    scripts: int = 30
+    """Blind players drawn at random from --seed. Each plays half of --episodes in each game."""
 
     def __post_init__(self) -> None:
         check_count("--episodes", self.episodes)
         check_count("--clips", self.clips)
+        check_count("--scripts", self.scripts)
         check_seed(self.seed)
 
 
 def evaluate(settings: EvaluateSettings) -> dict[str, Any]:
+    if settings.checkpoint and find_world(settings.scenario, settings.checkpoint)[1].dynamics:
+        return _without_pictures(settings)
     world, recording = world_and_recording(settings)
     device = world.autoencoder.device
     episodes = recording.split(settings.split)
@@ -97,7 +98,7 @@ def evaluate(settings: EvaluateSettings) -> dict[str, Any]:
             "rollouts": measure_rollouts(world, episodes, settings.clips, seed, lpips, i3d),
             "skipped": {name: _why_skipped(name) for name, path in weights.items() if not path},
             "samplers": compare_samplers(world, episodes, seed),
-            "mechanics": _mechanics(settings, scenario),
+            **_play(settings, scenario),
         }
         if not scenario.has_formula:
             result["reward"] = measure_reward(world, episodes, seed)
@@ -129,19 +130,32 @@ def _take_pictures(world: World, episodes: list[Episode], out: Path, seed: int) 
         write_picture(out / "minute.png", strips.minute_strip(world, episodes[-5:], seed))
 
 
-def _mechanics(settings: EvaluateSettings, scenario: Scenario) -> dict[str, dict[str, Any]]:
-    players = scripted_players(scenario)
-    results: dict[str, dict[str, Any]] = {name: {} for name in players}
-    shared = {"scenario": scenario.name, "checkpoint": settings.checkpoint}
-    # The players are blind, so each game gives its cheapest observation.
-    arguments = {"neural": {"obs_type": "latent", "device": settings.device}, "real": {}}
-    for game in IDS:
-        with (
-            scoring_envs(game, settings.episodes, **shared, **arguments[game]) as envs,
-            progress(f"Scripted players, {game}", len(players)) as report,
-        ):
-            for done, (name, player) in enumerate(players.items(), 1):
-                result = msgspec.to_builtins(score(envs, player, settings.episodes, settings.seed))
-                results[name][game] = {key: result[key] for key in result if key != "returns"}
-                report(done, name)
-    return results
+def _without_pictures(settings: EvaluateSettings) -> dict[str, Any]:
+    """A mapped world has only its mechanics to be measured, and they need no recording."""
+    folder, manifest = find_world(settings.scenario, settings.checkpoint)
+    hardware = describe(pick_device(settings.device))
+    if settings.save_scores:
+        check_writable(folder)
+    identity = {
+        "world_hash": manifest.world_hash,
+        "episodes": settings.episodes,
+        "seed": settings.seed,
+    }
+    with claim(settings.out, "evaluate", identity, world_inputs(folder, manifest)):
+        result = {"format_version": FORMAT_VERSION, **identity, "hardware": hardware}
+        result |= _play(settings, manifest.scenario)
+        write_json(settings.out / "result.json", result)
+    if settings.save_scores:
+        note_scores(folder, "evaluate", result)
+    return result
+
+
+def _play(settings: EvaluateSettings, scenario: Scenario) -> dict[str, Any]:
+    return measure_mechanics(
+        scenario.name,
+        settings.checkpoint,
+        settings.device,
+        settings.episodes,
+        settings.scripts,
+        settings.seed,
+    )

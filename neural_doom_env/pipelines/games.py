@@ -9,7 +9,7 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.vector import VectorEnv
 
-from neural_doom_env.checkpoint import World, load_world
+from neural_doom_env.checkpoint import World, load_drawing_world
 from neural_doom_env.data.recording import Recording
 from neural_doom_env.doom.config_file import world_game
 from neural_doom_env.errors import UserError
@@ -36,7 +36,7 @@ def world_and_recording(settings: Any) -> tuple[World, Recording]:
     scenario = settings.scenario
     if not (scenario or settings.checkpoint) and recording.scenario.name in shipped_worlds():
         scenario = recording.scenario.name
-    world = load_world(scenario, settings.checkpoint, device, pick_dtype("auto", device))
+    world = load_drawing_world(scenario, settings.checkpoint, device, pick_dtype("auto", device))
     if not is_same_game(world.manifest, recording):
         raise UserError(f"{settings.recording[0]} is a recording of another game than the world's")
     return world, recording

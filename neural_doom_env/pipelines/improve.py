@@ -108,6 +108,7 @@ def improve(settings: ImproveSettings) -> dict[str, Any]:
     device, out, world, base = pick_device(settings.device), settings.out, None, None
     if settings.checkpoint:
         world, base = find_world(settings.scenario, settings.checkpoint)
+        base.check_draws("`improve`")
     game = world_game(world, base) if world and base else find_game(settings.scenario)
     scenario, earlier = game.scenario, base.provenance if base else provenance.NO_PROVENANCE
     policy = find_policy(settings.agent, world or out) if settings.agent else None

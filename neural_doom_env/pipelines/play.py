@@ -169,7 +169,7 @@ def _seats(settings: PlaySettings, game: Game, stack: contextlib.ExitStack) -> l
 
 
 def _recorded(env: gym.Env, game: Game, folder: Path, stack: contextlib.ExitStack) -> Recorder:
-    from neural_doom_env.doom.engine import wad_hashes
+    from neural_doom_env.doom.engine import read_map, wad_hashes
 
     wads = wad_hashes(*game)
     stack.enter_context(claim(folder, "play", {"game": (game.scenario, wads)}))
@@ -177,7 +177,7 @@ def _recorded(env: gym.Env, game: Game, folder: Path, stack: contextlib.ExitStac
     command = shlex.join(
         ["neural-doom", "play", "--scenario", source, "--save-episodes", folder.name]
     )
-    create_recording(folder, game.scenario, wads, command, game.arena)
+    create_recording(folder, game.scenario, wads, command, game.arena, read_map(*game))
     paths = new_episode_paths(folder)[1]
     recorder = Recorder(env, lambda: next(paths))
     stack.callback(recorder.stop_episode)

@@ -26,17 +26,20 @@ from neural_doom_env.data.recording import (
     new_episode_paths,
 )
 from neural_doom_env.doom.config_file import Game, find_game, world_game
-from neural_doom_env.doom.engine import wad_hashes
+from neural_doom_env.doom.engine import read_map, wad_hashes
 from neural_doom_env.doom.wad import own_level
 from neural_doom_env.envs.real import RealDoomEnv
 from neural_doom_env.errors import UserError, check_choice, check_count, check_seed
+from neural_doom_env.evaluation.seeker import seeker
 from neural_doom_env.manifest import find_world
+from neural_doom_env.pipelines.replay import replay
 from neural_doom_env.scenario import DEFAULT_SCENARIO, Scenario
 from neural_doom_env.support.hardware import pick_device
 from neural_doom_env.support.limits import MOST_ENGINES
 from neural_doom_env.support.runs import claim
 from neural_doom_env.support.storage import sha256
 
+_UNTRAINED = ("random", "scripted")
 _REWARD_SCALE = 0.002  # brings the paper's reward to the size that `make_ppo` was tuned for
 _MOST_STEPS = 1050  # of an episode, which is held in memory until it ends
 
@@ -59,8 +62,9 @@ class RecordSettings:
     """Games at once: 16, or 8 for the paper's agent."""
     seed: int = 0
     device: str = "auto"
-    policy: Literal["ppo", "paper", "random"] = "ppo"
-    """`ppo` learns quickly on a CPU, `paper` is GameNGen's agent, and `random` never learns."""
+    policy: Literal["ppo", "paper", "random", "scripted"] = "ppo"
+    """`ppo` learns quickly on a CPU, and `paper` is GameNGen's agent. `scripted` sees where objects
+    are, and has `ppo`'s bad habits. It and `random` only play, for both counts of steps."""
     resolution: Literal["160x120", "320x240"] = "160x120"
     wad: Path | None = None
     """Your own Doom, such as DOOM.WAD, to play by the rules of --scenario freedoom_e1m1."""
@@ -68,9 +72,11 @@ class RecordSettings:
     """Another level, such as E1M2 or MAP01."""
     checkpoint: str | None = None
     """Record more of this world's game, whatever --scenario and --resolution say."""
+    replay: Path | None = None
+    """An earlier release's recording to copy, with the map and its objects added by replay."""
 
     def __post_init__(self) -> None:
-        check_choice("--policy", self.policy, ("ppo", "paper", "random"))
+        check_choice("--policy", self.policy, ("ppo", "paper", "random", "scripted"))
         check_choice("--resolution", self.resolution, ("160x120", "320x240"))
         check_count("--envs", self.games, most=MOST_ENGINES)
         check_seed(self.seed)
@@ -78,8 +84,11 @@ class RecordSettings:
         check_count("--play-steps", self.play_steps, least=0 if self.learn_steps else 1)
         if self.checkpoint and self.map:
             raise UserError("--checkpoint records its world's own level, so it takes no --map")
-        if self.start_policy and self.policy == "random":
-            raise UserError("--policy random has no use for --start-policy")
+        if self.start_policy and self.policy in _UNTRAINED:
+            raise UserError(f"--policy {self.policy} has no use for --start-policy")
+        kept = {name: getattr(self, name) for name in ("out", "wad", "device", "replay")}
+        if self.replay and vars(self) != {**_defaults(), **kept}:
+            raise UserError("--replay plays what was recorded, so it takes only --out and --wad")
 
     @property
     def games(self) -> int:
@@ -116,15 +125,30 @@ class RecordSettings:
         )
 
 
+def _defaults() -> dict[str, Any]:
+    return {field.name: field.default for field in dataclasses.fields(RecordSettings)}
+
+
 def record(settings: RecordSettings) -> dict[str, Any]:
+    if settings.replay:
+        replay(settings.replay, settings.out, settings.wad)
+    else:
+        _collect(settings)
+    recording = Recording([settings.out])
+    return {
+        "recording": str(settings.out),
+        "episodes": len(recording.episodes),
+        "steps": recording.steps,
+    }
+
+
+def _collect(settings: RecordSettings) -> None:
     game, out = settings.resolved_game(), settings.out
     scenario = game.scenario
     # A mistake must not claim the folder.
     device, wads = pick_device(settings.device), wad_hashes(*game)
     identity: dict[str, Any] = {"command line": settings.command()}
-    if not scenario.has_formula:
-        with _real(settings, game) as trial:
-            trial.reset()
+    lines = read_map(*game)
     policy = settings.start_policy
     if policy:
         with closing(
@@ -133,7 +157,7 @@ def record(settings: RecordSettings) -> dict[str, Any]:
             load_policy(_learner(settings, trial_envs, 0, device), policy)
     inputs = {"config": scenario, "WAD": wads, "start policy": policy and sha256(policy)}
     with claim(out, "record", identity, inputs):
-        create_recording(out, scenario, wads, settings.command(), game.arena)
+        create_recording(out, scenario, wads, settings.command(), game.arena, lines)
         first, paths = new_episode_paths(out)
 
         def make_env(index: int) -> gym.Env:
@@ -143,9 +167,11 @@ def record(settings: RecordSettings) -> dict[str, Any]:
             # No engine seed may come twice, in a resumed run or in a run with the next seed:
             # equal episodes could fall on both sides of the split.
             seed = int(np.random.SeedSequence((settings.seed, first)).generate_state(1)[0]) // 2
-            if settings.policy == "random":
+            if settings.policy in _UNTRAINED:
                 venv.seed(seed)
-                play(None, venv, _steps(out), settings.learn_steps + settings.play_steps, seed)
+                venv.action_space.seed(seed)
+                player = seeker(scenario) if settings.policy == "scripted" else None
+                play(player, venv, _steps(out), settings.learn_steps + settings.play_steps)
             else:
                 model = _learner(settings, venv, seed, device)
                 if policy:
@@ -153,17 +179,21 @@ def record(settings: RecordSettings) -> dict[str, Any]:
                 learn(model, settings.learn_steps, out / "collector.pt", "Learning")
                 save_policy(model, out / "policy.safetensors")
                 venv.env_method("stop_episode")
-                play(model, venv, _steps(out), model.num_timesteps + settings.play_steps)
-    recording = Recording([out])
-    return {"recording": str(out), "episodes": len(recording.episodes), "steps": recording.steps}
+                venv.env_method("stop_learning")
+                play(
+                    lambda seen, _: model.predict(seen)[0],
+                    venv,
+                    _steps(out),
+                    model.num_timesteps + settings.play_steps,
+                )
 
 
 def _real(settings: RecordSettings, game: Game) -> RealDoomEnv:
     paper = settings.policy == "paper"
     size = paper_collector.SCREEN_SIZE if paper else SCREEN_SIZE
     return RealDoomEnv(
-        obs_type="screen",
-        screen_size=size,
+        obs_type="state" if settings.policy == "scripted" else "screen",
+        screen_size=None if settings.policy == "scripted" else size,
         max_episode_steps=_MOST_STEPS,
         labels=True,
         automap=paper,
@@ -186,6 +216,10 @@ def _agents_env(
         return recorder
     if settings.policy == "paper":
         return paper_collector.PaperAgent(HumanLikeReward(recorder), seed)
+    if settings.policy == "scripted":
+        habits = Habits(recorder, scenario, seed, mirrors=False)
+        habits.stop_learning("scripted")
+        return habits
     # A level's own reward is too rare to lead anyone out of the first room.
     env = HumanLikeReward(recorder, _REWARD_SCALE) if scenario.is_level else recorder
     return Habits(env, scenario, seed)

@@ -4,8 +4,9 @@ import contextlib
 import dataclasses
 import functools
 import shlex
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 import torch
@@ -13,18 +14,20 @@ from accelerate import Accelerator
 from accelerate.utils import DistributedDataParallelKwargs
 from msgspec.structs import replace
 
-from neural_doom_env.checkpoint import World, load_world, save_world
+from neural_doom_env.checkpoint import World, load_drawing_world, save_world
 from neural_doom_env.data.recording import Recording
 from neural_doom_env.errors import UserError, check_choice, check_count, check_seed
 from neural_doom_env.manifest import MANIFEST_FILE, Provenance, find_world
 from neural_doom_env.model.legacy.denoiser import Prediction
+from neural_doom_env.model.state.world import MappedWorld
 from neural_doom_env.pipelines import provenance
 from neural_doom_env.pipelines.games import is_same_game
 from neural_doom_env.scenario import Scenario
 from neural_doom_env.support.hardware import has_bf16, pick_device
 from neural_doom_env.support.limits import MOST_CONTEXT
 from neural_doom_env.support.runs import claim
-from neural_doom_env.training.presets import PRESETS, Preset
+from neural_doom_env.training.mapped_trainer import MappedTrainer
+from neural_doom_env.training.presets import DYNAMICS_PRESETS, PRESETS, Preset
 from neural_doom_env.training.pretrained import check_pretrained, pretrained_hashes
 from neural_doom_env.training.world_trainer import SPLITS, WorldTrainer
 
@@ -32,6 +35,7 @@ Role = Literal["autoencoder", "atlas", "denoiser", "reward_head", "tracker", "st
 
 STAGES = ("autoencoder", "head", "denoiser", "tracker", "student", "decoder", "atlas")
 _ROLES = {"head": "reward_head", "decoder": "autoencoder"}  # where a stage's name is not its role
+_OF_ANY_KIND = ("recording", "out", "preset", "seed", "device", "batch_size", "accumulate", "kind")
 _RARE_FLAGS = ("context_frames", "context_noise", "batch_size", "pretrained", "accumulate")
 
 
@@ -87,13 +91,28 @@ class TrainSettings:
     """The others, but for an atlas, start from its weights."""
     blind_head: bool = False
     """The reward head goes by the tracked objects alone, and never sees the picture."""
+    kind: Literal["screen", "mapped"] = "screen"
+    """`mapped` keeps every object on a map. It has no pictures, and serves obs_type="state"."""
+    dynamics_steps: int | None = None
+    """For `--kind mapped`, in place of the preset's."""
 
     def __post_init__(self) -> None:
-        check_choice("--preset", self.preset, PRESETS)
+        check_choice("--kind", self.kind, ("screen", "mapped"))
+        check_choice(
+            "--preset", self.preset, DYNAMICS_PRESETS if self.kind == "mapped" else PRESETS
+        )
+        for field in dataclasses.fields(TrainSettings):
+            kind = "mapped" if field.name == "dynamics_steps" else "screen"
+            if (
+                field.name not in _OF_ANY_KIND
+                and kind != self.kind
+                and getattr(self, field.name) != field.default
+            ):
+                raise UserError(f"--{field.name.replace('_', '-')} is for --kind {kind}")
         check_choice("--prediction", self.prediction, (None, "latent", "v"))
         check_seed(self.seed)
         counts = (*(f"{stage}_steps" for stage in STAGES), "context_frames", "batch_size")
-        for name in (*counts, "rollout", "accumulate"):
+        for name in (*counts, "rollout", "accumulate", "dynamics_steps"):
             if (value := getattr(self, name)) is not None:
                 check_count(f"--{name.replace('_', '-')}", value)
         check_count("--context-frames", self.context_frames or 1, most=MOST_CONTEXT)
@@ -158,59 +177,94 @@ class TrainSettings:
         return {name: value for name, value in values.items() if value is not None}
 
 
+class Job(NamedTuple):
+    """One kind's training, checked and not yet begun."""
+
+    identity: dict[str, Any]  # with the "preset"
+    inputs: dict[str, Any]
+    command: str  # for the card
+    base: Provenance
+    run: Callable[[Accelerator, Callable[[str], Provenance]], World | MappedWorld]
+
+
 def train(settings: TrainSettings) -> dict[str, str]:
     device, recording = pick_device(settings.device), Recording(settings.recording)
-    preset, command = (
-        settings.resolved_preset(recording.scenario),
-        settings.command(recording.scenario),
-    )
     for name in SPLITS:
         if max(episode.header.frames for episode in recording.split(name)) <= settings.rollout:
             raise UserError(f"no {name} episode is long enough for --rollout {settings.rollout}")
-    if preset.pretrained:
-        check_pretrained(preset.pretrained)
-    base = _base_world(settings, preset, recording) if settings.base_world else None
+    job = (_mapped_job if settings.kind == "mapped" else _screen_job)(settings, recording)
     accelerator = _accelerator(device)
     if len(recording.split("train")) < accelerator.num_processes:
         raise UserError("the recording has fewer train episodes than there are processes")
 
-    described = msgspec.to_builtins(replace(preset, pretrained=_without_folders(preset.pretrained)))
-    identity = {
-        "command line": command,
-        "preset": described,
-        "recording": {"commands": recording.commands, "steps": recording.steps},
-    }
-    inputs = {"recording": recording.content, "base world": base and base.manifest.rules_hash}
-    if preset.pretrained and accelerator.is_main_process:
-        inputs["pretrained model"] = pretrained_hashes(preset.pretrained)
-    earlier = base.manifest.provenance if base else provenance.NO_PROVENANCE
-    brief = settings.command(recording.scenario, brief=True)
-    steps, commands, sources = provenance.extend(earlier, recording, brief)
-
+    steps, commands, sources = provenance.extend(job.base, recording, job.command)
+    made = functools.partial(Provenance, steps, commands, job.identity["preset"], sources=sources)
+    inputs = {"recording": recording.content} | job.inputs
     folder, first = settings.out / "world", accelerator.is_main_process
-    with claim(settings.out, "train", identity, inputs) if first else contextlib.nullcontext():
+    with claim(settings.out, "train", job.identity, inputs) if first else contextlib.nullcontext():
         accelerator.wait_for_everyone()
         if not (folder / MANIFEST_FILE).exists():
-            trainer = WorldTrainer(
-                preset,
-                recording,
-                settings.out,
-                accelerator,
-                settings.seed,
-                settings.rollout,
-                settings.accumulate,
-                settings.gradient_checkpointing,
-                base,
-                settings.kept,
-                settings.warm_start,
-            )
-            world = trainer.train(
-                functools.partial(Provenance, steps, commands, described, sources=sources)
-            )
+            world = job.run(accelerator, made)
             if first:
                 save_world(world, folder, recording.arena)
         accelerator.wait_for_everyone()
     return {"world": str(folder), "world_hash": find_world(None, folder)[1].world_hash}
+
+
+def _mapped_job(settings: TrainSettings, recording: Recording) -> Job:
+    preset = DYNAMICS_PRESETS[settings.preset]
+    changes = settings._given(steps=settings.dynamics_steps, batch_size=settings.batch_size)
+    preset = replace(preset, schedule=(schedule := replace(preset.schedule, **changes)))
+    command = (
+        f"neural-doom train --kind mapped --preset {settings.preset} "
+        f"--dynamics-steps {schedule.steps} --batch-size {schedule.batch_size} "
+        f"--accumulate {settings.accumulate} --seed {settings.seed}"
+    )
+    trainer = MappedTrainer(preset, recording)
+    return Job(
+        {"command line": command, "preset": msgspec.to_builtins(preset)},
+        {},
+        command,
+        provenance.NO_PROVENANCE,
+        lambda accelerator, made: trainer.train(
+            settings.out, accelerator, settings.seed, settings.accumulate, made
+        ),
+    )
+
+
+def _screen_job(settings: TrainSettings, recording: Recording) -> Job:
+    scenario = recording.scenario
+    preset = settings.resolved_preset(scenario)
+    base = _base_world(settings, preset, recording) if settings.base_world else None
+    inputs: dict[str, Any] = {"base world": base and base.manifest.rules_hash}
+    if preset.pretrained:
+        check_pretrained(preset.pretrained)
+        inputs["pretrained model"] = pretrained_hashes(preset.pretrained)
+    identity = {
+        "command line": settings.command(scenario),
+        "preset": msgspec.to_builtins(
+            replace(preset, pretrained=_without_folders(preset.pretrained))
+        ),
+        "recording": {"commands": recording.commands, "steps": recording.steps},
+    }
+
+    def run(accelerator: Accelerator, made: Callable[[str], Provenance]) -> World:
+        return WorldTrainer(
+            preset,
+            recording,
+            settings.out,
+            accelerator,
+            settings.seed,
+            settings.rollout,
+            settings.accumulate,
+            settings.gradient_checkpointing,
+            base,
+            settings.kept,
+            settings.warm_start,
+        ).train(made)
+
+    earlier = base.manifest.provenance if base else provenance.NO_PROVENANCE
+    return Job(identity, inputs, settings.command(scenario, brief=True), earlier, run)
 
 
 def _accelerator(device: torch.device) -> Accelerator:
@@ -224,7 +278,7 @@ def _accelerator(device: torch.device) -> Accelerator:
 
 
 def _base_world(settings: TrainSettings, preset: Preset, recording: Recording) -> World:
-    base = load_world(checkpoint=settings.base_world)
+    base = load_drawing_world(checkpoint=settings.base_world)
     if not is_same_game(base.manifest, recording):
         raise UserError(f"{settings.base_world} is a world of another game than the recording's")
     sizes = ("context_frames", "context_actions")

@@ -23,7 +23,7 @@ def cell(value: Any, margin: bool = True) -> str:
 def fidelity_tables(result: dict[str, Any]) -> dict[str, Table]:
     """By the result's key. Results from earlier releases lack some."""
     headers = {
-        "psnr": [f"next frame, {result['split']} episodes", "PSNR", "pooled", "over objects"],
+        "psnr": [f"next frame, {result.get('split')} episodes", "PSNR", "pooled", "over objects"],
         "events": ["event", "predicted per 100 steps", "true", "average precision"],
         "reward": ["learned reward", "correlation", "predicted per step", "true"],
         "samplers": ["around objects", "spread between seeds", "edge sharpness"],
@@ -50,6 +50,26 @@ def fidelity_tables(result: dict[str, Any]) -> dict[str, Table]:
             for name, games in result["mechanics"].items()
         ),
     )
+    if trial := result.get("trial"):
+        count = len(trial["scripts"]["length"])
+        tables["scripts"] = _table(
+            [
+                f"{count} random scripts",
+                "median error",
+                "its noise",
+                "beyond noise",
+                "scripts over 10% beyond",
+            ],
+            ([name, *(f"{x:.0%}" for x in row.values())] for name, row in trial["summary"].items()),
+        )
+    if trial and trial["seeing"]:
+        tables["seeing"] = _table(
+            ["seeing player", "return, neural", "real", "error", "its noise"],
+            (
+                [name, x["neural"], x["real"], f"{x['error']:.0%}", f"{x['noise']:.0%}"]
+                for name, x in trial["seeing"].items()
+            ),
+        )
     return tables
 
 

@@ -31,7 +31,7 @@ class Sizes(NamedTuple):
 
 
 def is_large(world: Manifest) -> bool:
-    return world.autoencoder.architecture == "StableAutoencoder"
+    return bool(world.autoencoder and world.autoencoder.architecture == "StableAutoencoder")
 
 
 def slice_sizes(world: Manifest, device: torch.device) -> Sizes:

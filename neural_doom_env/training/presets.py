@@ -73,6 +73,21 @@ class Preset(Record, frozen=True):
         return replace(fitted, autoencoder=self.autoencoder | {"backdrop_rows": 0}, **starts)
 
 
+class DynamicsPreset(Record, frozen=True):
+    """A mapped world's. It is the same for every game."""
+
+    width: int
+    object_width: int
+    schedule: Schedule  # a batch counts steps
+    episode_starts: int
+    recorded_starts: int
+
+
+DYNAMICS_PRESETS = {
+    "debug": DynamicsPreset(16, 16, Schedule(20, 32, 1e-2), 4, 4),
+    "cpu": DynamicsPreset(128, 64, Schedule(3000, 256, 6e-3, weight_decay=0.05), 256, 64),
+}
+
 _DEBUG = Preset(
     latent_channels=2,
     context_frames=2,

@@ -25,7 +25,7 @@ from neural_doom_env.model.legacy.stable_diffusion import StableAutoencoder, Sta
 from neural_doom_env.model.legacy.student import Student
 from neural_doom_env.model.legacy.tracker import Tracker
 from neural_doom_env.reports.pictures import write_picture
-from neural_doom_env.scenario import AMMO, MOST_COUNT
+from neural_doom_env.scenario import AMMO
 from neural_doom_env.support.hardware import describe
 from neural_doom_env.training.atlas_stage import AtlasStage, lay_out, sketches, survey
 from neural_doom_env.training.autoencoder_stage import AutoencoderStage
@@ -132,12 +132,9 @@ class WorldTrainer:
         return World(manifest, starts=starts, **networks)
 
     def _most_counters(self) -> tuple[int, int, int]:
-        """The most ammo and health on record. A better player may well make more kills."""
-        seen = [episode.counters(self.scenario).max(0) for episode in self.recording.episodes]
-        if self.base:
-            seen.append(self.base.manifest.counter_limits)
-        ammo, _, health = np.max(seen, 0).clip(0).astype(int).tolist()
-        return ammo, 1 if self.scenario.kill_ends else MOST_COUNT, health
+        own = self.recording.most_counters()
+        ammo, kills, health = map(max, own, self.base.manifest.counter_limits if self.base else own)
+        return ammo, kills, health
 
     def _network(self, role: str, train: Callable[[], Any]) -> Any:
         if role in self.keep:  # a copy, since loaded worlds are shared

@@ -8,8 +8,6 @@ from torch import Tensor
 from neural_doom_env.model.legacy.boxes import FIELDS
 from neural_doom_env.model.legacy.conditioning import Context
 
-START_KINDS = ("episode", "recorded")
-
 
 class Start(NamedTuple):
     """A batch of states for a world to go on from."""

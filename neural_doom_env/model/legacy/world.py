@@ -42,6 +42,10 @@ class World:
     def start_from(self, context: Mapping[str, Any]) -> Start:
         return start_from_context(self, context)
 
+    def check(self) -> None:
+        """Raise ValueError if its parts do not fit each other."""
+        _check_agreement(self.manifest, self.starts)
+
     def stepper(self, sampling: Sampling) -> "ScreenStepper":
         return ScreenStepper(self, sampling)
 
@@ -129,5 +133,35 @@ class ScreenStepper:
         latents = games.latents[:, -1].to(autoencoder.scale.dtype)
         return self.kernels.to_frames(autoencoder.decode(latents, shrink, games.heading), view)
 
+    def details(self, games: Start) -> dict[str, Tensor]:
+        return {}  # it has no map
+
     def drifting(self, games: Start) -> Tensor:
         return games.latents[:, -1]
+
+
+def _check_agreement(manifest: Manifest, starts: dict[str, Start]) -> None:
+    scenario, shape = manifest.scenario, manifest.latent_shape
+    start, placed = starts["episode"], manifest.atlas is not None
+    wanted = {
+        "latent_shape": list(shape),
+        "num_actions": len(scenario.actions),
+        "context_frames": start.latents.shape[1],
+        "context_actions": start.actions.shape[1] + 1,
+        "most_objects": start.objects.shape[1],
+        "scenery": placed,
+        "placed": placed,
+    }
+    for role, network in manifest.networks.items():
+        config = network.config
+        for name, value in wanted.items():
+            if config.get("teacher", config).get(name, value) != value:
+                raise ValueError(f"the {role}'s {name} does not fit the rest")
+    if shape[2] * PATCH != scenario.width or not 0 <= shape[1] * PATCH - scenario.height < 64:
+        raise ValueError("the latents are not the screen's")
+    if any(not len(start.latents) or start.latents.shape[2:] != shape for start in starts.values()):
+        raise ValueError("the start states have other latents")
+    if not scenario.has_unit_rewards and not manifest.networks["reward_head"].config.get(
+        "referee_config"
+    ):
+        raise ValueError("the scenario needs a head with a referee")

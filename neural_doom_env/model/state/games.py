@@ -1,0 +1,131 @@
+"""The state of a batch of games, what can happen in a step, and how one becomes the next.
+
+Training builds its states with `after` too, so the network meets no other kind in a dream.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from neural_doom_env.objects import on_map
+
+# An object's numbers. Kind 0 is an empty slot.
+KIND, ID, WOUNDS = 0, 1, 2
+PLACE, FACING, HOME = slice(3, 5), slice(5, 7), slice(7, 9)
+CLOCKS = slice(9, 14)  # steps since it came, moved, turned, was wounded, and launched anything
+MOVES = slice(14, 20)  # its last three, newest first
+FIELDS = 20
+
+GOES_ON, WOUNDED, ENDS = range(3)
+
+PAST_ACTIONS, PAST_STEPS = 16, 32
+ARRIVALS = 2  # objects that can appear from nowhere in one step
+
+
+class Games(NamedTuple):
+    counters: Tensor  # [B, 3]
+    place: Tensor  # [B, 2]
+    angle: Tensor  # [B], in radians
+    strides: Tensor  # [B, 2, 2]: the last two, newest first, as all that follows
+    actions: Tensor  # [B, PAST_ACTIONS]: each plus 1, and 0 before the episode
+    past: Tensor  # [B, PAST_STEPS, 4]: the changes to the counters, and the count of arrivals
+    age: Tensor  # [B], in steps
+    next_id: Tensor  # [B]
+    objects: Tensor  # [B, slots, FIELDS]
+
+
+class Events(NamedTuple):
+    """One step, in the order in which it is sampled."""
+
+    turn: Tensor  # [B]
+    stride: Tensor  # [B, 2]
+    ammo: Tensor  # [B]
+    harm: Tensor  # [B]: the change in health, if it falls
+    last_tics: Tensor  # [B]: how long the step lasts if it ends the game, and otherwise 0
+    fate: Tensor  # [B, slots]: GOES_ON, WOUNDED or ENDS
+    kills: Tensor  # [B]
+    healing: Tensor  # [B]: the change in health, if it rises
+    facing: Tensor  # [B, slots, 2]
+    move: Tensor  # [B, slots, 2]: ahead and left of that facing
+    launch: Tensor  # [B, slots]: the kind of a new object that sets off along that facing, or 0
+    reach: Tensor  # [B, slots]: how far it has come
+    arrival: Tensor  # [B, ARRIVALS]: a kind, or 0
+    arrival_place: Tensor  # [B, ARRIVALS, 2]
+    arrival_facing: Tensor  # [B, ARRIVALS, 2]
+
+    @property
+    def changes(self) -> Tensor:
+        return torch.stack([self.ammo, self.kills, self.harm + self.healing], 1).round().long()
+
+
+def begin(counters: Tensor, place: Tensor, angle: Tensor, objects: Tensor) -> Games:
+    """Games with no past, from `new_objects` [B, slots, FIELDS]."""
+    count, zeros = len(place), place.new_zeros
+    past = (zeros(count, 2, 2), zeros(count, PAST_ACTIONS).long(), zeros(count, PAST_STEPS, 4))
+    return Games(counters, place, angle, *past, zeros(count), objects[..., ID].amax(1) + 1, objects)
+
+
+def new_objects(kind: Tensor, ids: Tensor, place: Tensor, facing: Tensor) -> Tensor:
+    """[..., FIELDS]"""
+    known = torch.cat([torch.stack([kind, ids, 0 * kind], -1), place, facing, place], -1)
+    return torch.nn.functional.pad(known, (0, FIELDS - HOME.stop)) * (kind[..., None] > 0)
+
+
+def newcomers(games: Games, events: Events) -> Tensor:
+    """All that `events` launch or bring [B, slots + ARRIVALS, FIELDS]."""
+    ahead = on_map(events.move, events.facing) + events.facing * events.reach[..., None]
+    kind = torch.cat([events.launch, events.arrival], 1)
+    return new_objects(
+        kind,
+        games.next_id[:, None] + (kind > 0).cumsum(1) - 1,
+        torch.cat([games.objects[..., PLACE] + ahead, events.arrival_place], 1),
+        torch.cat([events.facing, events.arrival_facing], 1),
+    )
+
+
+def after(games: Games, action: Tensor, events: Events, new: Tensor) -> Games:
+    """The next state, but for its counters. `new` [B, N, FIELDS] take the first empty slots."""
+    old, move = games.objects, on_map(events.move, events.facing)
+    wounded = events.fate == WOUNDED
+    restarts = [
+        torch.zeros_like(wounded),
+        events.move.abs().sum(-1) > 0.1,
+        (events.facing - old[..., FACING]).abs().sum(-1) > 0.01,
+        wounded,
+        events.launch > 0,
+    ]
+    parts = [
+        old[..., :WOUNDS],
+        old[..., WOUNDS, None] + wounded[..., None],
+        old[..., PLACE] + move,
+        events.facing,
+        old[..., HOME],
+        (old[..., CLOCKS] + 1) * ~torch.stack(restarts, -1),
+        move,
+        old[..., MOVES][..., :-2],
+    ]
+    stays = (old[..., KIND] > 0) & (events.fate != ENDS)
+    step = torch.cat([events.changes, (events.arrival > 0).sum(1, keepdim=True)], 1)
+    return Games(
+        games.counters,
+        games.place + events.stride,
+        (games.angle + events.turn).remainder(2 * torch.pi),
+        _push(games.strides, events.stride),
+        _push(games.actions, action + 1),
+        _push(games.past, step.float()),
+        games.age + 1,
+        games.next_id.maximum(new[..., ID].amax(1) + 1),
+        _admit(torch.cat(parts, -1), stays, new),
+    )
+
+
+def _push(past: Tensor, newest: Tensor) -> Tensor:
+    return torch.cat([newest[:, None], past[:, :-1]], 1)
+
+
+def _admit(objects: Tensor, stays: Tensor, new: Tensor) -> Tensor:
+    """The nth empty slot takes the nth new object. With no slot left, one is lost."""
+    index = torch.searchsorted((new[..., KIND] > 0).cumsum(1), (~stays).cumsum(1))
+    padded = torch.nn.functional.pad(new, (0, 0, 0, 1))
+    return objects.where(stays[..., None], padded.gather(1, index[..., None].expand_as(objects)))

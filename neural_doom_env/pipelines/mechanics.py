@@ -1,0 +1,67 @@
+"""Blind and seeing players in a world and in its twin: the part of `evaluate` that plays."""
+
+from typing import Any
+
+import msgspec
+import torch
+
+from neural_doom_env.agents.policy_file import AGENT_FILE
+from neural_doom_env.evaluation.episodes import score
+from neural_doom_env.evaluation.players import Player, clumsy, random_scripts, scripted_players
+from neural_doom_env.evaluation.seeker import seeker
+from neural_doom_env.evaluation.trial import Scores, try_world
+from neural_doom_env.manifest import find_world
+from neural_doom_env.pipelines.games import IDS, scoring_envs
+from neural_doom_env.pipelines.players import SEEING, load_player
+from neural_doom_env.support.progress import progress
+
+_CLUMSINESS = (0.0, 0.2, 0.5)
+
+
+def measure_mechanics(
+    name: str, checkpoint: str | None, device: str, episodes: int, scripts: int, seed: int
+) -> dict[str, Any]:
+    folder, manifest = find_world(name, checkpoint)
+    scenario, shared = manifest.scenario, {"scenario": name, "checkpoint": checkpoint}
+
+    def play(title: str, players: dict[str, Player], count: int, views: dict[str, Any]) -> Scores:
+        scores: Scores = {player: {} for player in players}
+        for game in IDS if players else ():
+            arguments = shared | views[game] | ({"device": device} if game == "neural" else {})
+            with (
+                scoring_envs(game, count, **arguments) as envs,
+                progress(f"{title}, {game}", len(players)) as report,
+            ):
+                for done, (player, act) in enumerate(players.items(), 1):
+                    torch.manual_seed(seed)  # an agent samples from this generator
+                    scores[player][game] = score(envs, act, count, seed)
+                    report(done, "")
+        return scores
+
+    # A blind player takes each game's cheapest observation.
+    blind = {
+        "neural": {"obs_type": "state" if manifest.dynamics else "latent"},
+        "real": {"obs_type": "screen"},
+    }
+    view, skilled = SEEING, {}
+    if manifest.dynamics:
+        view, skilled = {"obs_type": "state"}, {"seeker": seeker(scenario)}
+    elif (folder / AGENT_FILE).exists():
+        skilled = {"agent": load_player(folder / AGENT_FILE, shared | view, device)}
+    seeing = {
+        f"{who}, {share:.0%} random": clumsy(player, scenario, share, seed)
+        for who, player in skilled.items()
+        for share in _CLUMSINESS
+    }
+    half = -(-episodes // 2)
+    chosen = msgspec.to_builtins(
+        play("Scripted players", scripted_players(scenario), episodes, blind)
+    )
+    for games in chosen.values():
+        for each in games.values():
+            del each["returns"]
+    drawn = play("Random scripts", random_scripts(scenario, scripts, seed), half, blind)
+    return {
+        "mechanics": chosen,
+        "trial": try_world(drawn, play("Seeing players", seeing, half, dict.fromkeys(IDS, view))),
+    }

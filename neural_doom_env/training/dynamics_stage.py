@@ -1,0 +1,95 @@
+"""Train the dynamics on single recorded steps."""
+
+import numpy as np
+import torch
+from accelerate.utils import recursively_apply
+from torch import Tensor
+
+from neural_doom_env.data.steps import Steps
+from neural_doom_env.model.state.choices import Recorded
+from neural_doom_env.model.state.dynamics import STRIPS, Dynamics
+from neural_doom_env.model.state.games import ARRIVALS, ENDS, KIND
+from neural_doom_env.training.loop import Stage
+
+_CROWDS = 4  # a batch is of steps with about as many objects, so that few of its slots are empty
+_USUAL_SLOTS, _LEAST_SHARE = 8, 0.25  # with more objects it has fewer steps, and takes as long
+_OBJECTS_OWN = ("fate", "facing", "move", "launch", "reach")
+_WEIGHTS = {"facing": 0.3, "move": 0.3}  # mostly luck, which would drown the rarer choices
+
+
+def truths(steps: Steps, bounds: Tensor) -> dict[str, tuple[Tensor, Tensor]]:
+    """For each of the dynamics' choices: what happened [..., D], and where that is known [...]."""
+    events, drawn, always = steps.events, steps.drawn, torch.ones_like(steps.drawn)
+    listed = (steps.games.objects[..., KIND] > 0) & drawn[:, None]
+    stays, unharmed = listed & (events.fate != ENDS), events.harm == 0
+    numbers = {
+        "turn": (events.turn, drawn),
+        "walks": ((events.stride != 0).any(1).float(), drawn & unharmed),
+        "ammo": (events.ammo, always),
+        "harm": (events.harm, always),
+        "last_tics": (events.last_tics, always),
+        "fate": (events.fate, listed),
+        "kills": (events.kills, always),
+        "healing": (events.healing, unharmed),
+        "launch": (events.launch, stays),
+        "reach": (events.reach, events.launch > 0),
+    }
+    vectors = {
+        "stride": (events.stride, drawn & unharmed),
+        "pushed": (events.stride, drawn & ~unharmed),
+        "facing": (events.facing, stays),
+        "move": (events.move, stays),
+    }
+    cells = (
+        ((events.arrival_place - bounds[0]) / bounds[1] * STRIPS**2).floor().clamp(0, STRIPS**2 - 1)
+    )
+    strips = torch.cat([cells // STRIPS, cells % STRIPS], -1)
+    for number in range(ARRIVALS):
+        numbers[f"arrival_{number}"] = (events.arrival[:, number], drawn)
+        drawn = events.arrival[:, number] > 0
+        for name, strip in zip(("x", "y", "fine_x", "fine_y"), strips[:, number].T, strict=True):
+            numbers[f"{name}_{number}"] = (strip, drawn)
+        vectors[f"facing_{number}"] = (events.arrival_facing[:, number], drawn)
+    return vectors | {name: (x[..., None], known) for name, (x, known) in numbers.items()}
+
+
+class DynamicsStage(Stage):
+    name = "dynamics"
+
+    def __init__(self, model: Dynamics, train: Steps, validation: Steps) -> None:
+        super().__init__()
+        self.model, self.steps = model, {False: train, True: validation}
+        self.crowds = {held_out: _crowds(steps) for held_out, steps in self.steps.items()}
+
+    def batch(self, size: int, rng: np.random.Generator, validation: bool) -> Steps:
+        crowd, share = self.crowds[validation][rng.integers(len(self.crowds[validation]))]
+        rows = torch.from_numpy(rng.choice(crowd, max(round(size * share), 1)))
+        games, _, events, _ = steps = recursively_apply(lambda x: x[rows], self.steps[validation])
+        used = int(_slots_used(steps).max())
+        return steps._replace(
+            games=games._replace(objects=games.objects[:, :used]),
+            events=events._replace(
+                **{name: getattr(events, name)[:, :used] for name in _OBJECTS_OWN}
+            ),
+        )
+
+    def forward(self, steps: Steps) -> dict[str, Tensor]:
+        choices = Recorded(truths(steps, self.model.senses.bounds))
+        with torch.autocast(steps.actions.device.type, enabled=False):  # places need all their bits
+            self.model(steps.games, steps.actions, choices)
+        weighted = [_WEIGHTS.get(name, 1) * loss for name, loss in choices.losses.items()]
+        return {"loss": torch.stack(weighted).sum()} | {
+            name: x.detach() for name, x in choices.losses.items()
+        }
+
+
+def _crowds(steps: Steps) -> list[tuple[np.ndarray, float]]:
+    """Equally many rows in each, and the share of a batch's size that it gets."""
+    used, rows = (x.numpy() for x in _slots_used(steps).sort(stable=True))
+    parts = np.array_split(np.arange(len(rows)), min(_CROWDS, len(rows)))
+    return [(rows[x], float(np.clip(_USUAL_SLOTS / used[x[-1]], _LEAST_SHARE, 1))) for x in parts]
+
+
+def _slots_used(steps: Steps) -> Tensor:
+    present = steps.games.objects[..., KIND] > 0
+    return (present * torch.arange(present.shape[1])).amax(1) + 1

@@ -1,0 +1,243 @@
+"""The mapped world: it learns a toy game's rules, keeps its walls, and remembers."""
+
+import json
+
+import gymnasium as gym
+import msgspec
+import numpy as np
+import pytest
+import torch
+from gymnasium.utils.env_checker import check_env, data_equivalence
+from hypothesis import given
+from hypothesis import strategies as st
+from test_simulator import Operations
+
+from neural_doom_env.cli.main import main
+from neural_doom_env.data.episode import EpisodeHeader, SpriteKind, write_episode
+from neural_doom_env.data.recording import Recording, create_recording, episode_path
+from neural_doom_env.data.steps import follow, sight
+from neural_doom_env.model.state import walls
+from neural_doom_env.model.state.games import KIND, PLACE, after, newcomers
+from neural_doom_env.objects import GROUP, ID, ITEM, MONSTER, POSE, X, Y
+from neural_doom_env.pipelines.train import TrainSettings, train
+from neural_doom_env.scenario import SCENARIOS
+from neural_doom_env.training.presets import DYNAMICS_PRESETS, DynamicsPreset, Schedule
+
+WAIT, FIRE, RIGHT, LEFT = range(4)
+STATE = {"obs_type": "state", "details": True, "device": "cpu"}
+CORNERS = np.array([(-400, -400), (400, -400), (400, 400), (-400, 400)], np.float32)
+ROOM = np.c_[CORNERS, np.roll(CORNERS, -1, 0)]
+TOY = msgspec.structs.replace(SCENARIOS["defend_the_center"], height=8, width=8)
+TURN, SPEED, BITE, HIT_CHANCE = 90, 20, 25, 0.7
+
+
+def write_toy_episode(path, rng):
+    """One monster walks at the player, and bites from 60 units. A shot at it may kill it, and
+    another then comes. An item lies in a corner, and nothing ever touches it."""
+    angle, counters, far, bearing, number = (
+        0,
+        np.array([50, 0, 100]),
+        300,
+        rng.integers(4) * TURN,
+        1,
+    )
+    variables, actors, actions = [], [], []
+    while True:
+        variables.append([*counters, 0, 0, angle])
+        if counters[2] <= 0:
+            break
+        x, y = far * np.cos(np.radians(bearing)), far * np.sin(np.radians(bearing))
+        actors += [
+            (len(actions), 0, number, x, y, 0, (bearing + 180) % 360, 0),
+            (len(actions), 1, 0, 350, 350, 0, 0, 0),
+        ]
+        if len(actions) == 40:
+            break
+        actions.append(action := rng.choice(4, p=[0.2, 0.4, 0.2, 0.2]))
+        angle = (angle + TURN * {LEFT: 1, RIGHT: -1}.get(action, 0)) % 360
+        killed = action == FIRE and angle == bearing and rng.random() < HIT_CHANCE
+        counters = counters + np.array([-1 * (action == FIRE), killed, -BITE * (far <= 60)])
+        far = max(far - SPEED, 60)
+        if killed:
+            far, bearing, number = 300, rng.integers(4) * TURN, number + 1
+    steps, frames = len(actions), len(actors) // 2
+    kinds = (SpriteKind("Toy", "Monster"), SpriteKind("Coin", "Health"))
+    ending, names = "death" if frames == steps else "stopped", (*TOY.counter_variables, *POSE)
+    write_episode(
+        path,
+        EpisodeHeader(2, 0, "toy", ending, steps, frames, 8, 8, names, kinds),
+        np.zeros((frames, 8, 8, 3), np.uint8),
+        np.zeros((frames, 8, 8), np.uint8),
+        actions=np.array(actions, np.int16),
+        rewards=np.zeros(steps, np.float32),
+        tics=np.full(steps, 4, np.int16),
+        variables=np.array(variables, np.float32),
+        sprites=np.zeros((0, 8), np.int32),
+        actors=np.array(actors, np.float32),
+        sectors=np.zeros((1, 4), np.float32),
+    )
+
+
+@pytest.fixture(scope="module")
+def toy_world(tmp_path_factory):
+    data, out, rng = (
+        tmp_path_factory.mktemp("toy"),
+        tmp_path_factory.mktemp("toy-world"),
+        np.random.default_rng(0),
+    )
+    create_recording(
+        data, TOY, {}, "toy", lines=np.c_[ROOM, np.ones(4), np.zeros(4)].astype(np.float32)
+    )
+    for number in range(300):
+        write_toy_episode(episode_path(data, number), rng)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(
+            DYNAMICS_PRESETS, "debug", DynamicsPreset(32, 32, Schedule(300, 128, 2e-2), 32, 4)
+        )
+        train(TrainSettings((data,), out, "debug", kind="mapped", device="cpu"))
+    return out
+
+
+@pytest.fixture(scope="module")
+def arena_world(recording, tmp_path_factory):
+    out = tmp_path_factory.mktemp("mapped")
+    words = ["train", "--kind", "mapped", "--preset", "debug", "--recording", str(recording)]
+    assert main([*words, "--out", str(out)]) == 0
+    return out
+
+
+def first_of(group, info):
+    objects = info["objects"]
+    return objects[np.arange(len(objects)), (objects[..., GROUP] == group).argmax(1)]
+
+
+def test_the_dynamics_recover_a_toy_games_rules(toy_world, make_vec):
+    envs = make_vec("NeuralDoom-v0", 400, checkpoint=toy_world, **STATE)
+    before = envs.reset(seed=0)[1]
+    monster = first_of(MONSTER, before)
+    faced = monster[:, X] > 299
+    info = envs.step(np.full(400, FIRE))[4]
+    killed = info["kills"] == 1
+    assert np.mean(info["ammo"] == 49) > 0.98 and np.mean(killed[~faced]) < 0.03
+    assert np.mean(killed[faced]) == pytest.approx(HIT_CHANCE, abs=0.15)
+    gone = ~(info["objects"][..., ID] == monster[:, None, ID]).any(1)
+    assert np.mean(gone == killed) > 0.98  # a kill is an object's end
+    far = np.hypot(*first_of(MONSTER, info)[:, [X, Y]].T)
+    assert np.median(far[~killed]) == pytest.approx(300 - SPEED, abs=1)
+
+    envs.reset(seed=0)
+    deaths = np.stack([envs.step(np.zeros(400, int))[2] for _ in range(24)])
+    assert np.median(deaths.argmax(0)) + 1 == (300 - 60) // SPEED + 100 // BITE
+
+
+def test_what_lies_still_is_there_when_the_player_looks_back(toy_world, make_vec):
+    envs = make_vec("NeuralDoom-v0", 100, checkpoint=toy_world, **STATE)
+    envs.reset(seed=0)
+    info = [envs.step(np.full(100, action)) for action in [LEFT] * 6 + [RIGHT] * 6][-1][4]
+    assert np.mean((first_of(ITEM, info)[:, [X, Y]] == 350).all(1)) >= 0.95
+    assert np.mean(np.cos(np.radians(info["pose"][:, 2])) > 0.999) >= 0.95
+
+
+def test_recorded_events_lead_to_the_recorded_objects(recording):
+    """So the events that the network learns are all there is to a step."""
+    data = Recording([recording])
+    episode = max(data.episodes, key=lambda each: each.header.steps)
+    games, actions, events, _ = follow(
+        [episode], data.scenario, sorted(set(sight(episode).name)), 8
+    )
+    made = after(games, actions, events, newcomers(games, events)).objects[:-1]
+    assert events.kills.sum() and (events.arrival > 0).any()
+    assert (made[..., KIND] == games.objects[1:, :, KIND]).all()
+    torch.testing.assert_close(made[..., PLACE], games.objects[1:, :, PLACE], atol=0.01, rtol=0)
+
+
+strides = st.tuples(st.floats(-300, 300), st.floats(-300, 300))
+
+
+@given(walk=st.lists(strides, min_size=1, max_size=30))
+def test_no_walk_leaves_a_room_or_enters_its_pillar(walk):
+    lines, place = torch.from_numpy(np.r_[ROOM, ROOM / 4]), torch.tensor([[250.0, 0]])
+    for stride in walk:
+        place = place + walls.slide(lines, torch.tensor(16), place, torch.tensor([stride]))
+        assert 100 < place.abs().max() < 400
+
+
+def test_a_player_slides_along_a_wall():
+    stride = walls.slide(
+        torch.from_numpy(ROOM),
+        torch.tensor(16),
+        torch.tensor([[380.0, 0]]),
+        torch.tensor([[30.0, 7]]),
+    )
+    assert stride.tolist() == [[4, 7]]
+
+
+def test_both_ids_pass_gymnasiums_checker(arena_world, env_id, make):
+    env = make(env_id, checkpoint=arena_world, obs_type="state", details=True)
+    check_env(env.unwrapped, skip_render_check=True)
+
+
+def test_a_state_means_the_same_in_both_games(arena_world, recording, make):
+    dream, real = (
+        make(x, checkpoint=arena_world, obs_type="state", details=True)
+        for x in ("NeuralDoom-v0", "RealDoom-v0")
+    )
+    assert dream.observation_space == real.observation_space
+    state, info = dream.reset(seed=0)
+    engine, errors = real.unwrapped.engine, []
+    for episode in Recording([recording]).split("train"):  # the dream began as one of these did
+        real.reset(seed=0)
+        engine.start(episode.header.seed)
+        real_state, real_info = real.unwrapped._observe()
+        objects = (x["objects"][:, [0, 1, X, Y]] for x in (info, real_info))
+        errors.append(abs(state - real_state).max() + abs(np.subtract(*objects)).max())
+    assert min(errors) < 1e-3 and state[3:].any()
+
+
+def test_a_snapshot_holds_it_all_and_a_trace_changes_nothing(arena_world, make_vec):
+    envs = make_vec("NeuralDoom-v0", 3, checkpoint=arena_world, max_episode_steps=9, **STATE)
+    envs.reset(seed=0)
+    state, actions = envs.clone_state(), np.random.default_rng(0).integers(4, size=(30, 3))
+    first = [envs.step(each) for each in actions]
+    envs.restore_state(state)
+    assert envs.simulator.graph and data_equivalence(
+        [envs.step(x) for x in actions], first, exact=True
+    )
+
+
+def test_no_step_waits_for_the_device(arena_world, make_vec):
+    envs = make_vec("NeuralDoom-v0", 3, checkpoint=arena_world, **STATE)
+    envs.reset(seed=0)
+    envs.simulator.use_threads(1)
+    with Operations() as operations:
+        envs.simulator.step(torch.ones(3))
+    waiting = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
+    assert operations.seen and not [op for op, _ in operations.seen if waiting & set(op.tags)]
+
+
+def test_each_kind_of_world_says_what_it_lacks(arena_world):
+    for arguments in (
+        {},
+        {"obs_type": "latent"},
+        {"obs_type": "state", "render_mode": "rgb_array"},
+    ):
+        with pytest.raises(ValueError, match="needs a world that draws"):
+            gym.make("NeuralDoom-v0", checkpoint=arena_world, **arguments)
+    for arguments in ({"obs_type": "state"}, {"details": True}):
+        with pytest.raises(ValueError, match="train --kind mapped"):
+            gym.make("NeuralDoom-v0", **arguments)
+
+
+def test_a_level_is_refused_with_the_limit(level_recording, tmp_path, capsys):
+    words = ["train", "--kind", "mapped", "--recording", str(level_recording)]
+    assert main([*words, "--out", str(tmp_path / "out")]) == 2
+    assert "holds 128 objects" in capsys.readouterr().err and not (tmp_path / "out").exists()
+
+
+def test_evaluate_finds_an_untrained_world_unfit(arena_world, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("neural_doom_env.pipelines.games.MOST_STEPS", 40)
+    monkeypatch.setattr("neural_doom_env.pipelines.mechanics.scripted_players", lambda _: {})
+    flags = ["--episodes", "6", "--scripts", "2", "--out", str(tmp_path)]
+    assert main(["evaluate", "--checkpoint", str(arena_world), *flags]) == 0
+    assert "not fit to train in" in capsys.readouterr().out
+    assert len(json.loads((tmp_path / "result.json").read_text())["trial"]["seeing"]) == 3
