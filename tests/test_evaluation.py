@@ -31,11 +31,12 @@ class Fixed(gym.Env):
 
     def reset(self, *, seed=None, options=None):
         self.kills = 0
-        return 0, {"kills": 0, "ammo": 1}
+        return 0, {"kills": 0, "ammo": 1, "health": 1}
 
     def step(self, action):
         self.kills += 1
-        return 0, 1.0, self.kills == self.length, False, {"kills": self.kills, "ammo": 0}
+        info = {"kills": self.kills, "ammo": 0, "health": 1}
+        return 0, 1.0, self.kills == self.length, False, info
 
 
 def test_scoring_does_not_favour_short_episodes():
