@@ -71,6 +71,9 @@ def fit(
             part.load_state_dict(state[name])
         average.to(accelerator.device)
     model, stepper = accelerator.prepare(stage, optimizer)
+    if not done:  # only now has every process the first one's weights
+        for shadow, parameter in zip(average.shadow_params, stage.parameters(), strict=True):
+            shadow.copy_(parameter.detach())
 
     def fetch(step: int) -> tuple[int, list[Any]]:
         rng = np.random.default_rng((seed, step, accelerator.process_index))
