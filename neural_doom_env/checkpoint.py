@@ -3,7 +3,7 @@
 import hashlib
 import weakref
 from pathlib import Path
-from typing import Any, cast, get_type_hints
+from typing import Any, get_type_hints
 
 import msgspec
 import safetensors.torch
@@ -32,9 +32,12 @@ from neural_doom_env.model.legacy.starts import pack, unpack
 from neural_doom_env.model.legacy.student import Student
 from neural_doom_env.model.legacy.tracker import Tracker
 from neural_doom_env.model.legacy.world import World
+from neural_doom_env.model.mapped import MappedWorld
+from neural_doom_env.model.picture.autoencoder import SketchAutoencoder
+from neural_doom_env.model.picture.denoiser import SketchDenoiser, SketchStudent
+from neural_doom_env.model.picture.sketcher import Sketcher
 from neural_doom_env.model.state.dynamics import Dynamics
 from neural_doom_env.model.state.games import Games
-from neural_doom_env.model.state.world import MappedWorld
 from neural_doom_env.reports.card import CARD_FILE, model_card
 from neural_doom_env.scenario import ARENA_FILE
 from neural_doom_env.support.limits import MOST_WORLD_BYTES
@@ -47,7 +50,13 @@ _ARCHITECTURES: dict[str, dict[str, Any]] = {
     "student": {"Student": Student},
     "tracker": {"Tracker": Tracker},
     "atlas": {"Atlas": Atlas},
+}
+_MAPPED_ARCHITECTURES: dict[str, dict[str, Any]] = {
     "dynamics": {"Dynamics": Dynamics},
+    "sketcher": {"Sketcher": Sketcher},
+    "autoencoder": {"SketchAutoencoder": SketchAutoencoder},
+    "denoiser": {"SketchDenoiser": SketchDenoiser},
+    "student": {"SketchStudent": SketchStudent},
 }
 
 # What a constructor may raise when it is given a stranger's numbers.
@@ -90,8 +99,7 @@ def load_world(
     try:
         tensors = {name: safetensors.torch.load(data) for name, data in files.items()}
         networks = {
-            name: _build(name, getattr(manifest, name), tensors[name], device, dtype)
-            for name in manifest.networks
+            name: _build(name, manifest, tensors[name], device, dtype) for name in manifest.networks
         }
         starts = {
             kind: _unpack(manifest, tensors[f"{kind}_starts"], device) for kind in START_KINDS
@@ -106,15 +114,16 @@ def load_world(
     return world
 
 
-def load_drawing_world(*arguments: Any, **keywords: Any) -> World:
-    """`load_world`, for what needs pictures."""
-    world = load_world(*arguments, **keywords)
-    world.manifest.check_draws("what you ask for")
-    return cast(World, world)
+def _pack(games: Any) -> dict[str, Tensor]:
+    if isinstance(games, Games):
+        return games._replace(latents=games.latents.half())._asdict()
+    return pack(games)
 
 
 def _unpack(manifest: Manifest, tensors: dict[str, Tensor], device: torch.device) -> Any:
     games: Any = Games(**tensors) if manifest.dynamics else unpack(tensors)
+    if manifest.dynamics:
+        games = games._replace(latents=games.latents.float())
     return games._make(part.to(device) for part in games)
 
 
@@ -124,14 +133,14 @@ def describe_network(network: ModelMixin) -> Network:
 
 
 def save_world(world: World | MappedWorld, folder: Path, arena: Path | None = None) -> None:
-    """Write the weights as fp16. The manifest goes last, so a folder that has one is whole."""
-    contents = {
-        f"{kind}_starts": games._asdict() if isinstance(games, Games) else pack(games)
-        for kind, games in world.starts.items()
-    }
+    """Write the weights as fp16, but for a map and its tables.
+
+    The manifest goes last, so a folder that has one is whole.
+    """
+    contents = {f"{kind}_starts": _pack(games) for kind, games in world.starts.items()}
     for name in world.manifest.networks:
         weights = getattr(world, name).state_dict()
-        exact = dict(getattr(world, name).named_buffers()) if name == "dynamics" else {}  # its map
+        exact = dict(getattr(world, name).named_buffers()) if world.manifest.dynamics else {}
         contents[name] = {
             k: v.half() if v.is_floating_point() else v for k, v in weights.items()
         } | exact
@@ -176,20 +185,22 @@ def _check_types(kind: Any, config: dict[str, Any]) -> None:
                 msgspec.convert(config[name], hint)
         except msgspec.ValidationError as error:
             raise ValueError(f"{name}: {error}") from None
-    if kind is Student:
-        _check_types(Denoiser, config["teacher"])
+    if teacher := {Student: Denoiser, SketchStudent: SketchDenoiser}.get(kind):
+        _check_types(teacher, config["teacher"])
 
 
 def _build(
     role: str,
-    network: Network,
+    manifest: Manifest,
     weights: dict[str, Tensor],
     device: torch.device,
     dtype: torch.dtype,
 ) -> Any:
-    if network.architecture not in _ARCHITECTURES[role]:
+    network = manifest.networks[role]
+    known = (_MAPPED_ARCHITECTURES if manifest.dynamics else _ARCHITECTURES)[role]
+    if network.architecture not in known:
         raise ValueError(f"unknown {role} {network.architecture!r}; a newer release may know it")
-    kind = _ARCHITECTURES[role][network.architecture]
+    kind = known[network.architecture]
     _check_types(kind, network.config)
     with torch.device("meta"):  # no random weights, and no use of the global generator
         model = kind(**network.config)

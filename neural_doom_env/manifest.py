@@ -16,6 +16,9 @@ FORMAT_VERSION = 4
 MANIFEST_FILE = "manifest.json"
 SHIPPED = Path(checkpoints.__file__).parent
 
+MAPPED_ROLES = ("dynamics", "sketcher", "autoencoder", "denoiser", "student")
+
+_SCREEN_ROLES = ("autoencoder", "denoiser", "reward_head", "student", "tracker", "atlas")
 _HUB = "hf://"
 _ALIASES = {"defend_the_center-tracked": "defend_the_center"}  # a released name must keep working
 
@@ -65,8 +68,7 @@ class Manifest(Record, frozen=True):
     provenance: Provenance
     files: dict[str, str] = msgspec.field(default_factory=dict)  # SHA-256 by file name
     scores: dict[str, Any] = msgspec.field(default_factory=dict)
-    most_counters: tuple[Count, Count, Count] | None = None  # these two since format 4
-    dynamics: Network | None = None  # of a mapped world. The rest are a screen-space one's
+    most_counters: tuple[Count, Count, Count] | None = None  # since format 4
     latent_shape: tuple[int, int, int] = (0, 0, 0)
     autoencoder: Network | None = None
     denoiser: Network | None = None
@@ -74,37 +76,21 @@ class Manifest(Record, frozen=True):
     student: Network | None = None  # these two since format 2
     tracker: Network | None = None
     atlas: Network | None = None  # since format 3
+    dynamics: Network | None = None  # these two since format 4
+    sketcher: Network | None = None
 
     def __post_init__(self) -> None:
-        needed = (self.autoencoder, self.denoiser, self.reward_head)
-        if (
-            any((*needed, self.student, self.tracker, self.atlas))
-            if self.dynamics
-            else not all(needed)
-        ):
+        roles = set(self.networks)
+        if roles != set(MAPPED_ROLES) and not set(_SCREEN_ROLES[:3]) <= roles <= set(_SCREEN_ROLES):
             raise ValueError(
-                "a world has dynamics, or else an autoencoder, denoiser and reward_head"
+                f"a world has {', '.join(MAPPED_ROLES)}, or else {', '.join(_SCREEN_ROLES[:3])}"
             )
 
     @property
     def networks(self) -> dict[str, Network]:
         """By role."""
-        roles = (
-            "dynamics",
-            "autoencoder",
-            "denoiser",
-            "reward_head",
-            "student",
-            "tracker",
-            "atlas",
-        )
+        roles = _SCREEN_ROLES + MAPPED_ROLES
         return {role: network for role in roles if (network := getattr(self, role))}
-
-    def check_draws(self, wanted: str) -> None:
-        if not self.autoencoder:
-            raise UserError(
-                f'{wanted} needs a world that draws. This one has only obs_type="state"'
-            )
 
     def check_mapped(self, wanted: str) -> None:
         if not self.dynamics:

@@ -54,12 +54,19 @@ def on_map(vectors: Tensor, facing: Tensor) -> Tensor:
     return torch.stack([ahead * cos - left * sin, ahead * sin + left * cos], -1)
 
 
+def pick(rows: Tensor, index: Tensor) -> Tensor:
+    """Rows [B, N, ...] at `index` [B, K] -> [B, K, ...]."""
+    return rows.gather(
+        1, index[..., None].expand(-1, -1, rows.shape[2]) if rows.ndim > 2 else index
+    )
+
+
 def nearest(objects: Tensor, pose: Tensor, count: int) -> Tensor:
     """Rows [B, N, COLUMNS] -> the `count` that are nearest to the player at `pose` [B, 3]."""
     objects = F.pad(objects, (0, 0, 0, max(count - objects.shape[1], 0)))
     distance = (objects[..., X : Y + 1] - pose[:, None, :2]).square().sum(-1)
     order = distance.where(objects[..., GROUP] > 0, torch.inf).topk(count, largest=False).indices
-    rows = objects.gather(1, order[..., None].expand(-1, -1, len(COLUMNS)))
+    rows = pick(objects, order)
     return rows * (rows[..., GROUP, None] > 0)
 
 

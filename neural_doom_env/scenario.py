@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 DEFAULT_SCENARIO = "defend_the_center"
 TICS_PER_SECOND = 35
+LARGE_SCREEN = (240, 320)  # ViZDoom's default, and the paper's
 ARENA_FILE = "arena.wad"
 
 # The counters that a world carries, in the order of every `[..., 3]` tensor. The reward head

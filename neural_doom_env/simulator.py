@@ -74,7 +74,9 @@ class Simulator:
         start: str,
         max_steps: int | None,
         view: View,
+        renders: bool = False,
     ) -> None:
+        self.pictures = renders or view != "state"
         self.world, self.games, self.view = world, games, view
         self.scenario = world.manifest.scenario
         self.starts = world.starts[start]
@@ -105,7 +107,7 @@ class Simulator:
     def __getstate__(self) -> dict[str, Any]:
         """A graph is tied to this simulator's tensors, and a stepper's kernels to this process."""
         return self.__dict__ | {
-            "stepper": self.world.stepper(self.sampling),
+            "stepper": self.world.stepper(self.sampling, self.pictures),
             "graph": None,
             "_calls": 0,
         }
@@ -119,7 +121,7 @@ class Simulator:
         self.stepper.kernels = kernels
 
     def sample_with(self, sampling: Sampling) -> None:
-        self.sampling, self.stepper = sampling, self.world.stepper(sampling)
+        self.sampling, self.stepper = sampling, self.world.stepper(sampling, self.pictures)
         self.drop_graph()
 
     def use_threads(self, threads: int) -> None:

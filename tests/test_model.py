@@ -8,7 +8,8 @@ from diffusers import DDIMScheduler
 
 from neural_doom_env.checkpoint import load_world
 from neural_doom_env.model.legacy.bearings import FULL_TURN
-from neural_doom_env.model.legacy.sampler import Sampler, signal_and_noise
+from neural_doom_env.model.legacy.sampler import Sampler
+from neural_doom_env.model.picture.sampler import signal_and_noise
 from neural_doom_env.training.denoiser_stage import noise_context
 from neural_doom_env.training.distillation_stage import energy_score
 

@@ -10,7 +10,7 @@ from torch import Tensor
 from neural_doom_env.data.episode import Episode
 from neural_doom_env.model.state import games as state
 from neural_doom_env.model.state.games import ARRIVALS, FACING, KIND, PLACE, Events, Games
-from neural_doom_env.objects import MONSTER, POSE, direction, group_of, seen_along
+from neural_doom_env.objects import MONSTER, POSE, direction, group_of, pick, seen_along
 from neural_doom_env.scenario import AMMO, HEALTH, KILLS, Scenario
 
 _SPLASH = 96  # blood appears this near to whoever was hit, at most
@@ -31,6 +31,7 @@ class Steps(NamedTuple):
     actions: Tensor
     events: Events
     drawn: Tensor  # False where the step ended the game, so that only its counters are known
+    episode: Tensor  # which one. With the game's age, it names the frame before the step
 
 
 def sight(episode: Episode) -> Sighting:
@@ -59,7 +60,7 @@ def follow(episodes: Sequence[Episode], scenario: Scenario, names: list[str], sl
     )
     poses[:, 2].deg2rad_()
     games = state.begin(counters[rows], poses[rows, :2], poses[rows, 2], _objects(seen[rows]))
-    steps = []
+    steps, numbers = [], torch.arange(len(episodes))
     while len(rows):
         change = (counters[rows + 1] - counters[rows]).float()
         moved = poses[rows + 1] - poses[rows]
@@ -74,16 +75,18 @@ def follow(episodes: Sequence[Episode], scenario: Scenario, names: list[str], sl
             healing=change[:, HEALTH].clamp(min=0),
             **fates,
         )
-        steps.append(Steps(games, actions[rows], events, last_tics[rows] == 0))
+        steps.append(Steps(games, actions[rows], events, last_tics[rows] == 0, numbers))
         games = state.after(games, actions[rows], events, new)._replace(counters=counters[rows + 1])
         going = lengths > len(steps)
-        games, rows, lengths = Games(*(x[going] for x in games)), rows[going] + 1, lengths[going]
-    all_games, all_actions, all_events, drawn = zip(*steps, strict=True)
+        games = Games(*(x[going] for x in games))
+        rows, lengths, numbers = rows[going] + 1, lengths[going], numbers[going]
+    all_games, all_actions, all_events, drawn, owners = zip(*steps, strict=True)
     return Steps(
         Games(*map(torch.cat, zip(*all_games, strict=True))),
         torch.cat(all_actions),
         Events(*map(torch.cat, zip(*all_events, strict=True))),
         torch.cat(drawn),
+        torch.cat(owners),
     )
 
 
@@ -93,8 +96,11 @@ def _columns(
     """Each with a row before every step, and one after the last."""
     header, (frame, name, _, numbers) = episode.header, sight(episode)
     seen = np.zeros((header.steps + 1, slots, 1 + numbers.shape[1]), np.float32)
-    kind = 1 + np.searchsorted(names, name)
-    seen[frame, np.arange(len(frame)) - np.searchsorted(frame, frame)] = np.c_[kind, numbers]
+    # A world can be shown a recording that has other kinds, or more objects, than it can hold.
+    frame, name, numbers = (x[np.isin(name, names)] for x in (frame, name, numbers))
+    slot = np.arange(len(frame)) - np.searchsorted(frame, frame)
+    rows = np.c_[1 + np.searchsorted(names, name), numbers]
+    seen[frame[slot < slots], slot[slot < slots]] = rows[slot < slots]
     last_tics = np.zeros(header.steps + 1, np.float32)
     if header.frames == header.steps:
         last_tics[-2] = episode.array("tics")[-1].clip(1, scenario.frame_skip)
@@ -120,7 +126,7 @@ def _fates(before: Tensor, seen: Tensor, drawn: Tensor) -> tuple[dict[str, Tenso
         ..., None
     ]  # kind and id
     stays, index = same.max(2)
-    itself = _rows(now, index).where(stays[..., None], before)
+    itself = pick(now, index).where(stays[..., None], before)
     facing, place = itself[..., FACING], itself[..., PLACE]
     wounded = seen[..., -1].gather(1, index)
     fate = (state.WOUNDED * wounded).where(stays, state.ENDS) * (present & drawn[:, None])
@@ -134,7 +140,7 @@ def _fates(before: Tensor, seen: Tensor, drawn: Tensor) -> tuple[dict[str, Tenso
     parent &= stays[..., None] & is_new[:, None]
     launches, child = parent.max(2)
     strangers = now * (is_new & ~parent.any(1))[..., None]
-    arrivals = _rows(strangers, strangers[..., KIND].sign().topk(ARRIVALS).indices)
+    arrivals = pick(strangers, strangers[..., KIND].sign().topk(ARRIVALS).indices)
     return {
         "fate": fate,
         "facing": facing,
@@ -145,7 +151,3 @@ def _fates(before: Tensor, seen: Tensor, drawn: Tensor) -> tuple[dict[str, Tenso
         "arrival_place": arrivals[..., PLACE],
         "arrival_facing": arrivals[..., FACING],
     }, now * is_new[..., None]
-
-
-def _rows(objects: Tensor, index: Tensor) -> Tensor:
-    return objects.gather(1, index[..., None].expand(-1, -1, objects.shape[-1]))

@@ -6,6 +6,7 @@ import warnings
 from typing import Any
 
 import gymnasium as gym
+import msgspec
 import numpy as np
 import torch
 from gymnasium.utils import EzPickle
@@ -25,7 +26,7 @@ from neural_doom_env.envs.spaces import (
 )
 from neural_doom_env.errors import EngineCrash, UserError, check_choice, check_count
 from neural_doom_env.kernels.frames import to_frames, to_pixels
-from neural_doom_env.manifest import Location, find_world
+from neural_doom_env.manifest import Location, Manifest, find_world, shipped_worlds
 from neural_doom_env.objects import (
     COLUMNS,
     MOST_DETAILED,
@@ -36,7 +37,7 @@ from neural_doom_env.objects import (
     nearest,
 )
 from neural_doom_env.reports.window import Display, render_metadata
-from neural_doom_env.scenario import COUNTERS, Scenario, get_scenario
+from neural_doom_env.scenario import COUNTERS, LARGE_SCREEN, Scenario, get_scenario
 from neural_doom_env.support.limits import MOST_ENGINES
 from neural_doom_env.support.modes import plain_torch
 
@@ -80,24 +81,21 @@ class RealDoomEnv(GuardedArguments, gym.Env, EzPickle):
         if manifest and wad_hashes(self.scenario, wad, arena) != manifest.wads:
             warnings.warn("This ViZDoom's WADs are not those the world learned.", stacklevel=2)
         latent_shape = manifest.latent_shape if manifest else None
-        if manifest and obs_type == "latent":
-            manifest.check_draws('obs_type="latent"')
         self.interface = Interface(self.scenario, latent_shape, obs_type, screen_size, frame_skip)
         if obs_type == "latent":
-            from neural_doom_env.checkpoint import (
-                load_drawing_world,  # slow to import, and rarely needed
-            )
+            from neural_doom_env.checkpoint import load_world  # slow to import, and rarely needed
 
-            self._world = load_drawing_world(self.scenario.name, checkpoint)
+            self._world = load_world(self.scenario.name, checkpoint)
         self.observation_space = self.interface.observation_space
         self.action_space = self.interface.action_space
         self.render_mode = render_mode
         self.metadata = render_metadata(self.scenario)
         self._display = Display(self.scenario)
         self._max_steps = step_limit(self.scenario, max_episode_steps)
-        self.engine = Engine(
-            self.scenario, labels, automap, wad, arena, details or obs_type == "state"
-        )
+        drawn = self.scenario
+        if self.interface.view == LARGE_SCREEN and not labels and _is_mapped(drawn, manifest):
+            drawn = msgspec.structs.replace(drawn, height=LARGE_SCREEN[0], width=LARGE_SCREEN[1])
+        self.engine = Engine(drawn, labels, automap, wad, arena, details or obs_type == "state")
         self._details = details
         self.view: View | None = None
         self.counters = np.zeros(len(COUNTERS), np.int64)
@@ -139,7 +137,10 @@ class RealDoomEnv(GuardedArguments, gym.Env, EzPickle):
             return None
         if self.view is None:
             raise gym.error.ResetNeeded("call reset() before render()")
-        return self._display.render(self.view.frame.copy(), self.render_mode)
+        frame = Image.fromarray(self.view.frame).reduce(
+            len(self.view.frame) // self.scenario.height
+        )
+        return self._display.render(np.array(frame), self.render_mode)
 
     def close(self) -> None:
         self.running = False
@@ -191,8 +192,15 @@ class RealDoomEnv(GuardedArguments, gym.Env, EzPickle):
         with plain_torch():
             pixels = to_pixels(torch.from_numpy(frame)[None])
             if self.interface.obs_type == "latent":
-                return self._world.autoencoder.encode(pixels)[0].contiguous().numpy()
+                return self._world.encode(pixels)[0].contiguous().numpy()
             return to_frames(pixels, self.interface.screen_size)[0].numpy()
+
+
+def _is_mapped(scenario: Scenario, world: Manifest | None) -> bool:
+    """Only a mapped world draws at the large size. Another is enlarged, and so is its twin."""
+    if not world and scenario.has_formula and scenario.name in shipped_worlds():
+        world = find_world(scenario.name, None)[1]
+    return bool(world and world.dynamics and world.scenario == scenario)
 
 
 class RealDoomVectorEnv(SyncVectorEnv):

@@ -91,10 +91,6 @@ class NeuralDoomVectorEnv(GuardedArguments, VectorEnv):
         manifest, self.scenario = self._world.manifest, self._world.manifest.scenario
         self.world_hash = manifest.world_hash
         check_choice("obs_type", obs_type, OBS_TYPES)
-        if obs_type != "state" or render_mode:
-            manifest.check_draws(
-                f"render_mode={render_mode!r}" if render_mode else f"obs_type={obs_type!r}"
-            )
         if obs_type == "state" or details:
             manifest.check_mapped("details=True" if details else 'obs_type="state"')
         self._details = details
@@ -118,6 +114,7 @@ class NeuralDoomVectorEnv(GuardedArguments, VectorEnv):
             start,
             step_limit(self.scenario, max_episode_steps),
             self.interface.view,
+            render_mode is not None,
         )
         if not waits:
             self.simulator = Simulator(self._world, num_envs, *self._settings)

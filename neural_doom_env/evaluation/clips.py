@@ -8,14 +8,20 @@ import torch
 
 from neural_doom_env.checkpoint import World
 from neural_doom_env.data.episode import Episode
+from neural_doom_env.data.steps import follow
 from neural_doom_env.errors import UserError
-from neural_doom_env.kernels.frames import to_frames
+from neural_doom_env.model.interface import Games
 from neural_doom_env.model.legacy.context import states_along
-from neural_doom_env.model.legacy.starts import Start
+from neural_doom_env.model.mapped import MappedWorld
 from neural_doom_env.objects import POSE
 from neural_doom_env.scenario import HEALTH
 from neural_doom_env.simulator import Simulator
 from neural_doom_env.support.slices import slice_sizes
+
+EitherWorld = World | MappedWorld
+
+_AT_ONCE = 32
+_REVIVED = 25  # health. A mapped game stands still while it ends, so it must not end again at once
 
 
 class Replay(NamedTuple):
@@ -23,25 +29,43 @@ class Replay(NamedTuple):
 
     frames: np.ndarray
     actions: np.ndarray
-    states: Start
+    states: Games
 
-    def at(self, rows: np.ndarray | slice) -> Start:
-        return Start(*(x[rows] for x in self.states))
+    def at(self, rows: np.ndarray | slice) -> Games:
+        return self.states._make(x[rows] for x in self.states)
 
 
-def replay(world: World, episode: Episode) -> Replay:
+@torch.no_grad()
+def replay(world: EitherWorld, episode: Episode) -> Replay:
     frames, actions = episode.frames(), episode.array("actions").astype(np.int64)
+    if isinstance(world, MappedWorld):
+        return _mapped_replay(world, episode, frames, actions)
     counters = episode.counters(world.manifest.scenario)[: len(frames)]
     poses = episode.variables(POSE)[: len(frames)]
     states = states_along(world, frames, actions[: len(frames) - 1], counters, poses)
     return Replay(frames, actions, states)
 
 
+def _mapped_replay(
+    world: MappedWorld, episode: Episode, frames: np.ndarray, actions: np.ndarray
+) -> Replay:
+    manifest, device, artist = world.manifest, world.dynamics.device, world.artist()
+    slots = world.dynamics.config["slots"]
+    games = follow([episode], manifest.scenario, manifest.object_names, slots).games
+    if len(frames) > len(actions):  # there is a state before each step, and none after the last
+        frames, actions = frames[:-1], actions[:-1]
+    parts = zip(
+        *(x.to(device).split(_AT_ONCE) for x in (torch.tensor(frames), *games)), strict=True
+    )
+    seen = [artist.seen(games._make(state), pictures) for pictures, *state in parts]
+    return Replay(frames, actions, games._make(map(torch.cat, zip(*seen, strict=True))))
+
+
 def choose_clips(
     episodes: list[Episode], count: int, steps: int, rng: np.random.Generator
 ) -> Iterator[tuple[Episode, np.ndarray]]:
     """Episodes, and the first frames of their clips. Any run of `steps` steps is as likely."""
-    room = np.array([max(episode.header.frames - steps, 0) for episode in episodes])
+    room = np.array([max(episode.header.steps - steps, 0) for episode in episodes])
     if not room.any():
         raise UserError(f"no held-out episode lasts {steps} steps: record more")
     for episode, firsts, taken in zip(
@@ -51,7 +75,7 @@ def choose_clips(
             yield episode, np.sort(rng.choice(firsts, taken, replace=taken > firsts))
 
 
-def simulate(world: World, games: int, seed: int, start: Start | None = None) -> Simulator:
+def simulate(world: EitherWorld, games: int, seed: int, start: Games | None = None) -> Simulator:
     size = (world.manifest.scenario.height, world.manifest.scenario.width)
     simulator = Simulator(world, games, world.manifest.sampling, "episode", None, size)
     simulator.seed(range(seed, seed + games))
@@ -61,22 +85,25 @@ def simulate(world: World, games: int, seed: int, start: Start | None = None) ->
 
 def step_alive(simulator: Simulator, actions: np.ndarray, least_health: int = 1) -> np.ndarray:
     """The next frames. A dream that is set beside a real clip must last as long."""
-    simulator.state.counters[:, HEALTH].clamp_(min=least_health)
+    health = simulator.state.counters[:, HEALTH]
+    if isinstance(simulator.world, MappedWorld):
+        health.masked_fill_(health <= 0, _REVIVED)
+    health.clamp_(min=least_health)
     simulator.state.ended.fill_(False)
     return simulator.step(torch.from_numpy(actions)).picture.cpu().numpy().copy()
 
 
-def dream(world: World, start: Start, actions: np.ndarray, seed: int) -> np.ndarray:
+def dream(world: EitherWorld, start: Games, actions: np.ndarray, seed: int) -> np.ndarray:
     """From `start`, with `actions` [B, T] -> frames [B, T, H, W, 3]."""
     simulator = simulate(world, len(actions), seed, start)
     return np.stack([step_alive(simulator, action) for action in actions.T.copy()], 1)
 
 
 @torch.no_grad()
-def redraw(world: World, states: Start) -> np.ndarray:
-    """The real frames of `states` through the autoencoder: the best that the world could draw."""
-    autoencoder = world.autoencoder
-    size = min(slice_sizes(world.manifest, world.autoencoder.device).frames, 32)
-    parts = zip(states.latents[:, -1].split(size), states.heading.split(size), strict=True)
-    frames = [to_frames(autoencoder.decode(x.to(autoencoder.dtype), 1, to)) for x, to in parts]
+def redraw(world: EitherWorld, states: Games) -> np.ndarray:
+    """The frames of `states`. For real ones, that is the best that the world could draw."""
+    scenario, stepper = world.manifest.scenario, world.stepper(world.manifest.sampling)
+    size = min(slice_sizes(world.manifest, world.autoencoder.device).frames, _AT_ONCE)
+    parts = zip(*(x.split(size) for x in states), strict=True)
+    frames = [stepper.draw(states._make(x), (scenario.height, scenario.width)) for x in parts]
     return torch.cat(frames).cpu().numpy()

@@ -8,6 +8,8 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from neural_doom_env.model.legacy.world import ScreenStepper
+from neural_doom_env.model.mapped import MappedStepper
+from neural_doom_env.model.state.choices import Sampled
 from neural_doom_env.simulator import STEPS_BEFORE_TRACING, Simulator
 
 _PEAK_SIDES = {"cpu": (256, 512, 1024), "cuda": (4096, 8192)}
@@ -23,11 +25,17 @@ def step_costs(simulator: Simulator, seconds: float) -> dict[str, dict[str, floa
     state, device = simulator.state, simulator.device
     action = torch.zeros_like(state.steps)
     stepper, parts = simulator.stepper, dict[str, Callable[[], Any]]()
+    uniform, noise = stepper.kernels.draw(
+        state.seeds, state.draws, stepper.uniforms, stepper.normals
+    )
+    if isinstance(stepper, MappedStepper):
+        parts = {
+            "events": lambda: stepper.dynamics.step(state.games, action, Sampled(uniform, 1.0)),
+            "denoiser": lambda: stepper.artist.next_latents(state.games, state.games, noise),
+            "decoder": simulator.render,
+        }
     if isinstance(stepper, ScreenStepper):
         context = state.games.context(action)
-        uniform, noise = stepper.kernels.draw(
-            state.seeds, state.draws, stepper.uniforms, stepper.normals
-        )
         events, _ = stepper.next_events(state.games, context, uniform)
         parts = {
             "events": lambda: stepper.next_events(state.games, context, uniform),

@@ -6,43 +6,58 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from neural_doom_env.checkpoint import World
 from neural_doom_env.data.episode import Episode
 from neural_doom_env.data.objects import object_masks
-from neural_doom_env.evaluation.clips import dream, redraw, replay
+from neural_doom_env.evaluation.clips import EitherWorld, dream, redraw, replay
+from neural_doom_env.evaluation.drawings import draw_true_steps
 from neural_doom_env.model.legacy.event_head import EventHead
 from neural_doom_env.model.legacy.starts import Start
+from neural_doom_env.model.mapped import MappedWorld
+from neural_doom_env.model.state.choices import Sampled
+from neural_doom_env.model.state.dynamics import Dynamics
+from neural_doom_env.model.state.games import Games
 from neural_doom_env.scenario import AMMO, COUNTERS, HEALTH, KILLS
 from neural_doom_env.support.progress import progress
 
 # The events that are reported: a counter, and the direction in which it moves.
 _EVENTS = {"kills": (KILLS, 1), "shots": (AMMO, -1), "damage": (HEALTH, -1)}
 
+_DRAWS = 32  # of a mapped step, whose chances have no closed form
 _CHANCE_EDGES = (0.02, 0.1, 0.3, 0.5, 0.7, 0.9)
 _ROUNDING_ERROR = 1 / 12  # of 8-bit pixels: an exact copy scores 58.9 dB, not infinity
 
 
 @torch.no_grad()
-def measure_fidelity(world: World, episodes: list[Episode], seed: int) -> dict[str, dict]:
+def measure_fidelity(world: EitherWorld, episodes: list[Episode], seed: int) -> dict[str, dict]:
     """Each step starts from the real past, and samples its own events as the env does."""
     scenario = world.manifest.scenario
     errors: dict[str, list[np.ndarray]] = defaultdict(list)
     forecasts, changes = [], []
+    generator = torch.Generator(world.autoencoder.device).manual_seed(seed)
     with progress("Fidelity", len(episodes)) as report:
         for done, episode in enumerate(episodes, 1):
             frames, actions, states = real = replay(world, episode)
+            if len(frames) < 2:
+                continue
             before = real.at(slice(len(actions)))
             taken = torch.from_numpy(actions).to(states.latents.device)
-            forecasts.append(_forecast(world.reward_head, before, taken).cpu().numpy())
-            changes.append(np.diff(episode.counters(scenario), axis=0))
+            if isinstance(world, MappedWorld):
+                forecast = _sampled_forecast(world.dynamics, before, taken, generator)
+            else:
+                forecast = _forecast(world.reward_head, before, taken)
+            forecasts.append(forecast.cpu().numpy())
+            changes.append(np.diff(episode.counters(scenario), axis=0)[: len(actions)])
             drawn = dream(world, before, actions[:, None], seed)[: len(frames) - 1, 0]
             seed += len(actions)
             guesses = {
                 "world": drawn,
                 "copy_last_frame": frames[:-1],
                 "autoencoder": redraw(world, states)[1:],
+                "given_true_state": draw_true_steps(
+                    world, episode, real, np.arange(len(drawn)), generator
+                ),
             }
-            masks = object_masks(episode, world.manifest.object_names)[1:]
+            masks = object_masks(episode, world.manifest.object_names)[1 : len(frames)]
             for name, guess in guesses.items():
                 errors[name].append(frame_errors(guess, frames[1:], masks))
             report(done, "episodes")
@@ -107,6 +122,19 @@ def _forecast(head: EventHead, states: Start, actions: Tensor) -> Tensor:
         sizes = (direction * head.change_table[counter, : chances[counter].shape[1]]).clamp(min=0)
         results.append(chances[counter] @ torch.stack([sizes > 0, sizes], 1).float())
     return torch.stack(results, 1)
+
+
+def _sampled_forecast(
+    dynamics: Dynamics, states: Games, actions: Tensor, generator: torch.Generator
+) -> Tensor:
+    """As `_forecast`, from how often each event is drawn."""
+    shape, draws = (len(actions), dynamics.random_numbers), []
+    for _ in range(_DRAWS):
+        uniform = torch.rand(shape, generator=generator, device=generator.device)
+        changes = dynamics.step(states, actions, Sampled(uniform, 1.0)).changes
+        sizes = torch.stack([sign * changes[:, counter] for counter, sign in _EVENTS.values()], 1)
+        draws.append(torch.stack([sizes > 0, sizes.clamp(min=0)], 2))
+    return torch.stack(draws).float().mean(0)
 
 
 def _calibration(forecasts: np.ndarray, changes: np.ndarray) -> dict[str, dict]:

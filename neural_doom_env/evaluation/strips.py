@@ -1,11 +1,20 @@
 """Long rollouts to look at. PSNR is blind to the monsters; eyes are not."""
 
 import numpy as np
+import torch
 
-from neural_doom_env.checkpoint import World
 from neural_doom_env.data.episode import Episode
-from neural_doom_env.evaluation.clips import dream, replay, simulate, step_alive
+from neural_doom_env.evaluation.clips import (
+    EitherWorld,
+    dream,
+    redraw,
+    replay,
+    simulate,
+    step_alive,
+)
+from neural_doom_env.evaluation.drawings import draw_halves, draw_true_steps
 from neural_doom_env.evaluation.players import scripted_players
+from neural_doom_env.model.mapped import MappedWorld
 from neural_doom_env.reports.pictures import caption, grid
 from neural_doom_env.scenario import HEALTH, TICS_PER_SECOND
 
@@ -14,12 +23,13 @@ _PAIRED_PAST = 20
 _DRIFT_STEPS = (10, 50, 100, 200, 300, 400, 500)
 _DRIFT_PLAYERS = ("no-op", "spin")
 _DRIFT_GAMES = 2
+_HALVES_SHARES = (0.3, 0.8)  # of an episode
 _MINUTE_SECONDS = (1, 5, 10, 20, 30, 45, 60)
 
 Pair = tuple[np.ndarray, np.ndarray]  # real frames, and dreamed ones
 
 
-def paired_clips(world: World, episodes: list[Episode], seed: int) -> list[Pair]:
+def paired_clips(world: EitherWorld, episodes: list[Episode], seed: int) -> list[Pair]:
     """Each episode, and the world from the same past with the same actions."""
     pairs = []
     for episode in episodes:
@@ -31,7 +41,7 @@ def paired_clips(world: World, episodes: list[Episode], seed: int) -> list[Pair]
     return pairs
 
 
-def paired_strip(world: World, episodes: list[Episode], seed: int) -> np.ndarray:
+def paired_strip(world: EitherWorld, episodes: list[Episode], seed: int) -> np.ndarray:
     """Pairs of rows, from `paired_clips`."""
     pairs = paired_clips(world, episodes, seed)
     return grid(
@@ -54,7 +64,25 @@ def paired_film(pairs: list[Pair]) -> list[np.ndarray]:
     ]
 
 
-def drift_strip(world: World, seed: int) -> np.ndarray:
+def halves_strip(world: MappedWorld, episodes: list[Episode], seed: int) -> np.ndarray:
+    """Real frames, what each half of the picture makes of them, and the diffusion model's draw."""
+    columns, generator = [], torch.Generator(world.autoencoder.device).manual_seed(seed)
+    for episode in episodes:
+        real = replay(world, episode)
+        rows = 1 + (np.array(_HALVES_SHARES) * (len(real.frames) - 1)).astype(int)
+        pictures = {
+            "real": real.frames[rows],
+            **draw_halves(world, real.at(rows)),
+            "both": redraw(world, real.at(rows)),
+            "sampled": draw_true_steps(world, episode, real, rows - 1, generator),
+        }
+        for frames in zip(*pictures.values(), strict=True):
+            names = (name.replace("_", " ") for name in pictures)
+            columns.append(list(map(caption, frames, names)))
+    return grid(list(zip(*columns, strict=True)))
+
+
+def drift_strip(world: EitherWorld, seed: int) -> np.ndarray:
     """Far longer than any player lives: standing still or turning, with health held full."""
     rows: list[tuple[np.ndarray, ...]] = []
     for name, player in scripted_players(world.manifest.scenario).items():
@@ -69,7 +97,7 @@ def drift_strip(world: World, seed: int) -> np.ndarray:
     return grid(rows)
 
 
-def minute_strip(world: World, episodes: list[Episode], seed: int) -> np.ndarray:
+def minute_strip(world: EitherWorld, episodes: list[Episode], seed: int) -> np.ndarray:
     """A row for each episode: a minute in the world, from its start, on that episode's keys."""
     rate = TICS_PER_SECOND / world.manifest.scenario.frame_skip
     steps = [int(seconds * rate) for seconds in _MINUTE_SECONDS]

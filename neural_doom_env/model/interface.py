@@ -46,4 +46,8 @@ class AnyWorld(Protocol):
     def start_from(self, context: Mapping[str, Any]) -> Games:
         """A batch of one that goes on from some real play."""
 
-    def stepper(self, sampling: Sampling) -> Stepper: ...
+    def encode(self, pixels: Tensor) -> Tensor:
+        """[B, 3, H, W], from 0 to 1 -> latents, as `obs_type="latent"` has them."""
+
+    def stepper(self, sampling: Sampling, pictures: bool = True) -> Stepper:
+        """Without `pictures`, only the "state" view need be right."""

@@ -4,7 +4,7 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
-from neural_doom_env.checkpoint import load_drawing_world
+from neural_doom_env.checkpoint import load_world
 from neural_doom_env.data.recording import Recording
 from neural_doom_env.errors import check_choice, check_count, check_seed
 from neural_doom_env.evaluation.ablation import (
@@ -14,7 +14,7 @@ from neural_doom_env.evaluation.ablation import (
     sampled_with,
     stand_still,
 )
-from neural_doom_env.model.legacy.sampler import MAX_CONTEXT_NOISE
+from neural_doom_env.model.picture.sampler import MAX_CONTEXT_NOISE
 from neural_doom_env.pipelines.record import RecordSettings, record
 from neural_doom_env.pipelines.train import TrainSettings, train
 from neural_doom_env.scenario import get_scenario
@@ -70,7 +70,7 @@ def ablate(settings: AblateSettings) -> dict[str, Any]:
         folders = _train_variants(settings)
         episodes = Recording([out / "agent-recording"]).split("test")
         worlds = {
-            name: load_drawing_world(None, folder, device, pick_dtype("auto", device))
+            name: load_world(None, folder, device, pick_dtype("auto", device))
             for name, folder in folders.items()
         }
         worlds["noisy-sampling"] = sampled_with(worlds["base"], context_noise=MAX_CONTEXT_NOISE)

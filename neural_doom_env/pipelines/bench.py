@@ -62,7 +62,7 @@ class BenchSettings:
     device: str = "auto"
     dtype: str = "auto"
     full: bool = False
-    """Also time latents, each part of a step, and on CUDA eager, graph, and graph with CuPy."""
+    """Also time states, latents, each part of a step, and on CUDA eager, graph, and graph with CuPy."""
 
     def __post_init__(self) -> None:
         for size in self.batch_sizes or (0,):
@@ -76,9 +76,8 @@ def bench(settings: BenchSettings) -> dict[str, Any]:
     device = pick_device(settings.device)
     arguments = {name: getattr(settings, name) for name in _ENV_ARGUMENTS}
     sizes = sorted(set(settings.batch_sizes))  # rising, so that the peak so far is each one's own
-    kinds = dict.fromkeys(
-        [*["latent"] * (settings.full and not manifest.dynamics), settings.obs_type]
-    )
+    cheaper = ["state", "latent"] if manifest.dynamics else ["latent"]
+    kinds = dict.fromkeys([*(cheaper if settings.full else ()), settings.obs_type])
     has_rival = manifest.scenario.has_formula and importlib.util.find_spec("vizdoom")
     engines = [cores() * n for n in (1, 2, 4)] if has_rival else []
     neural: list[dict[str, Any]] = []

@@ -4,23 +4,30 @@ import dataclasses
 from pathlib import Path
 from typing import Any, Literal
 
-from neural_doom_env.checkpoint import World
 from neural_doom_env.data.episode import Episode
 from neural_doom_env.errors import check_count, check_seed
 from neural_doom_env.evaluation import strips
+from neural_doom_env.evaluation.clips import EitherWorld
 from neural_doom_env.evaluation.fidelity import measure_fidelity
 from neural_doom_env.evaluation.hud import measure_hud
-from neural_doom_env.evaluation.perceptual import STANDARDS, Lpips, VideoFeatures, find_weights
+from neural_doom_env.evaluation.perceptual import (
+    STANDARDS,
+    Lpips,
+    LpipsVgg,
+    VideoFeatures,
+    find_weights,
+)
 from neural_doom_env.evaluation.reward import measure_reward
 from neural_doom_env.evaluation.rollouts import measure_rollouts
 from neural_doom_env.evaluation.samplers import compare_samplers
 from neural_doom_env.manifest import check_writable, find_world, note_scores
+from neural_doom_env.model.mapped import MappedWorld
 from neural_doom_env.pipelines.games import world_and_recording, world_inputs
 from neural_doom_env.pipelines.mechanics import measure_mechanics
 from neural_doom_env.reports.evaluation import write_report
 from neural_doom_env.reports.pictures import write_picture, write_video
 from neural_doom_env.scenario import TICS_PER_SECOND, Scenario
-from neural_doom_env.support.hardware import describe, pick_device
+from neural_doom_env.support.hardware import describe
 from neural_doom_env.support.runs import claim
 from neural_doom_env.support.storage import write_json
 
@@ -55,6 +62,8 @@ class EvaluateSettings:
     """Download no weights. A metric that has none is skipped."""
     scripts: int = 30
     """Blind players drawn at random from --seed. Each plays half of --episodes in each game."""
+    lpips_vgg_weights: Path | None = None
+    """The model.safetensors of timm/vgg16.tv_in1k, in place of a download."""
 
     def __post_init__(self) -> None:
         check_count("--episodes", self.episodes)
@@ -64,16 +73,19 @@ class EvaluateSettings:
 
 
 def evaluate(settings: EvaluateSettings) -> dict[str, Any]:
-    if settings.checkpoint and find_world(settings.scenario, settings.checkpoint)[1].dynamics:
-        return _without_pictures(settings)
     world, recording = world_and_recording(settings)
     device = world.autoencoder.device
     episodes = recording.split(settings.split)
     lessons = recording.split("train") if recording.scenario.is_level else []
-    given = {"LPIPS": settings.lpips_weights, "FVD": settings.fvd_weights}
+    given = {
+        "LPIPS": settings.lpips_weights,
+        "FVD": settings.fvd_weights,
+        "LPIPS-VGG": settings.lpips_vgg_weights,
+    }
     weights = {name: find_weights(name, path, settings.offline) for name, path in given.items()}
     lpips = Lpips(path, device) if (path := weights["LPIPS"]) else None
     i3d = VideoFeatures(path, device) if (path := weights["FVD"]) else None
+    vgg = LpipsVgg(path, device) if (path := weights["LPIPS-VGG"]) else None
     scenario, seed = world.manifest.scenario, settings.seed
     identity = {
         "world_hash": world.manifest.world_hash,
@@ -95,7 +107,7 @@ def evaluate(settings: EvaluateSettings) -> dict[str, Any]:
             "held_out_episodes": len(episodes),
             "held_out_steps": sum(episode.header.steps for episode in episodes),
             **measure_fidelity(world, episodes, seed),
-            "rollouts": measure_rollouts(world, episodes, settings.clips, seed, lpips, i3d),
+            "rollouts": measure_rollouts(world, episodes, settings.clips, seed, lpips, i3d, vgg),
             "skipped": {name: _why_skipped(name) for name, path in weights.items() if not path},
             "samplers": compare_samplers(world, episodes, seed),
             **_play(settings, scenario),
@@ -119,35 +131,18 @@ def _why_skipped(metric: str) -> str:
     )
 
 
-def _take_pictures(world: World, episodes: list[Episode], out: Path, seed: int) -> None:
+def _take_pictures(world: EitherWorld, episodes: list[Episode], out: Path, seed: int) -> None:
     scenario, pairs = world.manifest.scenario, strips.paired_clips(world, episodes[-3:], seed)
     write_picture(out / "paired.png", strips.paired_strip(world, episodes[-3:], seed))
     write_video(
         out / "paired.mp4", strips.paired_film(pairs), TICS_PER_SECOND / scenario.frame_skip
     )
     write_picture(out / "drift.png", strips.drift_strip(world, seed))
+    if isinstance(world, MappedWorld):
+        longest = sorted(episodes, key=lambda episode: episode.header.steps)[-3:]
+        write_picture(out / "halves.png", strips.halves_strip(world, longest, seed))
     if scenario.is_level:
         write_picture(out / "minute.png", strips.minute_strip(world, episodes[-5:], seed))
-
-
-def _without_pictures(settings: EvaluateSettings) -> dict[str, Any]:
-    """A mapped world has only its mechanics to be measured, and they need no recording."""
-    folder, manifest = find_world(settings.scenario, settings.checkpoint)
-    hardware = describe(pick_device(settings.device))
-    if settings.save_scores:
-        check_writable(folder)
-    identity = {
-        "world_hash": manifest.world_hash,
-        "episodes": settings.episodes,
-        "seed": settings.seed,
-    }
-    with claim(settings.out, "evaluate", identity, world_inputs(folder, manifest)):
-        result = {"format_version": FORMAT_VERSION, **identity, "hardware": hardware}
-        result |= _play(settings, manifest.scenario)
-        write_json(settings.out / "result.json", result)
-    if settings.save_scores:
-        note_scores(folder, "evaluate", result)
-    return result
 
 
 def _play(settings: EvaluateSettings, scenario: Scenario) -> dict[str, Any]:

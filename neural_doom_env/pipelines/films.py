@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from neural_doom_env.evaluation.players import Player
+from neural_doom_env.manifest import find_world
 from neural_doom_env.pipelines.games import IDS, MOST_STEPS
 from neural_doom_env.reports.pictures import caption, grid, write_picture, write_video
 from neural_doom_env.scenario import COUNTERS
@@ -60,16 +61,19 @@ def film_agent(player: Player, arguments: dict[str, dict], seed: int, path: Path
 
 
 def film_pairs(player: Player, arguments: dict[str, dict], seed: int, folder: Path) -> None:
-    """The agent plays real Doom, and the world gets the same first frame and the same actions."""
+    """The agent plays real Doom, and the world gets the same start and the same actions."""
     torch.manual_seed(seed)
-    film, rows = [], []
-    with _open("real", arguments) as real, _open("neural", arguments) as neural:
+    film, rows, world = [], [], arguments["neural"]
+    is_mapped = find_world(world.get("scenario"), world.get("checkpoint"))[1].dynamics is not None
+    with _open("real", arguments, details=is_mapped) as real, _open("neural", arguments) as neural:
         observed = real.get_wrapper_attr("scenario").observed_counters
         for pair in range(_PAIRS):
             leader = Take("real", real, seed + pair)
             frame, _, info = leader.frames[0]
             variables = [info[COUNTERS[index]] for index in observed]
             context = {"frames": [frame], "actions": [], "variables": [variables]}
+            if "objects" in info:
+                context |= {"poses": [info["pose"]], "objects": [info["objects"]]}
             takes = [leader, Take("neural", neural, seed + pair, {"context": context})]
             while not leader.over:
                 action = leader.ask(player)
@@ -82,12 +86,12 @@ def film_pairs(player: Player, arguments: dict[str, dict], seed: int, folder: Pa
     write_picture(folder / "paired.png", grid(rows))
 
 
-def _open(game: str, arguments: dict[str, dict]) -> closing[gym.Env]:
+def _open(game: str, arguments: dict[str, dict], **more: Any) -> closing[gym.Env]:
     own: dict[str, Any] = arguments[game] | {
         "render_mode": "rgb_array",
         "max_episode_steps": MOST_STEPS,
     }
-    return closing(gym.make(IDS[game], **own))
+    return closing(gym.make(IDS[game], **own | more))
 
 
 def _side_by_side(takes: list[Take]) -> list[np.ndarray]:

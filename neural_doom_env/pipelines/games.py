@@ -1,5 +1,8 @@
 """Open a world beside its real twin, or beside a recording of it."""
 
+import atexit
+import shutil
+import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -9,7 +12,7 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.vector import VectorEnv
 
-from neural_doom_env.checkpoint import World, load_drawing_world
+from neural_doom_env.checkpoint import load_world
 from neural_doom_env.data.recording import Recording
 from neural_doom_env.doom.config_file import world_game
 from neural_doom_env.errors import UserError
@@ -30,16 +33,30 @@ def scoring_envs(game: str, episodes: int, **arguments: Any) -> Iterator[VectorE
         yield envs
 
 
-def world_and_recording(settings: Any) -> tuple[World, Recording]:
+def world_and_recording(settings: Any) -> tuple[Any, Recording]:
     """From a command's flags. With no world named, it is the shipped one of the recorded game."""
     device, recording = pick_device(settings.device), Recording(settings.recording)
     scenario = settings.scenario
     if not (scenario or settings.checkpoint) and recording.scenario.name in shipped_worlds():
         scenario = recording.scenario.name
-    world = load_drawing_world(scenario, settings.checkpoint, device, pick_dtype("auto", device))
+    world = load_world(scenario, settings.checkpoint, device, pick_dtype("auto", device))
     if not is_same_game(world.manifest, recording):
         raise UserError(f"{settings.recording[0]} is a recording of another game than the world's")
-    return world, recording
+    return world, with_objects(recording) if world.manifest.dynamics else recording
+
+
+def with_objects(recording: Recording) -> Recording:
+    """As a mapped world needs it. An older one is replayed, into folders that go at exit."""
+    if all(episode.has_actors for episode in recording.episodes):
+        return recording
+    from neural_doom_env.pipelines.replay import replay  # only this needs ViZDoom
+
+    scratch = Path(tempfile.mkdtemp(prefix="neural-doom-"))
+    atexit.register(shutil.rmtree, scratch, ignore_errors=True)
+    folders = [scratch / str(number) for number in range(len(recording.parts))]
+    for part, folder in zip(recording.parts, folders, strict=True):
+        replay(part.episodes[0].path.parents[1], folder, None)
+    return Recording(folders)
 
 
 def is_same_game(world: Manifest, recording: Recording) -> bool:

@@ -32,7 +32,7 @@ from neural_doom_env.support.hardware import describe, pick_device
 from neural_doom_env.support.progress import console
 from neural_doom_env.support.runs import claim
 from neural_doom_env.support.storage import Record, read_json, sha256, write_json
-from neural_doom_env.training.presets import PRESETS
+from neural_doom_env.training.presets import PRESETS, mapped_preset
 
 FORMAT_VERSION = 1
 
@@ -108,7 +108,6 @@ def improve(settings: ImproveSettings) -> dict[str, Any]:
     device, out, world, base = pick_device(settings.device), settings.out, None, None
     if settings.checkpoint:
         world, base = find_world(settings.scenario, settings.checkpoint)
-        base.check_draws("`improve`")
     game = world_game(world, base) if world and base else find_game(settings.scenario)
     scenario, earlier = game.scenario, base.provenance if base else provenance.NO_PROVENANCE
     policy = find_policy(settings.agent, world or out) if settings.agent else None
@@ -170,7 +169,10 @@ def _round(
     fitting = TrainSettings(
         (recordings,), folder / "train", settings.preset, seed=seed, device=device
     )
-    changes: dict[str, Any] = _stage_steps(settings, scenario)
+    repairs_a_map = bool(world and find_world(None, world)[1].dynamics)
+    changes: dict[str, Any] = (
+        _mapped_steps(settings) if repairs_a_map else _stage_steps(settings, scenario)
+    )
     if world:
         changes |= {"base_world": str(world), "warm_start": True}
         if settings.checkpoint and scenario.roams:  # a few real steps would shrink its map
@@ -220,4 +222,13 @@ def _stage_steps(settings: ImproveSettings, scenario: Scenario) -> dict[str, int
         f"{stage}_steps": max(round(schedule.steps * _SHARES.get(stage, _USUAL_SHARE)), 1)
         for stage in STAGES
         if (schedule := getattr(preset, f"{stage}_schedule"))
+    }
+
+
+def _mapped_steps(settings: ImproveSettings) -> dict[str, Any]:
+    """The base world's sketcher and autoencoder are kept."""
+    preset = mapped_preset(settings.preset)
+    return {
+        f"{stage}_steps": max(round(getattr(preset, f"{stage}_schedule").steps * _USUAL_SHARE), 1)
+        for stage in ("dynamics", "denoiser", "student")
     }

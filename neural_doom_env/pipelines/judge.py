@@ -62,7 +62,6 @@ class JudgeSettings:
 
 def judge(settings: JudgeSettings) -> dict[str, Any]:
     (folder, manifest), device = find_world(settings.scenario, settings.checkpoint), settings.device
-    manifest.check_draws("`judge`")
     hardware = describe(pick_device(device))
     arguments = game_arguments(settings.scenario, settings.checkpoint, device=device)
     players = {str(path): load_player(path, arguments["real"], device) for path in settings.agents}

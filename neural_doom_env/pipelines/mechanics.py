@@ -43,16 +43,10 @@ def measure_mechanics(
         "neural": {"obs_type": "state" if manifest.dynamics else "latent"},
         "real": {"obs_type": "screen"},
     }
-    view, skilled = SEEING, {}
-    if manifest.dynamics:
-        view, skilled = {"obs_type": "state"}, {"seeker": seeker(scenario)}
-    elif (folder / AGENT_FILE).exists():
-        skilled = {"agent": load_player(folder / AGENT_FILE, shared | view, device)}
-    seeing = {
-        f"{who}, {share:.0%} random": clumsy(player, scenario, share, seed)
-        for who, player in skilled.items()
-        for share in _CLUMSINESS
-    }
+    seeing: Scores = {}
+    skilled = [("seeker", seeker(scenario), {"obs_type": "state"})] if manifest.dynamics else []
+    if (folder / AGENT_FILE).exists():
+        skilled.append(("agent", load_player(folder / AGENT_FILE, shared | SEEING, device), SEEING))
     half = -(-episodes // 2)
     chosen = msgspec.to_builtins(
         play("Scripted players", scripted_players(scenario), episodes, blind)
@@ -61,7 +55,7 @@ def measure_mechanics(
         for each in games.values():
             del each["returns"]
     drawn = play("Random scripts", random_scripts(scenario, scripts, seed), half, blind)
-    return {
-        "mechanics": chosen,
-        "trial": try_world(drawn, play("Seeing players", seeing, half, dict.fromkeys(IDS, view))),
-    }
+    for who, player, view in skilled:
+        players = {f"{who}, {x:.0%} random": clumsy(player, scenario, x, seed) for x in _CLUMSINESS}
+        seeing |= play("Seeing players", players, half, dict.fromkeys(IDS, view))
+    return {"mechanics": chosen, "trial": try_world(drawn, seeing)}

@@ -21,12 +21,14 @@ from neural_doom_env.manifest import find_world
 from neural_doom_env.pipelines.games import IDS
 from neural_doom_env.reports.pictures import caption, filming, grid
 from neural_doom_env.reports.window import Window
-from neural_doom_env.scenario import TICS_PER_SECOND
+from neural_doom_env.scenario import LARGE_SCREEN, TICS_PER_SECOND
 from neural_doom_env.support.runs import claim
 
 _PANEL_HEIGHT = 480
 _PAUSE_SECONDS = 1.5  # on an ending, before the next episode
 _WARM_UP_STEPS = 32  # an env gets faster by tracing its step, which would be a hitch in play
+
+Size = tuple[int, int] | None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,20 +86,21 @@ class Seat:
 
 
 def play(settings: PlaySettings) -> dict[str, Any]:
-    folder = Path()
+    folder, size = Path(), None
     if settings.shows_world or settings.checkpoint or settings.agent:
         folder, manifest = find_world(settings.scenario, settings.checkpoint)
         game = world_game(folder, manifest)
+        size = LARGE_SCREEN if manifest.dynamics and not settings.save_episodes else None
     else:
         game = find_game(settings.scenario)
-    scenario, agent = game.scenario, _agent(settings, folder) if settings.agent else None
+    scenario, agent = game.scenario, _agent(settings, folder, size) if settings.agent else None
     pace = TICS_PER_SECOND / scenario.frame_skip
     with contextlib.ExitStack() as stack:
         window = stack.enter_context(contextlib.closing(Window(pace)))
         _check_display(window)
         from neural_doom_env.reports.keyboard import Keyboard
 
-        keyboard, seats = Keyboard(), _seats(settings, game, stack)
+        keyboard, seats = Keyboard(), _seats(settings, game, size, stack)
         film = stack.enter_context(filming(settings.record, pace)) if settings.record else None
         times = deque[float](maxlen=round(2 * pace))
         episodes = frames = rest = 0
@@ -133,7 +136,7 @@ def _check_display(window: Window) -> None:
         )
 
 
-def _agent(settings: PlaySettings, world: Path) -> Callable[[np.ndarray], Any]:
+def _agent(settings: PlaySettings, world: Path, size: Size) -> Callable[[np.ndarray], Any]:
     from neural_doom_env.agents.policy_file import find_policy
     from neural_doom_env.pipelines.players import load_player
 
@@ -141,25 +144,31 @@ def _agent(settings: PlaySettings, world: Path) -> Callable[[np.ndarray], Any]:
         "scenario": settings.scenario,
         "checkpoint": settings.checkpoint,
         "obs_type": "screen",
+        "screen_size": size,
     }
     player = load_player(find_policy(str(settings.agent), world), arguments, settings.device)
     return lambda screen: player(screen[None], np.zeros(1, int))[0]
 
 
-def _seats(settings: PlaySettings, game: Game, stack: contextlib.ExitStack) -> list[Seat]:
+def _seats(
+    settings: PlaySettings, game: Game, size: Size, stack: contextlib.ExitStack
+) -> list[Seat]:
     seats = []
     if settings.shows_world:
         names = ("scenario", "checkpoint", "denoising_steps", "device")
         own = {name: getattr(settings, name) for name in names}
-        env = stack.enter_context(gym.make(IDS["neural"], obs_type="screen", **own))
+        env = stack.enter_context(
+            gym.make(IDS["neural"], obs_type="screen", screen_size=size, **own)
+        )
         seats.append(Seat("neural", env))
         seats[0].reset(settings.seed)
         for _ in range(_WARM_UP_STEPS):
             seats[0].step(0)
     if settings.compare or settings.save_episodes:
         labels = bool(settings.save_episodes)
+        own = game._asdict() | ({"checkpoint": settings.checkpoint} if size else {})
         env = stack.enter_context(
-            gym.make(IDS["real"], obs_type="screen", labels=labels, **game._asdict())
+            gym.make(IDS["real"], obs_type="screen", screen_size=size, labels=labels, **own)
         )
         if settings.save_episodes:
             env = _recorded(env, game, settings.save_episodes, stack)

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from neural_doom_env.checkpoint import World
 from neural_doom_env.data.episode import Episode
 from neural_doom_env.errors import check_count, check_seed
 from neural_doom_env.evaluation.answers import (
@@ -19,7 +18,7 @@ from neural_doom_env.evaluation.answers import (
     score_choices,
     study_id,
 )
-from neural_doom_env.evaluation.clips import choose_clips, dream, replay
+from neural_doom_env.evaluation.clips import EitherWorld, choose_clips, dream, replay
 from neural_doom_env.evaluation.discriminator import train_discriminator
 from neural_doom_env.pipelines.games import world_and_recording
 from neural_doom_env.reports.pages import data_url, write_page
@@ -108,7 +107,7 @@ def _build(settings: StudySettings) -> None:
 
 
 def _clip_pairs(
-    world: World, episodes: list[Episode], count: int, steps: int, rng: np.random.Generator
+    world: EitherWorld, episodes: list[Episode], count: int, steps: int, rng: np.random.Generator
 ) -> np.ndarray:
     """[count, 2, steps, H, W, 3]: a real clip, and the world's from the same past and actions."""
     pairs = []

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import shlex
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -14,28 +15,33 @@ from accelerate import Accelerator
 from accelerate.utils import DistributedDataParallelKwargs
 from msgspec.structs import replace
 
-from neural_doom_env.checkpoint import World, load_drawing_world, save_world
+from neural_doom_env.checkpoint import World, load_world, save_world
 from neural_doom_env.data.recording import Recording
 from neural_doom_env.errors import UserError, check_choice, check_count, check_seed
 from neural_doom_env.manifest import MANIFEST_FILE, Provenance, find_world
 from neural_doom_env.model.legacy.denoiser import Prediction
-from neural_doom_env.model.state.world import MappedWorld
+from neural_doom_env.model.mapped import MappedWorld
 from neural_doom_env.pipelines import provenance
-from neural_doom_env.pipelines.games import is_same_game
+from neural_doom_env.pipelines.games import is_same_game, with_objects
 from neural_doom_env.scenario import Scenario
 from neural_doom_env.support.hardware import has_bf16, pick_device
 from neural_doom_env.support.limits import MOST_CONTEXT
 from neural_doom_env.support.runs import claim
 from neural_doom_env.training.mapped_trainer import MappedTrainer
-from neural_doom_env.training.presets import DYNAMICS_PRESETS, PRESETS, Preset
+from neural_doom_env.training.presets import MAPPED_PRESETS, PRESETS, Preset, mapped_preset
 from neural_doom_env.training.pretrained import check_pretrained, pretrained_hashes
 from neural_doom_env.training.world_trainer import SPLITS, WorldTrainer
 
-Role = Literal["autoencoder", "atlas", "denoiser", "reward_head", "tracker", "student"]
+Role = Literal["autoencoder", "atlas", "denoiser", "reward_head", "tracker", "student", "dynamics"]
 
 STAGES = ("autoencoder", "head", "denoiser", "tracker", "student", "decoder", "atlas")
 _ROLES = {"head": "reward_head", "decoder": "autoencoder"}  # where a stage's name is not its role
-_OF_ANY_KIND = ("recording", "out", "preset", "seed", "device", "batch_size", "accumulate", "kind")
+_SCREEN_FLAGS = (
+    *("tracker_steps", "decoder_steps", "atlas_steps", "prediction", "rollout", "context_frames"),
+    *("context_noise", "pretrained", "gradient_checkpointing", "blind_head"),
+)
+_MAPPED_STAGES = ("dynamics", "sketcher", "autoencoder", "denoiser", "student")
+_NEAREST_ROLES = {"reward_head": "dynamics", "atlas": "sketcher"}  # in a mapped world
 _RARE_FLAGS = ("context_frames", "context_noise", "batch_size", "pretrained", "accumulate")
 
 
@@ -91,24 +97,19 @@ class TrainSettings:
     """The others, but for an atlas, start from its weights."""
     blind_head: bool = False
     """The reward head goes by the tracked objects alone, and never sees the picture."""
-    kind: Literal["screen", "mapped"] = "screen"
-    """`mapped` keeps every object on a map. It has no pictures, and serves obs_type="state"."""
+    kind: Literal["screen", "mapped"] | None = None
+    """`mapped` keeps every object on a map, as the shipped arenas do. `screen` also takes levels
+    and configs. Without this it is --base-world's kind, or else `screen`."""
     dynamics_steps: int | None = None
-    """For `--kind mapped`, in place of the preset's."""
+    """For a mapped world, in place of the preset's. --head-steps means the same there."""
 
     def __post_init__(self) -> None:
-        check_choice("--kind", self.kind, ("screen", "mapped"))
-        check_choice(
-            "--preset", self.preset, DYNAMICS_PRESETS if self.kind == "mapped" else PRESETS
-        )
-        for field in dataclasses.fields(TrainSettings):
-            kind = "mapped" if field.name == "dynamics_steps" else "screen"
-            if (
-                field.name not in _OF_ANY_KIND
-                and kind != self.kind
-                and getattr(self, field.name) != field.default
-            ):
-                raise UserError(f"--{field.name.replace('_', '-')} is for --kind {kind}")
+        check_choice("--kind", self.kind, (None, "screen", "mapped"))
+        check_choice("--preset", self.preset, MAPPED_PRESETS if self.kind == "mapped" else PRESETS)
+        if self.kind == "mapped" and self.screen_flags:
+            raise UserError(f"{self.screen_flags[0]} is for --kind screen")
+        if (self.dynamics_steps is not None or "dynamics" in self.keep) and not self.is_mapped:
+            raise UserError("only --kind mapped has dynamics, to train or to keep")
         check_choice("--prediction", self.prediction, (None, "latent", "v"))
         check_seed(self.seed)
         counts = (*(f"{stage}_steps" for stage in STAGES), "context_frames", "batch_size")
@@ -126,6 +127,18 @@ class TrainSettings:
             raise UserError(f"--blind-head needs a tracker, and --preset {self.preset} has none")
         if self.blind_head and "reward_head" in self.keep:
             raise UserError("--blind-head trains a head, so --keep cannot name reward_head")
+
+    @property
+    def is_mapped(self) -> bool:
+        if self.kind or not self.base_world:
+            return self.kind == "mapped"
+        return find_world(None, self.base_world)[1].dynamics is not None
+
+    @property
+    def screen_flags(self) -> list[str]:
+        """Those that were given, and that mean nothing to a mapped world."""
+        given = (x for x in _SCREEN_FLAGS if getattr(self, x) != getattr(TrainSettings, x))
+        return [f"--{name.replace('_', '-')}" for name in given]
 
     @property
     def kept(self) -> list[str]:
@@ -192,7 +205,7 @@ def train(settings: TrainSettings) -> dict[str, str]:
     for name in SPLITS:
         if max(episode.header.frames for episode in recording.split(name)) <= settings.rollout:
             raise UserError(f"no {name} episode is long enough for --rollout {settings.rollout}")
-    job = (_mapped_job if settings.kind == "mapped" else _screen_job)(settings, recording)
+    job = (_mapped_job if settings.is_mapped else _screen_job)(settings, recording)
     accelerator = _accelerator(device)
     if len(recording.split("train")) < accelerator.num_processes:
         raise UserError("the recording has fewer train episodes than there are processes")
@@ -212,20 +225,30 @@ def train(settings: TrainSettings) -> dict[str, str]:
 
 
 def _mapped_job(settings: TrainSettings, recording: Recording) -> Job:
-    preset = DYNAMICS_PRESETS[settings.preset]
-    changes = settings._given(steps=settings.dynamics_steps, batch_size=settings.batch_size)
-    preset = replace(preset, schedule=(schedule := replace(preset.schedule, **changes)))
-    command = (
-        f"neural-doom train --kind mapped --preset {settings.preset} "
-        f"--dynamics-steps {schedule.steps} --batch-size {schedule.batch_size} "
-        f"--accumulate {settings.accumulate} --seed {settings.seed}"
-    )
-    trainer = MappedTrainer(preset, recording)
+    if settings.screen_flags:
+        warnings.warn(f"A mapped world ignores {', '.join(settings.screen_flags)}.", stacklevel=2)
+    preset, flags = mapped_preset(settings.preset), [f"--preset {settings.preset}"]
+    for stage in _MAPPED_STAGES:
+        steps = getattr(settings, f"{stage}_steps", None)
+        steps = steps or (settings.head_steps if stage == "dynamics" else None)
+        changes = settings._given(steps=steps, batch_size=settings.batch_size)
+        schedule = replace(getattr(preset, f"{stage}_schedule"), **changes)
+        preset = replace(preset, **{f"{stage}_schedule": schedule})
+        flags += [f"--{stage}-steps {steps}"] * bool(steps)
+    flags += [f"--batch-size {settings.batch_size}"] * bool(settings.batch_size)
+    flags += [f"--accumulate {settings.accumulate}"] * (settings.accumulate > 1)
+    base = _load_base(settings, recording) if settings.base_world else None
+    if base:
+        flags += [f"--base-world <{base.manifest.world_hash}> --keep {' '.join(settings.kept)}"]
+        flags += ["--warm-start"] * settings.warm_start
+    command = f"neural-doom train --kind mapped {' '.join(flags)} --seed {settings.seed}"
+    kept = {_NEAREST_ROLES.get(role, role) for role in settings.kept}
+    trainer = MappedTrainer(preset, with_objects(recording), base, kept, settings.warm_start)
     return Job(
         {"command line": command, "preset": msgspec.to_builtins(preset)},
-        {},
+        {"base world": base and base.manifest.rules_hash},
         command,
-        provenance.NO_PROVENANCE,
+        base.manifest.provenance if base else provenance.NO_PROVENANCE,
         lambda accelerator, made: trainer.train(
             settings.out, accelerator, settings.seed, settings.accumulate, made
         ),
@@ -277,10 +300,17 @@ def _accelerator(device: torch.device) -> Accelerator:
     )
 
 
-def _base_world(settings: TrainSettings, preset: Preset, recording: Recording) -> World:
-    base = load_drawing_world(checkpoint=settings.base_world)
+def _load_base(settings: TrainSettings, recording: Recording) -> Any:
+    base = load_world(checkpoint=settings.base_world)
     if not is_same_game(base.manifest, recording):
         raise UserError(f"{settings.base_world} is a world of another game than the recording's")
+    if isinstance(base, MappedWorld) != settings.is_mapped:
+        raise UserError(f"{settings.base_world} is not a world of --kind {settings.kind}")
+    return base
+
+
+def _base_world(settings: TrainSettings, preset: Preset, recording: Recording) -> World:
+    base = _load_base(settings, recording)
     sizes = ("context_frames", "context_actions")
     warmed = ("denoiser", "reward_head") * settings.warm_start
     for role in (*settings.kept, *warmed):

@@ -111,7 +111,6 @@ class TransferSettings:
 
 def transfer(settings: TransferSettings) -> TransferResult:
     folder, manifest = find_world(settings.scenario, settings.checkpoint)
-    manifest.check_draws("`transfer`")
     given = find_policy(settings.agent, folder) if settings.agent else None
     for game in IDS:  # a mistake must not claim the folder
         games = settings.envs if game == "neural" else 1

@@ -15,8 +15,8 @@ tags: [world-model, diffusion, vizdoom]
 
 # World: {scenario.name}
 
-A learned Doom, {screen} and {scenario.frame_skip} tics a step. \
-Load it with `gym.make("neural_doom_env:NeuralDoom-v0", checkpoint=...{view})`, from this \
+A learned Doom, at {scenario.width}x{scenario.height} and {scenario.frame_skip} tics a step. \
+Load it with `gym.make("neural_doom_env:NeuralDoom-v0", checkpoint=...)`, from this \
 folder or as `hf://user/repo`.
 
 | | |
@@ -39,19 +39,15 @@ is its maker's own, and goes in the working directory.
 It knows only what its recording shows. `neural-doom evaluate` and `neural-doom transfer` measure \
 it, and `neural-doom info` prints any scores that `--save-scores` has kept.
 
-It has learned {what} of {wads}, whose licences apply.
+It has learned the art of {wads}, whose licences apply.
 """
 
 
 def model_card(manifest: Manifest, parameters: dict[str, int]) -> str:
     scenario, commands = manifest.scenario, "\n".join(manifest.provenance.commands)
-    mapped = manifest.dynamics is not None
     return _CARD.format(
         manifest=manifest,
         scenario=scenario,
-        screen="with no pictures" if mapped else f"at {scenario.width}x{scenario.height}",
-        view=', obs_type="state"' * mapped,
-        what="the game" if mapped else "the art",
         actions=", ".join("+".join(action).lower() or "wait" for action in scenario.actions),
         variables=", ".join(scenario.variables) or "None",
         reward="The scenario's formula" if scenario.has_formula else "Learned, as is the goal",

@@ -19,6 +19,8 @@ def write_report(folder: Path, title: str, result: dict[str, Any]) -> None:
     with chart(folder / "curves.png", len(metrics)) as panels:
         for axes, metric in zip(panels, metrics, strict=True):
             for name, curves in guesses.items():
+                if name.endswith("_alone"):
+                    continue
                 steps = 1 + np.arange(len(curves[metric]))
                 style = ":" if name.startswith("copy") else "-"
                 axes.plot(steps, curves[metric], style, label=name.replace("_", " "))

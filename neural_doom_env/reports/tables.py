@@ -80,12 +80,15 @@ def _rollouts(rollouts: dict[str, Any]) -> Table:
             float(np.mean(metrics["psnr"])),
             metrics["psnr"][-1],
             f"{np.mean(metrics['lpips']):.3f}" if "lpips" in metrics else "skipped",
+            f"{metrics['lpips_vgg']:.3f}" if "lpips_vgg" in metrics else "skipped",
             *(metrics.get(key, "skipped") for key in ("fvd_16", "fvd_32")),
+            *map(metrics.get, ("detail", "object_detail")),
         ]
         for name, metrics in rollouts["guesses"].items()
     ]
     title = f"{rollouts['clips']} clips of {rollouts['steps']} steps"
-    return _table([title, "PSNR", "at the end", "LPIPS", "FVD, 16", "FVD, 32"], rows)
+    measures = ["PSNR", "at the end", "LPIPS", "LPIPS-VGG", "FVD, 16", "FVD, 32"]
+    return _table([title, *measures, "fine detail", "on objects"], rows)
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> Table:

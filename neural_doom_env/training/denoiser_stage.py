@@ -11,12 +11,11 @@ from neural_doom_env.model.legacy.autoencoder import Autoencoder
 from neural_doom_env.model.legacy.boxes import HEIGHT, WIDTH
 from neural_doom_env.model.legacy.conditioning import Context, Events
 from neural_doom_env.model.legacy.sampler import (
-    MAX_CONTEXT_NOISE,
     NOISE_BUCKETS,
     Sampler,
     clean_latent,
-    signal_and_noise,
 )
+from neural_doom_env.model.picture.sampler import MAX_CONTEXT_NOISE, signal_and_noise
 from neural_doom_env.training.loop import Stage
 from neural_doom_env.training.presets import Recipe
 from neural_doom_env.training.windows import Step, Windows, dream_picture

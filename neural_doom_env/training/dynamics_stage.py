@@ -8,12 +8,12 @@ from torch import Tensor
 from neural_doom_env.data.steps import Steps
 from neural_doom_env.model.state.choices import Recorded
 from neural_doom_env.model.state.dynamics import STRIPS, Dynamics
+from neural_doom_env.model.state.focus import OBJECTS_OWN, in_focus, narrow, narrow_events
 from neural_doom_env.model.state.games import ARRIVALS, ENDS, KIND
 from neural_doom_env.training.loop import Stage
 
 _CROWDS = 4  # a batch is of steps with about as many objects, so that few of its slots are empty
 _USUAL_SLOTS, _LEAST_SHARE = 8, 0.25  # with more objects it has fewer steps, and takes as long
-_OBJECTS_OWN = ("fate", "facing", "move", "launch", "reach")
 _WEIGHTS = {"facing": 0.3, "move": 0.3}  # mostly luck, which would drown the rarer choices
 
 
@@ -58,18 +58,19 @@ class DynamicsStage(Stage):
 
     def __init__(self, model: Dynamics, train: Steps, validation: Steps) -> None:
         super().__init__()
-        self.model, self.steps = model, {False: train, True: validation}
+        self.model = model
+        self.steps = {False: _focused(model, train), True: _focused(model, validation)}
         self.crowds = {held_out: _crowds(steps) for held_out, steps in self.steps.items()}
 
     def batch(self, size: int, rng: np.random.Generator, validation: bool) -> Steps:
         crowd, share = self.crowds[validation][rng.integers(len(self.crowds[validation]))]
         rows = torch.from_numpy(rng.choice(crowd, max(round(size * share), 1)))
-        games, _, events, _ = steps = recursively_apply(lambda x: x[rows], self.steps[validation])
+        games, _, events, *_ = steps = recursively_apply(lambda x: x[rows], self.steps[validation])
         used = int(_slots_used(steps).max())
         return steps._replace(
             games=games._replace(objects=games.objects[:, :used]),
             events=events._replace(
-                **{name: getattr(events, name)[:, :used] for name in _OBJECTS_OWN}
+                **{name: getattr(events, name)[:, :used] for name in OBJECTS_OWN}
             ),
         )
 
@@ -81,6 +82,13 @@ class DynamicsStage(Stage):
         return {"loss": torch.stack(weighted).sum()} | {
             name: x.detach() for name, x in choices.losses.items()
         }
+
+
+def _focused(model: Dynamics, steps: Steps) -> Steps:
+    slots = in_focus(steps.games, model.still, model.config["focus"])
+    return steps._replace(
+        games=narrow(steps.games, slots), events=narrow_events(steps.events, slots)
+    )
 
 
 def _crowds(steps: Steps) -> list[tuple[np.ndarray, float]]:

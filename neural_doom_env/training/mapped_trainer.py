@@ -1,7 +1,9 @@
 """From a recording to a mapped world: measure what can be counted, and train the rest."""
 
+import copy
+import functools
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
@@ -10,31 +12,44 @@ import torch
 from torch import Tensor
 
 from neural_doom_env.checkpoint import describe_network
+from neural_doom_env.data.album import gather
 from neural_doom_env.data.recording import Recording
 from neural_doom_env.data.steps import Steps, follow, sight
 from neural_doom_env.errors import UserError
-from neural_doom_env.manifest import FORMAT_VERSION, Manifest, Provenance, Sampling
+from neural_doom_env.manifest import FORMAT_VERSION, MAPPED_ROLES, Manifest, Provenance, Sampling
+from neural_doom_env.model.mapped import MappedWorld
 from neural_doom_env.model.state import walls
 from neural_doom_env.model.state.dynamics import MOST_LINES, MOST_SLOTS, TABLES, Dynamics
-from neural_doom_env.model.state.games import Games
-from neural_doom_env.model.state.world import MappedWorld
+from neural_doom_env.model.state.games import KIND, WOUNDED, Games
 from neural_doom_env.objects import kind_code
 from neural_doom_env.support.hardware import describe
 from neural_doom_env.training.dynamics_stage import DynamicsStage, truths
 from neural_doom_env.training.loop import fit
-from neural_doom_env.training.presets import DynamicsPreset
+from neural_doom_env.training.picture_trainer import PictureTrainer
+from neural_doom_env.training.presets import MappedPreset
 
 # For each table: the most options, and the width within which values count as one.
 _OPTIONS = {"turn": (32, 0.002), "move": (160, 1.0), "reach": (32, 2.0)}
 _COUNTER_OPTIONS = (64, 1.0)
 _LARGEST_BODY = 32  # a player who never came this near a wall has not shown its size
+_NEAREST_STILL = 6
 _SPARE_SLOTS = 1.25  # a dream can be more crowded than any recorded frame
 
 
 class MappedTrainer:
     """Making one checks that the game fits, and trains nothing."""
 
-    def __init__(self, preset: DynamicsPreset, recording: Recording) -> None:
+    def __init__(
+        self,
+        preset: MappedPreset,
+        recording: Recording,
+        base: MappedWorld | None = None,
+        kept: Collection[str] = (),
+        warm_start: bool = False,
+    ) -> None:
+        """A `base` lends its sketcher, its autoencoder and the other `kept` networks. With
+        `warm_start`, the rest start from its weights."""
+        self.base, self.kept, self.warm_start = base, kept, warm_start
         self.preset, self.recording, self.scenario = preset, recording, recording.scenario
         if not self.scenario.has_formula:
             raise UserError("--kind mapped needs a game with a known reward, and not a config")
@@ -60,6 +75,11 @@ class MappedTrainer:
             np.array([(0, 0, 0), *(np.median(kinds[x], 0) for x in self.names)])
         )
         self.slots = min(round(_SPARE_SLOTS * crowd) + 2, MOST_SLOTS)
+        if base:
+            if new := sorted(set(kinds) - set(base.manifest.object_names)):
+                raise UserError(f"the base world has no art for {', '.join(new)}: train without it")
+            self.names, self.kinds = base.manifest.object_names, base.dynamics.kinds
+            self.slots = max(self.slots, base.dynamics.config["slots"])
 
     def train(
         self,
@@ -69,32 +89,88 @@ class MappedTrainer:
         accumulate: int,
         provenance: Callable[[str], Provenance],
     ) -> MappedWorld:
-        splits = self.recording.split("train"), self.recording.split("validation")
-        train, validation = (follow(x, self.scenario, self.names, self.slots) for x in splits)
-        most_counters = self.recording.most_counters()
+        train = functools.partial(
+            fit, run=out, seed=seed, accelerator=accelerator, accumulate=accumulate
+        )
+        base, preset, recording = self.base, self.preset, self.recording
+        most_counters = recording.most_counters()
+        if base:
+            most_counters = tuple(map(max, most_counters, base.manifest.counter_limits))  # type: ignore[assignment]
         torch.manual_seed(seed)
-        has_goal = any(episode.header.ending == "goal" for episode in self.recording.episodes)
-        dynamics = self._network(train, has_goal, most_counters)
-        stage = DynamicsStage(dynamics, train, validation)
-        fit(stage, self.preset.schedule, out, seed, accelerator, accumulate)
+        dynamics, starts = self._dynamics(train, most_counters, np.random.default_rng(seed))
 
-        rng = np.random.default_rng(seed)
-        rows = {
-            "episode": rng.permutation(len(splits[0]))[: self.preset.episode_starts],
-            "recorded": rng.choice(len(train.actions), self.preset.recorded_starts),
-        }
+        album = gather(recording, self.names, self.slots, preset.picture_frames)
+        pictures = PictureTrainer(preset, album, seed, train)
+        if base:
+            sketcher, autoencoder = base.sketcher, base.autoencoder
+            reel = pictures.reel(sketcher, autoencoder, sketcher.scene(album.games))
+        else:
+            floor, ceiling = recording.episodes[0].array("sectors")[0, 2:].tolist()
+            sketcher, scenes = pictures.sketcher(self.lines, floor, ceiling, len(self.kinds))
+            autoencoder = pictures.autoencoder(sketcher, scenes)
+            reel = pictures.reel(sketcher, autoencoder, scenes)
+        denoiser = self._inherited("denoiser")
+        if "denoiser" not in self.kept:
+            denoiser = pictures.denoiser(reel, len(self.scenario.actions), denoiser)
+        student = self._inherited("student")
+        if "student" not in self.kept:
+            student = pictures.student(reel, denoiser, student)
+
+        networks: dict[str, Any] = dict(
+            zip(MAPPED_ROLES, (dynamics, sketcher, autoencoder, denoiser, student), strict=True)
+        )
         manifest = Manifest(
             format_version=FORMAT_VERSION,
             scenario=self.scenario,
-            wads=self.recording.wads,
+            wads=recording.wads,
             object_names=self.names,
             sampling=Sampling(1),
             provenance=provenance(describe(accelerator.device)),
             most_counters=most_counters,
-            dynamics=describe_network(dynamics),
+            latent_shape=tuple(autoencoder.config["latent_shape"]),
+            **{role: describe_network(x.cpu()) for role, x in networks.items()},  # type: ignore[arg-type]
         )
-        starts = {kind: Games(*(x[chosen] for x in train.games)) for kind, chosen in rows.items()}
-        return MappedWorld(manifest, dynamics, starts)
+        world = MappedWorld(manifest, starts={}, **networks)
+        with torch.no_grad():
+            world.starts = {kind: world.artist().seen(*start) for kind, start in starts.items()}
+        return world
+
+    def _inherited(self, role: str) -> Any:
+        """A copy of the base world's network, if it is to be kept or to be trained on."""
+        if self.base and (self.warm_start or role in self.kept):
+            return copy.deepcopy(getattr(self.base, role)).requires_grad_()
+        return None
+
+    def _dynamics(
+        self, train: Callable[..., None], most_counters: tuple[int, ...], rng: np.random.Generator
+    ) -> tuple[Dynamics, dict[str, tuple[Games, Tensor]]]:
+        """With the start states, and their frames."""
+        episodes, preset = self.recording.split("train"), self.preset
+        steps, validation = (
+            follow(x, self.scenario, self.names, self.slots)
+            for x in (episodes, self.recording.split("validation"))
+        )
+        if dynamics := self._inherited("dynamics"):
+            dynamics.register_to_config(slots=self.slots)
+        else:
+            has_goal = any(episode.header.ending == "goal" for episode in self.recording.episodes)
+            dynamics = self._network(steps, has_goal, most_counters)
+        if "dynamics" not in self.kept:
+            train(DynamicsStage(dynamics, steps, validation), preset.dynamics_schedule)
+
+        starts, chosen = (
+            {},
+            {
+                "episode": rng.permutation(len(episodes))[: preset.episode_starts],
+                "recorded": rng.choice(len(steps.actions), preset.recorded_starts),
+            },
+        )
+        for kind, rows in chosen.items():
+            games = Games(*(x[rows] for x in steps.games))
+            where = zip(steps.episode[rows].tolist(), games.age.long().tolist(), strict=True)
+            frames = np.concatenate([episodes[x].frames(age, age + 1) for x, age in where])
+            starts[kind] = games, torch.from_numpy(frames)
+        return dynamics, starts
 
     def _network(self, steps: Steps, has_goal: bool, most_counters: tuple[int, ...]) -> Dynamics:
         points = self.lines.view(-1, 2)
@@ -106,21 +182,23 @@ class MappedTrainer:
             )
             for name in TABLES
         }
+        still, focus = self._focus(steps)
         dynamics = Dynamics(
             num_actions=len(self.scenario.actions),
             num_kinds=len(self.kinds),
             frame_skip=self.scenario.frame_skip,
             has_goal=has_goal,
             slots=self.slots,
+            focus=focus,
             lines=len(self.lines),
             options={name: len(table) for name, table in tables.items()},
-            width=self.preset.width,
-            object_width=self.preset.object_width,
+            **self.preset.dynamics,
         )
         nearest = walls.clearance(self.lines, steps.games.place).min()
         measured = {f"{name}_options": table for name, table in tables.items()} | {
             "radius": nearest.clamp(max=_LARGEST_BODY),
             "kinds": self.kinds,
+            "still": still,
             "senses.lines": self.lines,
             "senses.bounds": bounds,
             "senses.most_counters": torch.tensor(most_counters),
@@ -128,6 +206,18 @@ class MappedTrainer:
         for name, value in measured.items():
             dynamics.get_buffer(name).copy_(value)
         return dynamics
+
+    def _focus(self, steps: Steps) -> tuple[Tensor, int]:
+        """Which kinds never act, and how many objects the dynamics must think about."""
+        kind, events = steps.games.objects[..., KIND].long(), steps.events
+        acts = (events.move != 0).any(-1) | (events.launch > 0) | (events.fate == WOUNDED)
+        still = torch.bincount(kind[acts], minlength=len(self.kinds)) == 0
+        restless, resting = (
+            ((kind > 0) & x).sum(1).max().item() for x in (~still[kind], still[kind])
+        )
+        return still, min(
+            round(_SPARE_SLOTS * restless + min(resting, _NEAREST_STILL)) + 1, self.slots
+        )
 
 
 def commonest(values: Tensor, most: int, width: float) -> Tensor:

@@ -73,20 +73,68 @@ class Preset(Record, frozen=True):
         return replace(fitted, autoencoder=self.autoencoder | {"backdrop_rows": 0}, **starts)
 
 
-class DynamicsPreset(Record, frozen=True):
+class MappedPreset(Record, frozen=True):
     """A mapped world's. It is the same for every game."""
 
-    width: int
-    object_width: int
-    schedule: Schedule  # a batch counts steps
+    dynamics: dict[str, int]
+    sketcher_width: int
+    latent_channels: int
+    autoencoder: dict[str, int]
+    denoiser: dict[str, int]
+    student_noise_width: int
+    picture_frames: int  # held in memory, for all the networks that draw
+    room_frames: int  # of those, for the room's textures
+    dynamics_schedule: Schedule  # every batch counts steps
+    sketcher_schedule: Schedule
+    autoencoder_schedule: Schedule
+    denoiser_schedule: Schedule
+    student_schedule: Schedule
     episode_starts: int
     recorded_starts: int
 
 
-DYNAMICS_PRESETS = {
-    "debug": DynamicsPreset(16, 16, Schedule(20, 32, 1e-2), 4, 4),
-    "cpu": DynamicsPreset(128, 64, Schedule(3000, 256, 6e-3, weight_decay=0.05), 256, 64),
+MAPPED_PRESETS = {
+    "debug": MappedPreset(
+        dynamics={"width": 16, "object_width": 16},
+        sketcher_width=4,
+        latent_channels=2,
+        autoencoder={"encoder_width": 8, "width": 8},
+        denoiser={"width": 16, "blocks": 1},
+        student_noise_width=2,
+        picture_frames=64,
+        room_frames=8,
+        dynamics_schedule=Schedule(20, 32, 1e-2),
+        sketcher_schedule=Schedule(10, 16, 1e-2),
+        autoencoder_schedule=Schedule(20, 4, 1e-2),
+        denoiser_schedule=Schedule(20, 4, 1e-2),
+        student_schedule=Schedule(10, 8, 1e-2),
+        episode_starts=2,
+        recorded_starts=4,
+    ),
+    "cpu": MappedPreset(
+        dynamics={"width": 128, "object_width": 64},
+        sketcher_width=32,
+        latent_channels=8,
+        autoencoder={"encoder_width": 32, "width": 64},
+        denoiser={"width": 128, "blocks": 2},
+        student_noise_width=8,
+        picture_frames=20_000,
+        room_frames=1000,
+        dynamics_schedule=Schedule(2000, 512, 6e-3, weight_decay=0.05),
+        sketcher_schedule=Schedule(1000, 256, 1e-2),
+        autoencoder_schedule=Schedule(3000, 24, 6e-3),
+        denoiser_schedule=Schedule(1500, 64, 5e-3),
+        student_schedule=Schedule(1000, 48, 3e-3),
+        episode_starts=128,
+        recorded_starts=32,
+    ),
 }
+
+
+def mapped_preset(name: str) -> MappedPreset:
+    """A base world brings its own sizes, so with one, any other preset's name means `cpu`."""
+    return MAPPED_PRESETS.get(name, MAPPED_PRESETS["cpu"])
+
 
 _DEBUG = Preset(
     latent_channels=2,

@@ -9,27 +9,24 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from neural_doom_env.errors import UserError
 from neural_doom_env.kernels.frames import to_pixels
+from neural_doom_env.model.context import checked_history
 from neural_doom_env.model.legacy.bearings import FULL_TURN, from_degrees
 from neural_doom_env.model.legacy.conditioning import Context
 from neural_doom_env.model.legacy.floor_plan import places_along
 from neural_doom_env.model.legacy.starts import Start
-from neural_doom_env.scenario import KILLS, MOST_COUNT, Scenario
 from neural_doom_env.support.slices import slice_sizes
 
 if TYPE_CHECKING:
     from neural_doom_env.model.legacy.world import World
 
-_KEYS = ("frames", "actions", "variables", "kills", "poses")
-
 
 def start_from_context(world: World, context: Mapping[str, Any]) -> Start:
     """The state at the last of the given frames, as a batch of one."""
-    history = _checked(
+    history = checked_history(
         context, world.manifest.scenario, world.starts["episode"].counters[0].tolist()
     )
-    return Start(*(x[-1:] for x in states_along(world, *history)))
+    return Start(*(x[-1:] for x in states_along(world, *history[:4])))
 
 
 @torch.no_grad()
@@ -81,41 +78,3 @@ def states_along(
     context = Context(past, history, known, heading, objects, place)
     memory = head.memories(context, known.diff(dim=0, append=known[-1:]), [len(frames)])
     return Start(past, history[:, :-1], known, memory.float(), heading, objects, place)
-
-
-def _checked(
-    context: Mapping[str, Any], scenario: Scenario, at_start: list[int]
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray | None]:
-    if not isinstance(context, Mapping) or not set(_KEYS[:3]) <= set(context) <= set(_KEYS):
-        raise UserError(
-            "context must be a dict of frames, actions, variables and, optionally, kills and poses"
-        )
-    frames, actions, variables = (np.asarray(context[key]) for key in _KEYS[:3])
-    screen = (scenario.height, scenario.width, 3)
-    if frames.dtype != np.uint8 or frames.shape[1:] != screen or not len(frames):
-        raise UserError(
-            f"context frames must be one or more uint8 screens of shape {screen}, "
-            f"not {frames.dtype} of shape {frames.shape}"
-        )
-    count = len(frames)
-    if actions.shape != (count - 1,) or not np.isin(actions, range(len(scenario.actions))).all():
-        raise UserError(
-            f"context actions must be the {count - 1} valid actions between its {count} frames"
-        )
-    kills = np.asarray(context.get("kills", np.zeros(count)))
-    poses = np.asarray(context.get("poses", np.zeros((count, 3))))
-    for name, values, shape in (
-        ("variables", variables, (count, len(scenario.variables))),
-        ("kills", kills, (count,)),
-        ("poses", poses, (count, 3)),
-    ):
-        if values.shape != shape or values.dtype.kind not in "iuf" or not np.isfinite(values).all():
-            raise UserError(
-                f"context {name} must be numbers of shape {shape}, a row for each frame"
-            )
-    counters = np.tile(np.array(at_start, float), (count, 1))  # for those that are not observed
-    counters[:, KILLS] = kills
-    counters[:, scenario.observed_counters] = variables
-    if (counters < 0).any() or (counters > MOST_COUNT).any():
-        raise UserError(f"context variables and kills cannot be negative, or over {MOST_COUNT:,}")
-    return frames, actions, counters.round(), poses if "poses" in context else None

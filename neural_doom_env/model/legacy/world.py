@@ -46,7 +46,11 @@ class World:
         """Raise ValueError if its parts do not fit each other."""
         _check_agreement(self.manifest, self.starts)
 
-    def stepper(self, sampling: Sampling) -> "ScreenStepper":
+    def encode(self, pixels: Tensor) -> Tensor:
+        return self.autoencoder.encode(pixels)
+
+    def stepper(self, sampling: Sampling, pictures: bool = True) -> "ScreenStepper":
+        """It thinks in pictures, so it always has them."""
         return ScreenStepper(self, sampling)
 
 

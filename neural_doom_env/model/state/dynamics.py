@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from neural_doom_env.model.state import walls
 from neural_doom_env.model.state.choices import Choices
+from neural_doom_env.model.state.focus import in_focus, narrow, widen_events
 from neural_doom_env.model.state.games import ARRIVALS, ENDS, FACING, KIND, PLACE, Events, Games
 from neural_doom_env.model.state.senses import Senses
 from neural_doom_env.objects import direction, on_map
@@ -68,6 +69,7 @@ class Dynamics(ModelMixin, ConfigMixin):
     config_name = "config.json"
     radius: Tensor  # how near the player comes to a wall
     kinds: Tensor  # [kinds, 3]: each one's group, code and height
+    still: Tensor  # [kinds]: 1 if it never acted in the recording
 
     @register_to_config
     def __init__(
@@ -77,6 +79,7 @@ class Dynamics(ModelMixin, ConfigMixin):
         frame_skip: int,
         has_goal: bool,
         slots: Annotated[int, msgspec.Meta(ge=1, le=MOST_SLOTS)],
+        focus: Annotated[int, msgspec.Meta(ge=1, le=MOST_SLOTS)],
         lines: Annotated[int, msgspec.Meta(ge=1, le=MOST_LINES)],
         options: dict[str, int],
         width: int,
@@ -84,9 +87,10 @@ class Dynamics(ModelMixin, ConfigMixin):
     ) -> None:
         super().__init__()
         self.senses = senses = Senses(num_actions, lines)
-        self.has_goal, self.random_numbers = has_goal, 7 + 5 * slots + 6 * ARRIVALS
+        self.has_goal, self.random_numbers = has_goal, 7 + 5 * focus + 6 * ARRIVALS
         self.register_buffer("radius", torch.zeros(()))
         self.register_buffer("kinds", torch.zeros(num_kinds, 3))
+        self.register_buffer("still", torch.zeros(num_kinds))
         for name, size in TABLES.items():
             self.register_buffer(f"{name}_options", torch.zeros(options[name], size))
 
@@ -130,7 +134,12 @@ class Dynamics(ModelMixin, ConfigMixin):
         for name in ("stride", "push"):
             nn.init.zeros_(self.out[name].get_parameter("weight"))
 
+    def step(self, games: Games, action: Tensor, choices: Choices) -> Events:
+        slots = in_focus(games, self.still, self.config["focus"])
+        return widen_events(self(narrow(games, slots), action, choices), slots, games)
+
     def forward(self, games: Games, action: Tensor, choices: Choices) -> Events:
+        """`games` holds only the objects in focus."""
         senses, present = self.senses, games.objects[..., KIND] > 0
         features, neighbours = senses.objects(games)
         objects = self.kind_in(games.objects[..., KIND].long()) + self.object_in(features)

@@ -8,14 +8,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from neural_doom_env.objects import on_map
+from neural_doom_env.objects import on_map, pick
 
 # An object's numbers. Kind 0 is an empty slot.
 KIND, ID, WOUNDS = 0, 1, 2
 PLACE, FACING, HOME = slice(3, 5), slice(5, 7), slice(7, 9)
-CLOCKS = slice(9, 14)  # steps since it came, moved, turned, was wounded, and launched anything
-MOVES = slice(14, 20)  # its last three, newest first
-FIELDS = 20
+CLOCKS = slice(9, 15)  # steps since it came, moved, turned, was wounded, launched, and stood
+MOVES = slice(15, 21)  # its last three, newest first
+FIELDS = 21
 
 GOES_ON, WOUNDED, ENDS = range(3)
 
@@ -33,6 +33,7 @@ class Games(NamedTuple):
     age: Tensor  # [B], in steps
     next_id: Tensor  # [B]
     objects: Tensor  # [B, slots, FIELDS]
+    latents: Tensor  # [B, 2, rows, columns, C]: the frame's and its sketch's. Or [B, 0], unseen
 
 
 class Events(NamedTuple):
@@ -63,7 +64,8 @@ def begin(counters: Tensor, place: Tensor, angle: Tensor, objects: Tensor) -> Ga
     """Games with no past, from `new_objects` [B, slots, FIELDS]."""
     count, zeros = len(place), place.new_zeros
     past = (zeros(count, 2, 2), zeros(count, PAST_ACTIONS).long(), zeros(count, PAST_STEPS, 4))
-    return Games(counters, place, angle, *past, zeros(count), objects[..., ID].amax(1) + 1, objects)
+    next_id = objects[..., ID].amax(1) + 1
+    return Games(counters, place, angle, *past, zeros(count), next_id, objects, zeros(count, 0))
 
 
 def new_objects(kind: Tensor, ids: Tensor, place: Tensor, facing: Tensor) -> Tensor:
@@ -85,15 +87,16 @@ def newcomers(games: Games, events: Events) -> Tensor:
 
 
 def after(games: Games, action: Tensor, events: Events, new: Tensor) -> Games:
-    """The next state, but for its counters. `new` [B, N, FIELDS] take the first empty slots."""
+    """The next state, but for its counters and latents. `new` [B, N, FIELDS] take empty slots."""
     old, move = games.objects, on_map(events.move, events.facing)
-    wounded = events.fate == WOUNDED
+    wounded, moved = events.fate == WOUNDED, events.move.abs().sum(-1) > 0.1
     restarts = [
         torch.zeros_like(wounded),
-        events.move.abs().sum(-1) > 0.1,
+        moved,
         (events.facing - old[..., FACING]).abs().sum(-1) > 0.01,
         wounded,
         events.launch > 0,
+        ~moved,
     ]
     parts = [
         old[..., :WOUNDS],
@@ -117,6 +120,7 @@ def after(games: Games, action: Tensor, events: Events, new: Tensor) -> Games:
         games.age + 1,
         games.next_id.maximum(new[..., ID].amax(1) + 1),
         _admit(torch.cat(parts, -1), stays, new),
+        games.latents,
     )
 
 
@@ -128,4 +132,4 @@ def _admit(objects: Tensor, stays: Tensor, new: Tensor) -> Tensor:
     """The nth empty slot takes the nth new object. With no slot left, one is lost."""
     index = torch.searchsorted((new[..., KIND] > 0).cumsum(1), (~stays).cumsum(1))
     padded = torch.nn.functional.pad(new, (0, 0, 0, 1))
-    return objects.where(stays[..., None], padded.gather(1, index[..., None].expand_as(objects)))
+    return objects.where(stays[..., None], pick(padded, index))

@@ -38,7 +38,7 @@ def _within(x: Tensor, limits: Tensor) -> Tensor:
 
 
 class Senses(nn.Module):
-    OBJECT_SIZE, ENCOUNTER_SIZE, TURNED_SIZE = 93, 74, 8
+    OBJECT_SIZE, ENCOUNTER_SIZE, TURNED_SIZE = 98, 74, 8
 
     ranges: Tensor
     boxes: Tensor

@@ -1,0 +1,96 @@
+"""The sketch as one torch operation, which a trace can hold: compiled on a CPU, else torch's."""
+
+import functools
+import threading
+import warnings
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from neural_doom_env.kernels.compose import compose
+from neural_doom_env.kernels.sketch import SHADES, Art, Scene, Screen, sketch
+
+_MOST_STRAY = 0.01  # of the pixels: at a texel's edge, rounding decides
+_checking = threading.Lock()
+
+
+def fast_sketch(art: Art, scene: Scene, screen: Screen) -> Tensor:
+    """[B, H, W, 3], from 0 to 1."""
+    if _is_compiled(scene):
+        return torch.ops.neural_doom.sketch([*art, *scene], list(screen))
+    return sketch(art, scene, screen)
+
+
+def fast_frames(art: Art, scene: Scene, screen: Screen, paint: Tensor) -> Tensor:
+    """The sketch under its `paint`, as uint8."""
+    if _is_compiled(scene):
+        return torch.ops.neural_doom.sketch([*art, *scene, paint], list(screen))
+    return compose(paint, sketch(art, scene, screen))
+
+
+def compiled_sketch(tensors: list[Tensor], screen: list[int]) -> Tensor:
+    """`tensors` are the art, the scene and, for finished frames, the paint."""
+    from neural_doom_env.kernels import sketch_cpu  # slow to import, and a GPU needs none of it
+
+    (height, width, stride, shrink), games = screen, len(tensors[-1])
+    is_painted = len(tensors) > len(Art._fields + Scene._fields)
+    size = (height // stride // shrink, width // stride // shrink)
+    out = np.zeros((games, *size, 3), np.uint8 if is_painted else np.float32)
+    kernel = sketch_cpu.frames if is_painted else sketch_cpu.sketch
+    kernel(*(x.detach().contiguous().numpy() for x in tensors), np.array(screen), out)
+    return torch.from_numpy(out)
+
+
+torch.library.define("neural_doom::sketch", "(Tensor[] tensors, int[] screen) -> Tensor")
+torch.library.impl("neural_doom::sketch", "cpu", compiled_sketch)
+
+
+def _is_compiled(scene: Scene) -> bool:
+    with _checking:
+        return scene.camera.is_cpu and _passes_its_check()
+
+
+def example(seed: int) -> tuple[Art, Scene]:
+    """A crooked room with random art, and some objects in it."""
+    rng = np.random.default_rng(seed)
+    corners = 300 * np.array([(-1, -1), (-1, 1), (1, 1), (1, -1)]) + rng.uniform(-90, 90, (4, 2))
+    sizes = rng.integers([0, 8, 8, -20, -4, 0, 1], [999, 40, 40, 0, 4, 3, 4], (9, 7))
+    texels = rng.integers(256, size=(6000, 4)) // [1, 1, 1, 128]
+    camera = rng.uniform([-99, -99, 30, 0, 0], [99, 99, 50, 6.28, 9], (4, 5))
+    objects = rng.uniform([-300, -300, 0, 0], [300, 300, 30, 0], (4, 12, 4))
+    objects[..., 3] = rng.choice([0, 6, 7, 8], (4, 12))
+    lines, light = np.c_[corners, np.roll(corners, 1, 0)], rng.random((3, SHADES, 3))
+    lines, room, light, camera, objects = (
+        torch.from_numpy(np.float32(x)) for x in (lines, (0, 99, seed % 2), light, camera, objects)
+    )
+    art = Art(lines, room, torch.from_numpy(sizes), torch.from_numpy(texels).byte(), light)
+    return art, Scene(camera, objects)
+
+
+def stray_share(seed: int, screen: Screen, side: int = 2, zoom: int = 1) -> float:
+    """How many of an example's pixels the compiled sketch draws otherwise than the reference."""
+    art, scene = example(seed)
+    drawn = sketch(art, scene, screen)
+    shape = (
+        len(drawn),
+        drawn.shape[1] // side // zoom,
+        drawn.shape[2] // side // zoom,
+        side,
+        side,
+        4,
+    )
+    paint = torch.from_numpy(np.random.default_rng(seed).uniform(-0.2, 1, shape)).float()
+    error = compiled_sketch([*art, *scene, paint], list(screen)) - compose(paint, drawn).float()
+    return float((error.abs() > 1).any(-1).float().mean())
+
+
+@functools.cache
+def _passes_its_check() -> bool:
+    try:
+        if (share := stray_share(1, Screen(30, 40))) > _MOST_STRAY:
+            raise ValueError(f"{share:.0%} of its pixels differ")
+    except Exception as error:  # a compiler can fail in any way, and none is fatal
+        warnings.warn(f"The compiled sketch failed its check; using torch's: {error}", stacklevel=2)
+        return False
+    return True

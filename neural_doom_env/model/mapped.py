@@ -1,0 +1,155 @@
+"""A mapped world, and one step of it: the dynamics decide it, and the artist draws it."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from neural_doom_env.kernels.fused import FusedKernels, Kernels
+from neural_doom_env.manifest import Manifest, Sampling
+from neural_doom_env.model.context import checked_history
+from neural_doom_env.model.interface import View
+from neural_doom_env.model.ledger import Ledger
+from neural_doom_env.model.onlooker import state_from
+from neural_doom_env.model.picture.artist import Artist
+from neural_doom_env.model.picture.autoencoder import CELL, STRIDE, SketchAutoencoder
+from neural_doom_env.model.picture.denoiser import TOKEN, SketchDenoiser, SketchStudent
+from neural_doom_env.model.picture.sketcher import Sketcher
+from neural_doom_env.model.state.choices import Sampled
+from neural_doom_env.model.state.dynamics import Dynamics
+from neural_doom_env.model.state.games import (
+    FACING,
+    FIELDS,
+    ID,
+    KIND,
+    PLACE,
+    Games,
+    after,
+    begin,
+    newcomers,
+)
+from neural_doom_env.objects import MOST_DETAILED, measure, nearest
+
+
+@dataclasses.dataclass(eq=False)
+class MappedWorld:
+    manifest: Manifest
+    dynamics: Dynamics
+    sketcher: Sketcher
+    autoencoder: SketchAutoencoder
+    denoiser: SketchDenoiser
+    student: SketchStudent
+    starts: dict[str, Games]
+
+    def artist(self, steps: int = 1, distilled: bool = True) -> Artist:
+        student = self.student if distilled and steps == 1 else None
+        return Artist(self.sketcher, self.autoencoder, self.denoiser, student, steps)
+
+    def start_from(self, context: Mapping[str, Any]) -> Games:
+        at_start = self.starts["episode"].counters[0].tolist()
+        history = checked_history(context, self.manifest.scenario, at_start)
+        recorded = Games(*map(torch.cat, zip(*self.starts.values(), strict=True)))
+        return state_from(history, self.dynamics, self.artist(), recorded)
+
+    def encode(self, pixels: Tensor) -> Tensor:
+        """[B, 3, H, W], from 0 to 1 -> latents as they are observed [B, C, rows, columns]."""
+        pixels = pixels[..., ::STRIDE, ::STRIDE].permute(0, 2, 3, 1)
+        return self.autoencoder.encode(pixels).permute(0, 3, 1, 2)
+
+    def check(self) -> None:
+        """Raise ValueError if its parts do not fit each other."""
+        config, scenario = self.dynamics.config, self.manifest.scenario
+        if (config["num_actions"], config["frame_skip"]) != (
+            len(scenario.actions),
+            scenario.frame_skip,
+        ) or not scenario.has_formula:
+            raise ValueError("the dynamics are another game's")
+        self._check_pictures()
+        channels, rows, columns = self.manifest.latent_shape
+        zeros = torch.zeros(1, 2), torch.zeros(1), torch.zeros(1, config["slots"], FIELDS)
+        blank = begin(torch.zeros(1, 3).long(), *zeros)
+        blank = blank._replace(latents=torch.zeros(1, 2, rows, columns, channels))
+        wanted = [(x.shape[1:], x.dtype) for x in blank]
+        for games in self.starts.values():
+            kinds, counts = games.objects[..., KIND], {len(x) for x in games}
+            if [(x.shape[1:], x.dtype) for x in games] != wanted or len(counts) > 1 or 0 in counts:
+                raise ValueError("the start states have other shapes")
+            if not ((kinds >= 0) & (kinds < config["num_kinds"])).all():
+                raise ValueError("the start states have other kinds of object")
+
+    def _check_pictures(self) -> None:
+        scenario, shape = self.manifest.scenario, list(self.manifest.latent_shape)
+        self.sketcher.check()
+        denoisers = (self.denoiser.config, self.student.denoiser.config)
+        if (
+            any(x["latent_shape"] != shape for x in (self.autoencoder.config, *denoisers))
+            or any(x["num_actions"] != len(scenario.actions) for x in denoisers)
+            or [CELL * side for side in shape[1:]] != [scenario.height, scenario.width]
+            or any(side % cells for side, cells in zip(shape[1:], TOKEN, strict=True))
+            or self.sketcher.config["num_kinds"] != self.dynamics.config["num_kinds"]
+        ):
+            raise ValueError("the networks that draw are another game's")
+
+    def stepper(self, sampling: Sampling, pictures: bool = True) -> "MappedStepper":
+        return MappedStepper(self, sampling, pictures)
+
+
+class MappedStepper:
+    def __init__(self, world: MappedWorld, sampling: Sampling, pictures: bool) -> None:
+        self.dynamics, self.sampling, self.pictures = world.dynamics, sampling, pictures
+        self.artist = world.artist(sampling.denoising_steps)
+        self.uniforms, self.normals = world.dynamics.random_numbers, self.artist.normals * pictures
+        self.ledger = Ledger(world.manifest, world.dynamics.device)
+        self.kernels: Kernels | FusedKernels = Kernels()
+
+    def advance(
+        self, games: Games, action: Tensor, uniform: Tensor, noise: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        following, reward, terminated = self.next_state(games, action, uniform)
+        if self.pictures:
+            noise = self.sampling.frame_temperature * noise
+            following = following._replace(
+                latents=self.artist.next_latents(games, following, noise)
+            )
+        for mine, new in zip(games, following, strict=True):
+            if new is not mine:  # an ending repeats the last frame
+                torch.where(terminated.view(-1, *[1] * (mine.ndim - 1)), mine, new, out=mine)
+        return reward, terminated
+
+    def next_state(
+        self, games: Games, action: Tensor, uniform: Tensor
+    ) -> tuple[Games, Tensor, Tensor]:
+        """With the old latents, the reward, and whether it ends. The counters change in place."""
+        events = self.dynamics.step(
+            games, action, Sampled(uniform, self.sampling.event_temperature)
+        )
+        following = after(games, action, events, newcomers(games, events))
+        last_tics, is_last = events.last_tics.clamp(min=1), events.last_tics > 0
+        return following, *self.ledger.settle(games.counters, events.changes, last_tics, is_last)
+
+    def draw(self, games: Games, view: View) -> Tensor:
+        if view == "state":
+            return measure(*self._map(games), games.counters)
+        if view == "latent":
+            return games.latents[:, 0].permute(0, 3, 1, 2)
+        return self.artist.frames(games, view)
+
+    def details(self, games: Games) -> dict[str, Tensor]:
+        objects, pose = self._map(games)
+        return {"pose": pose, "objects": nearest(objects, pose, MOST_DETAILED)}
+
+    def drifting(self, games: Games) -> Tensor:
+        return games.latents[:, 0] if self.pictures else games.place
+
+    def _map(self, games: Games) -> tuple[Tensor, Tensor]:
+        """The objects [B, slots, COLUMNS] and the pose [B, 3], as the real game gives them."""
+        objects = games.objects
+        group, code, height = torch.embedding(
+            self.dynamics.kinds, objects[..., KIND].long()
+        ).unbind(-1)
+        (x, y), (cos, sin) = objects[..., PLACE].unbind(-1), objects[..., FACING].unbind(-1)
+        angle = torch.atan2(sin, cos).rad2deg().remainder(360)
+        pose = torch.cat([games.place, games.angle.rad2deg()[:, None]], 1)
+        return torch.stack([group, code, objects[..., ID], x, y, height, angle], -1), pose

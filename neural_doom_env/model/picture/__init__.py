@@ -1,0 +1,1 @@
+"""What a mapped world looks like: the sketch, the autoencoder and the denoiser."""

@@ -1,0 +1,66 @@
+"""Frames to latents, and a latent and a sketch to a frame.
+
+For every pixel the decoder gives a colour and a gain, and the pixel is colour + gain * sketch. So
+the latent decides where the sketch's grain shows, and paints all that the sketch lacks.
+"""
+
+import torch
+import torch.nn.functional as F
+from diffusers import ConfigMixin, ModelMixin
+from diffusers.configuration_utils import register_to_config
+from torch import Tensor, nn
+
+CELL = 8  # pixels a side, for each place of a latent
+STRIDE = 2  # the encoder reads every second pixel, so its sketch costs a quarter
+
+
+def to_cells(pictures: Tensor, side: int) -> Tensor:
+    """[B, H, W, C] -> [B, H / side, W / side, side, side, C]"""
+    return pictures.unflatten(1, (-1, side)).unflatten(3, (-1, side)).transpose(2, 3)
+
+
+def from_cells(cells: Tensor) -> Tensor:
+    return cells.transpose(2, 3).flatten(3, 4).flatten(1, 2)
+
+
+class SketchAutoencoder(ModelMixin, ConfigMixin):
+    """Its latents are [B, rows, columns, C]."""
+
+    config_name = "config.json"
+
+    @register_to_config
+    def __init__(self, latent_shape: list[int], encoder_width: int, width: int) -> None:
+        super().__init__()
+        channels, rows, columns = latent_shape
+        self.encoder = nn.Sequential(
+            nn.Linear(3 * (CELL // STRIDE) ** 2, encoder_width),
+            nn.ReLU(),
+            nn.Linear(encoder_width, channels),
+        )
+        self.around = nn.Conv2d(2 * channels, width, 3, padding=1)
+        self.overall = nn.Linear(2 * channels, width)
+        self.position = nn.Parameter(0.1 * torch.randn(rows, columns, width))
+        self.middle, self.out = nn.Linear(width, width), nn.Linear(width, CELL * CELL * 4)
+        nn.init.zeros_(self.out.weight)
+        self.out.bias.data.copy_(torch.tensor([0, 0, 0, 1.0]).repeat(CELL * CELL))
+
+    def encode(self, pixels: Tensor) -> Tensor:
+        """Every STRIDE-th pixel [B, H / STRIDE, W / STRIDE, 3], from 0 to 1 -> latents."""
+        return self.encoder(to_cells(pixels, CELL // STRIDE).flatten(3) * 8 - 2)
+
+    def read(self, latents: Tensor, sketched: Tensor) -> Tensor:
+        """With the sketch's own latents -> a vector for each cell [B, rows, columns, width]."""
+        both = torch.cat([latents - sketched, sketched], -1)
+        near = self.around(both.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+        return near.add_(self.position).add_(self.overall(both.mean((1, 2)))[:, None, None])
+
+    def paint(self, vectors: Tensor, shrink: int = 1) -> Tensor:
+        """[..., width] -> colours and gains [..., side, side, 4], with side = CELL / shrink."""
+        side, weight, bias = CELL // shrink, self.out.weight, self.out.bias
+        if shrink > 1:  # the last layer is linear, so it can average before it draws
+            weight, bias = (
+                x.unflatten(0, (side, shrink, side, shrink, 4)).mean((1, 3)).flatten(0, 2)
+                for x in (weight, bias)
+            )
+        hidden = self.middle(vectors.relu()).relu_()
+        return F.linear(hidden, weight, bias).unflatten(-1, (side, side, 4))

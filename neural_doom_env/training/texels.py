@@ -1,0 +1,59 @@
+"""The sums that fit a texture and its light to the pixels that showed it."""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from neural_doom_env.kernels.sketch import PAGE, SHADES, Art
+
+_LIGHT_PRIOR = 1e-3  # of a row's evidence: a shade that was hardly seen follows its neighbours
+
+
+class Tile(NamedTuple):
+    texels: Tensor  # [phases, height, width, 4], from 0 to 1
+    left: int
+    bottom: int
+    light: int  # its row
+
+
+def sums(index: Tensor, values: Tensor, size: int) -> Tensor:
+    """Add `values` [N, C] up by `index` [N] -> [size, C]."""
+    return torch.stack([torch.bincount(index, x, size) for x in values.T], 1).float()
+
+
+def fit_light(shade: Tensor, unlit: Tensor, seen: Tensor) -> Tensor:
+    """The gains [SHADES, 3] that best turn colours `unlit` into `seen` [N, 3]."""
+    totals = sums(shade, torch.cat([unlit * seen, unlit**2], 1), SHADES)
+    near = (-(torch.arange(SHADES)[:, None] - torch.arange(SHADES)).abs().float()).exp()
+    totals = totals + _LIGHT_PRIOR * near @ totals + 1e-20
+    return totals[:, :3] / totals[:, 3:]
+
+
+def filled(totals: Tensor, weights: Tensor, trust: float) -> Tensor:
+    """Means [..., C, H, W] of weighted `totals`. A gap takes the mean of ever wider squares.
+
+    So does a texel in part, if its weight is not well above `trust`.
+    """
+    if max(totals.shape[-2:]) == 1:
+        return totals / weights.clamp(min=1e-9)
+    halves = (F.avg_pool2d(x, 2, ceil_mode=True, divisor_override=1) for x in (totals, weights))
+    coarse = F.interpolate(filled(*halves, trust), scale_factor=2, mode="bilinear")
+    return (totals + trust * coarse[..., : totals.shape[-2], : totals.shape[-1]]) / (
+        weights + trust
+    )
+
+
+def pack(lines: Tensor, room: Tensor, tiles: list[Tile], light: list[Tensor]) -> Art:
+    """Tiles that hold the same tensor share its texels."""
+    starts: dict[int, int] = {}
+    texels, rows, size = [], [], 0
+    for tile in tiles:
+        if id(tile.texels) not in starts:
+            starts[id(tile.texels)], size = size, size + tile.texels[..., 0].numel()
+            texels.append(tile.texels.reshape(-1, 4))
+        phases, height, width, _ = tile.texels.shape
+        rows.append((starts[id(tile.texels)], width, height, *tile[1:], phases))
+    table = F.pad((torch.cat(texels).clamp(0, 1) * 255).round().byte(), (0, 0, 0, -size % PAGE))
+    return Art(lines, room, torch.tensor(rows), table, torch.stack(light))
