@@ -36,6 +36,15 @@ def debug_world(recording, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def mapped_world(recording, tmp_path_factory):
+    from neural_doom_env.pipelines.train import TrainSettings, train
+
+    out = tmp_path_factory.mktemp("mapped")
+    train(TrainSettings((recording,), out, preset="debug", kind="mapped", device="cpu"))
+    return out / "world"
+
+
+@pytest.fixture(scope="session")
 def level_recording(tmp_path_factory):
     from neural_doom_env.pipelines.record import RecordSettings, record
 

@@ -21,13 +21,13 @@ from neural_doom_env.model.state.games import KIND, PLACE, after, newcomers
 from neural_doom_env.objects import GROUP, ID, ITEM, MONSTER, POSE, X, Y
 from neural_doom_env.pipelines.train import TrainSettings, train
 from neural_doom_env.scenario import SCENARIOS
-from neural_doom_env.training.presets import DYNAMICS_PRESETS, DynamicsPreset, Schedule
+from neural_doom_env.training.presets import Schedule
 
 WAIT, FIRE, RIGHT, LEFT = range(4)
 STATE = {"obs_type": "state", "details": True, "device": "cpu"}
 CORNERS = np.array([(-400, -400), (400, -400), (400, 400), (-400, 400)], np.float32)
 ROOM = np.c_[CORNERS, np.roll(CORNERS, -1, 0)]
-TOY = msgspec.structs.replace(SCENARIOS["defend_the_center"], height=8, width=8)
+TOY = msgspec.structs.replace(SCENARIOS["defend_the_center"], height=72, width=64)
 TURN, SPEED, BITE, HIT_CHANCE = 90, 20, 25, 0.7
 
 
@@ -43,7 +43,7 @@ def write_toy_episode(path, rng):
     )
     variables, actors, actions = [], [], []
     while True:
-        variables.append([*counters, 0, 0, angle])
+        variables.append([*counters, 0, 0, angle, 41])
         if counters[2] <= 0:
             break
         x, y = far * np.cos(np.radians(bearing)), far * np.sin(np.radians(bearing))
@@ -62,19 +62,20 @@ def write_toy_episode(path, rng):
             far, bearing, number = 300, rng.integers(4) * TURN, number + 1
     steps, frames = len(actions), len(actors) // 2
     kinds = (SpriteKind("Toy", "Monster"), SpriteKind("Coin", "Health"))
-    ending, names = "death" if frames == steps else "stopped", (*TOY.counter_variables, *POSE)
+    ending = "death" if frames == steps else "stopped"
+    names = (*TOY.counter_variables, *POSE, "CAMERA_POSITION_Z")
     write_episode(
         path,
-        EpisodeHeader(2, 0, "toy", ending, steps, frames, 8, 8, names, kinds),
-        np.zeros((frames, 8, 8, 3), np.uint8),
-        np.zeros((frames, 8, 8), np.uint8),
+        EpisodeHeader(2, 0, "toy", ending, steps, frames, 72, 64, names, kinds),
+        np.zeros((frames, 72, 64, 3), np.uint8),
+        np.zeros((frames, 72, 64), np.uint8),
         actions=np.array(actions, np.int16),
         rewards=np.zeros(steps, np.float32),
         tics=np.full(steps, 4, np.int16),
         variables=np.array(variables, np.float32),
         sprites=np.zeros((0, 8), np.int32),
         actors=np.array(actors, np.float32),
-        sectors=np.zeros((1, 4), np.float32),
+        sectors=np.array([(0, 0, 0, 128)], np.float32),
     )
 
 
@@ -91,18 +92,14 @@ def toy_world(tmp_path_factory):
     for number in range(300):
         write_toy_episode(episode_path(data, number), rng)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(
-            DYNAMICS_PRESETS, "debug", DynamicsPreset(32, 32, Schedule(300, 128, 2e-2), 32, 4)
+        preset = msgspec.structs.replace(
+            MAPPED_PRESETS["debug"],
+            dynamics={"width": 32, "object_width": 32},
+            dynamics_schedule=Schedule(300, 128, 2e-2),
+            episode_starts=32,
         )
+        patch.setitem(MAPPED_PRESETS, "debug", preset)
         train(TrainSettings((data,), out, "debug", kind="mapped", device="cpu"))
-    return out
-
-
-@pytest.fixture(scope="module")
-def arena_world(recording, tmp_path_factory):
-    out = tmp_path_factory.mktemp("mapped")
-    words = ["train", "--kind", "mapped", "--preset", "debug", "--recording", str(recording)]
-    assert main([*words, "--out", str(out)]) == 0
     return out
 
 
@@ -172,14 +169,14 @@ def test_a_player_slides_along_a_wall():
     assert stride.tolist() == [[4, 7]]
 
 
-def test_both_ids_pass_gymnasiums_checker(arena_world, env_id, make):
-    env = make(env_id, checkpoint=arena_world, obs_type="state", details=True)
+def test_both_ids_pass_gymnasiums_checker(mapped_world, env_id, make):
+    env = make(env_id, checkpoint=mapped_world, obs_type="state", details=True)
     check_env(env.unwrapped, skip_render_check=True)
 
 
-def test_a_state_means_the_same_in_both_games(arena_world, recording, make):
+def test_a_state_means_the_same_in_both_games(mapped_world, recording, make):
     dream, real = (
-        make(x, checkpoint=arena_world, obs_type="state", details=True)
+        make(x, checkpoint=mapped_world, obs_type="state", details=True)
         for x in ("NeuralDoom-v0", "RealDoom-v0")
     )
     assert dream.observation_space == real.observation_space
@@ -194,8 +191,8 @@ def test_a_state_means_the_same_in_both_games(arena_world, recording, make):
     assert min(errors) < 1e-3 and state[3:].any()
 
 
-def test_a_snapshot_holds_it_all_and_a_trace_changes_nothing(arena_world, make_vec):
-    envs = make_vec("NeuralDoom-v0", 3, checkpoint=arena_world, max_episode_steps=9, **STATE)
+def test_a_snapshot_holds_it_all_and_a_trace_changes_nothing(mapped_world, make_vec):
+    envs = make_vec("NeuralDoom-v0", 3, checkpoint=mapped_world, max_episode_steps=9, **STATE)
     envs.reset(seed=0)
     state, actions = envs.clone_state(), np.random.default_rng(0).integers(4, size=(30, 3))
     first = [envs.step(each) for each in actions]
@@ -205,8 +202,8 @@ def test_a_snapshot_holds_it_all_and_a_trace_changes_nothing(arena_world, make_v
     )
 
 
-def test_no_step_waits_for_the_device(arena_world, make_vec):
-    envs = make_vec("NeuralDoom-v0", 3, checkpoint=arena_world, **STATE)
+def test_no_step_waits_for_the_device(mapped_world, make_vec):
+    envs = make_vec("NeuralDoom-v0", 3, checkpoint=mapped_world, **STATE)
     envs.reset(seed=0)
     envs.simulator.use_threads(1)
     with Operations() as operations:
@@ -215,17 +212,10 @@ def test_no_step_waits_for_the_device(arena_world, make_vec):
     assert operations.seen and not [op for op, _ in operations.seen if waiting & set(op.tags)]
 
 
-def test_each_kind_of_world_says_what_it_lacks(arena_world):
-    for arguments in (
-        {},
-        {"obs_type": "latent"},
-        {"obs_type": "state", "render_mode": "rgb_array"},
-    ):
-        with pytest.raises(ValueError, match="needs a world that draws"):
-            gym.make("NeuralDoom-v0", checkpoint=arena_world, **arguments)
+def test_a_screen_space_world_says_what_it_lacks(debug_world):
     for arguments in ({"obs_type": "state"}, {"details": True}):
         with pytest.raises(ValueError, match="train --kind mapped"):
-            gym.make("NeuralDoom-v0", **arguments)
+            gym.make("NeuralDoom-v0", checkpoint=debug_world, **arguments)
 
 
 def test_a_level_is_refused_with_the_limit(level_recording, tmp_path, capsys):
@@ -234,10 +224,18 @@ def test_a_level_is_refused_with_the_limit(level_recording, tmp_path, capsys):
     assert "holds 128 objects" in capsys.readouterr().err and not (tmp_path / "out").exists()
 
 
-def test_evaluate_finds_an_untrained_world_unfit(arena_world, tmp_path, monkeypatch, capsys):
+def test_evaluate_finds_an_untrained_world_unfit(
+    mapped_world, recording, tmp_path, monkeypatch, capsys
+):
     monkeypatch.setattr("neural_doom_env.pipelines.games.MOST_STEPS", 40)
     monkeypatch.setattr("neural_doom_env.pipelines.mechanics.scripted_players", lambda _: {})
-    flags = ["--episodes", "6", "--scripts", "2", "--out", str(tmp_path)]
-    assert main(["evaluate", "--checkpoint", str(arena_world), *flags]) == 0
+    monkeypatch.setattr("neural_doom_env.evaluation.rollouts.STEPS", 8)
+    monkeypatch.setattr("neural_doom_env.evaluation.strips._DRIFT_STEPS", (1,))
+    flags = ["--episodes", 6, "--scripts", 2, "--clips", 2, "--offline", "--out", tmp_path]
+    flags += ["--checkpoint", mapped_world, "--recording", recording]
+    assert main(["evaluate", *map(str, flags)]) == 0
     assert "not fit to train in" in capsys.readouterr().out
-    assert len(json.loads((tmp_path / "result.json").read_text())["trial"]["seeing"]) == 3
+    result = json.loads((tmp_path / "result.json").read_text())
+    assert len(result["trial"]["seeing"]) == 3 and (tmp_path / "halves.png").exists()
+    guesses = result["rollouts"]["guesses"]
+    assert guesses["sketch_alone"]["psnr"][0] > guesses["latent_alone"]["psnr"][0]

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 import torch
+from safetensors.torch import load_file, save_file
 from scipy import linalg
 
 from neural_doom_env.cli.main import main
@@ -19,13 +20,27 @@ class StandInI3d(torch.nn.Module):
         return torch.cat([x.mean((2, 3, 4)), x.diff(dim=2).abs().mean((2, 3, 4))], 1)
 
 
+def narrow_vgg():
+    """VGG-16's layers, at its own width only where LPIPS reads them."""
+    layers, last = [], 3
+    for count, wide in zip((2, 2, 3, 3, 3), (64, 128, 256, 512, 512), strict=True):
+        for width in [4] * (count - 1) + [wide]:
+            layers += [torch.nn.Conv2d(last, width, 3, padding=1), torch.nn.ReLU()]
+            torch.nn.init.kaiming_normal_(layers[-2].weight)
+            last = width
+        layers.append(torch.nn.MaxPool2d(2))
+    return torch.nn.Sequential(*layers)
+
+
 @pytest.fixture(scope="module")
 def stand_ins(tmp_path_factory):
     folder = tmp_path_factory.mktemp("weights")
     torch.manual_seed(0)
     torch.save(perceptual.alexnet().state_dict(prefix="features."), folder / "alexnet.pth")
     torch.jit.script(StandInI3d()).save(folder / "i3d.pt")
-    return {"LPIPS": folder / "alexnet.pth", "FVD": folder / "i3d.pt"}
+    save_file(narrow_vgg().state_dict(prefix="features."), folder / "vgg.safetensors")
+    files = {"LPIPS": "alexnet.pth", "FVD": "i3d.pt", "LPIPS-VGG": "vgg.safetensors"}
+    return {metric: folder / file for metric, file in files.items()}
 
 
 @pytest.mark.parametrize("metric", perceptual.STANDARDS)
@@ -58,6 +73,19 @@ def test_lpips_grows_with_the_damage(stand_ins):
     assert same == 0 < near < far
 
 
+def test_lpips_vgg_is_torchmetrics_own(stand_ins, monkeypatch):
+    from torchmetrics.functional.image import lpips
+
+    weights, backbone = load_file(stand_ins["LPIPS-VGG"]), narrow_vgg()
+    backbone.load_state_dict({name.removeprefix("features."): x for name, x in weights.items()})
+    monkeypatch.setattr(lpips, "_get_tv_model_features", lambda *_, **__: backbone)
+    frames = np.random.default_rng(0).integers(256, size=(2, 3, 40, 48, 3), dtype=np.uint8)
+    pixels = torch.tensor(frames).permute(0, 1, 4, 2, 3) / 255
+    wanted = lpips._LPIPS(net="vgg")(*pixels, normalize=True).detach().flatten()
+    ours = perceptual.LpipsVgg(stand_ins["LPIPS-VGG"], torch.device("cpu"))
+    assert ours.distance(*map(ours.features, frames)) == pytest.approx(wanted.numpy(), rel=1e-3)
+
+
 def test_the_frechet_distance_is_its_formula():
     first, second = np.random.default_rng(0).normal(size=(2, 50, 4))
     second = 3 * second + 1
@@ -68,7 +96,7 @@ def test_the_frechet_distance_is_its_formula():
     assert perceptual.frechet_distance(first, second) == pytest.approx(wanted)
 
 
-def test_evaluate_reports_both_when_their_weights_are_the_standard_ones(
+def test_evaluate_reports_each_when_their_weights_are_the_standard_ones(
     stand_ins, recording, debug_world, tmp_path, monkeypatch
 ):
     flags = ["--recording", recording, "--checkpoint", debug_world, "--out", tmp_path]
@@ -85,6 +113,6 @@ def test_evaluate_reports_both_when_their_weights_are_the_standard_ones(
     assert not result["skipped"] and "skipped" not in (tmp_path / "report.html").read_text()
     for metrics in guesses.values():
         assert len(metrics["lpips"]) == len(metrics["psnr"]) == 32
-        assert metrics["fvd_16"] > 0 and metrics["fvd_32"] > 0
+        assert metrics["fvd_16"] > 0 and metrics["fvd_32"] > 0 and metrics["lpips_vgg"] > 0
     assert guesses["copy_last_frame"]["fvd_32"] < guesses["copy_first_frame"]["fvd_32"]
     assert guesses["copy_last_frame"]["lpips"][0] == guesses["copy_first_frame"]["lpips"][0]

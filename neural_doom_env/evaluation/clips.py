@@ -51,7 +51,7 @@ def _mapped_replay(
 ) -> Replay:
     manifest, device, artist = world.manifest, world.dynamics.device, world.artist()
     slots = world.dynamics.config["slots"]
-    games = follow([episode], manifest.scenario, manifest.object_names, slots).games
+    games: Games = follow([episode], manifest.scenario, manifest.object_names, slots).games
     if len(frames) > len(actions):  # there is a state before each step, and none after the last
         frames, actions = frames[:-1], actions[:-1]
     parts = zip(

@@ -38,7 +38,8 @@ def _shade(depth: float) -> int:
 def _wrap(x: float, size: int) -> int:
     """floor(x) % size, without a division of integers. Even a NaN stays inside."""
     x = np.floor(x)
-    return min(max(np.int32(x - size * np.floor((x + 0.5) * (1 / size))), 0), size - 1)
+    rest = int(np.int32(x - size * np.floor((x + 0.5) * (1 / size))))
+    return min(max(rest, 0), size - 1)
 
 
 @_compiled

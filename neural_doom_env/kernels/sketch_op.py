@@ -3,6 +3,7 @@
 import functools
 import threading
 import warnings
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -37,7 +38,7 @@ def compiled_sketch(tensors: list[Tensor], screen: list[int]) -> Tensor:
     is_painted = len(tensors) > len(Art._fields + Scene._fields)
     size = (height // stride // shrink, width // stride // shrink)
     out = np.zeros((games, *size, 3), np.uint8 if is_painted else np.float32)
-    kernel = sketch_cpu.frames if is_painted else sketch_cpu.sketch
+    kernel: Callable[..., None] = sketch_cpu.frames if is_painted else sketch_cpu.sketch
     kernel(*(x.detach().contiguous().numpy() for x in tensors), np.array(screen), out)
     return torch.from_numpy(out)
 
@@ -61,25 +62,17 @@ def example(seed: int) -> tuple[Art, Scene]:
     objects = rng.uniform([-300, -300, 0, 0], [300, 300, 30, 0], (4, 12, 4))
     objects[..., 3] = rng.choice([0, 6, 7, 8], (4, 12))
     lines, light = np.c_[corners, np.roll(corners, 1, 0)], rng.random((3, SHADES, 3))
-    lines, room, light, camera, objects = (
-        torch.from_numpy(np.float32(x)) for x in (lines, (0, 99, seed % 2), light, camera, objects)
-    )
-    art = Art(lines, room, torch.from_numpy(sizes), torch.from_numpy(texels).byte(), light)
-    return art, Scene(camera, objects)
+    tables = (lines, [0.0, 99, seed % 2], sizes, texels.astype(np.uint8), light, camera, objects)
+    tensors = [x.float() if x.is_floating_point() else x for x in map(torch.tensor, tables)]
+    return Art(*tensors[:5]), Scene(*tensors[5:])
 
 
 def stray_share(seed: int, screen: Screen, side: int = 2, zoom: int = 1) -> float:
     """How many of an example's pixels the compiled sketch draws otherwise than the reference."""
     art, scene = example(seed)
     drawn = sketch(art, scene, screen)
-    shape = (
-        len(drawn),
-        drawn.shape[1] // side // zoom,
-        drawn.shape[2] // side // zoom,
-        side,
-        side,
-        4,
-    )
+    rows, columns = (n // side // zoom for n in drawn.shape[1:3])
+    shape = (len(drawn), rows, columns, side, side, 4)
     paint = torch.from_numpy(np.random.default_rng(seed).uniform(-0.2, 1, shape)).float()
     error = compiled_sketch([*art, *scene, paint], list(screen)) - compose(paint, drawn).float()
     return float((error.abs() > 1).any(-1).float().mean())

@@ -4,7 +4,7 @@ To read a frame, we search for the state whose sketch is most like it: first the
 one object after another. What is out of sight is borrowed from a recorded state.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import torch
 import torch.nn.functional as F
@@ -178,13 +178,12 @@ class Onlooker:
         latents, autoencoder = self.starts.latents, self.artist.autoencoder
         sketched = self._nearest_start(pose).latents[:, 1]
         usual = (latents[:, 0] - latents[:, 1]).sort(0).values[len(latents) // 2]
-        return from_cells(autoencoder.paint(autoencoder.read(sketched + usual, sketched), _SHRINK))[
-            0
-        ]
+        vectors = autoencoder.read(sketched + usual, sketched)
+        return from_cells(autoencoder.paint(vectors, _SHRINK))[0]
 
     def _residuals(
         self, poses: Tensor, objects: Tensor, shrink: int, paint: Tensor | None = None
-    ) -> map:  # type: ignore[type-arg]
+    ) -> Iterator[Tensor]:
         """Some sketches at a time, less the frame [N, pixels, 3]."""
         screen = self.artist.screen._replace(stride=min(shrink, 2), shrink=max(shrink // 2, 1))
         pixels = self.frame[:, :: screen.stride, :: screen.stride].permute(0, 3, 1, 2) / 255

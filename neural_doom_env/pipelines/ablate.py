@@ -2,9 +2,9 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from neural_doom_env.checkpoint import load_world
+from neural_doom_env.checkpoint import World, load_world
 from neural_doom_env.data.recording import Recording
 from neural_doom_env.errors import check_choice, check_count, check_seed
 from neural_doom_env.evaluation.ablation import (
@@ -70,7 +70,7 @@ def ablate(settings: AblateSettings) -> dict[str, Any]:
         folders = _train_variants(settings)
         episodes = Recording([out / "agent-recording"]).split("test")
         worlds = {
-            name: load_world(None, folder, device, pick_dtype("auto", device))
+            name: cast(World, load_world(None, folder, device, pick_dtype("auto", device)))
             for name, folder in folders.items()
         }
         worlds["noisy-sampling"] = sampled_with(worlds["base"], context_noise=MAX_CONTEXT_NOISE)

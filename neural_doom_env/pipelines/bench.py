@@ -62,7 +62,7 @@ class BenchSettings:
     device: str = "auto"
     dtype: str = "auto"
     full: bool = False
-    """Also time states, latents, each part of a step, and on CUDA eager, graph, and graph with CuPy."""
+    """Also time states, latents, each part of a step, and on CUDA eager, graph, and CuPy."""
 
     def __post_init__(self) -> None:
         for size in self.batch_sizes or (0,):

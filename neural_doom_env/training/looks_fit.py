@@ -79,8 +79,8 @@ class LooksFitter:
 
     def _sightings(self, wanted: Tensor) -> Sightings:
         wanted = wanted & (self.album.boxes[..., 3] > 0) & (self.ahead > NEAREST)
-        rows = wanted.nonzero().unbind(1)
-        return Sightings(*rows, self.ahead[rows], self.beside[rows])
+        row, slot = wanted.nonzero().unbind(1)
+        return Sightings(row, slot, self.ahead[row, slot], self.beside[row, slot])
 
     def _best(self, seen: Sightings) -> Sightings:
         """Mostly near ones, which show more."""

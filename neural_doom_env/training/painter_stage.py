@@ -49,7 +49,7 @@ class PainterStage(Stage):
         """Both pictures as the encoder reads them, some cells' numbers, and those cells of both."""
         rows = torch.from_numpy(rng.choice(self.album.rows(validation), size))
         frames, sketches = self.album.frames[rows], self.sketch(rows)
-        sketches[rng.random(size) < _BLANK_SHARE] = 0
+        sketches[torch.from_numpy(rng.random(size) < _BLANK_SHARE)] = 0
         real, drawn = frames[:, ::STRIDE, ::STRIDE] / 255, sketches[:, ::STRIDE, ::STRIDE]
         wrong = to_cells((real - drawn).abs_(), CELL // STRIDE).flatten(3).mean(3)
         odds = (wrong + wrong.mean((1, 2), keepdim=True) + 1e-6).flatten(1)

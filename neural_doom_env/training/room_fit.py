@@ -60,7 +60,7 @@ def fit_room(album: Album, lines: Tensor, floor: float, ceiling: float, frames: 
 
 def tints(album: Album, rows: Tensor, art: Art) -> tuple[Tensor, Tensor]:
     """A gain [N] and a glow [N, 3] such that each frame's room is gain * sketch + glow."""
-    gains, glows, screen = [], [], Screen(*album.frames.shape[1:3], stride=4)
+    gains, glows, screen = [], [], Screen(*album.frames.shape[1:3])._replace(stride=4)
     for part in rows.split(16 * _AT_ONCE):
         drawn = sketch(art, Scene(_cameras(album, part), torch.zeros(len(part), 0, 4)), screen)
         seen = album.frames[part, ::4, ::4] / 255
@@ -90,10 +90,11 @@ def _pixels(album: Album, rows: Tensor, lines: Tensor, heights: Tensor) -> list[
         parts.append(torch.cat([numbers, album.frames[part]], -1)[bare])
     table = torch.cat(parts)
     owner, surfaces = table[:, 0].contiguous(), []
-    for surface in range(len(lines) + 2):
-        own = (owner == surface).nonzero()[:, 0]
+    for number in range(len(lines) + 2):
+        own = (owner == number).nonzero()[:, 0]
         own = table[own[:: 1 + len(own) // _MOST_PIXELS]]
-        surfaces.append(Pixels(*own[:, 1:5].T.long().contiguous(), own[:, 5:] / 255))
+        u, v, shade, half = own[:, 1:5].T.long().contiguous()
+        surfaces.append(Pixels(u, v, shade, half, own[:, 5:] / 255))
     return surfaces
 
 
@@ -172,7 +173,7 @@ def _share(
 
     def pattern(wall: int, size: tuple[int, int]) -> Tensor:
         grey = _texture([walls[wall]], size, rounds=1)[0].mean(-1)
-        return F.normalize(grey - grey.mean(), dim=(0, 1))
+        return F.normalize((grey - grey.mean()).flatten(), dim=0).view(size)
 
     patterns: list[Tensor] = []
     for wall in sorted(range(len(walls)), key=lambda x: -len(walls[x].u)):  # best seen first

@@ -38,8 +38,10 @@ def filled(totals: Tensor, weights: Tensor, trust: float) -> Tensor:
     """
     if max(totals.shape[-2:]) == 1:
         return totals / weights.clamp(min=1e-9)
-    halves = (F.avg_pool2d(x, 2, ceil_mode=True, divisor_override=1) for x in (totals, weights))
-    coarse = F.interpolate(filled(*halves, trust), scale_factor=2, mode="bilinear")
+    wide, heavy = (
+        F.avg_pool2d(x, 2, ceil_mode=True, divisor_override=1) for x in (totals, weights)
+    )
+    coarse = F.interpolate(filled(halves[0], halves[1], trust), scale_factor=2, mode="bilinear")
     return (totals + trust * coarse[..., : totals.shape[-2], : totals.shape[-1]]) / (
         weights + trust
     )
