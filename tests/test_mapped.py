@@ -21,7 +21,7 @@ from neural_doom_env.model.state.games import KIND, PLACE, after, newcomers
 from neural_doom_env.objects import GROUP, ID, ITEM, MONSTER, POSE, X, Y
 from neural_doom_env.pipelines.train import TrainSettings, train
 from neural_doom_env.scenario import SCENARIOS
-from neural_doom_env.training.presets import Schedule
+from neural_doom_env.training.presets import MAPPED_PRESETS, Schedule
 
 WAIT, FIRE, RIGHT, LEFT = range(4)
 STATE = {"obs_type": "state", "details": True, "device": "cpu"}

@@ -21,19 +21,19 @@ PAGE = 1024  # texels are counted in these
 NEAREST = 4.0  # a nearer object is not drawn
 
 # A tile's numbers. It covers WIDTH by HEIGHT map units, and has a texel for each.
-START, WIDTH, HEIGHT, LEFT, BOTTOM, LIGHT, PHASES = range(7)
+START, WIDTH, HEIGHT, LEFT, BOTTOM, LIGHT = range(6)
 
 
 class Art(NamedTuple):
     lines: Tensor  # [L, 4]
     room: Tensor  # [3]: the floor's height, the ceiling's, and 1 if that is sky
-    tiles: Tensor  # [T, 7] int64: each wall's, the floor's, the ceiling's, and then objects' looks
+    tiles: Tensor  # [T, 6] int64: each wall's, the floor's, the ceiling's, and then objects' looks
     texels: Tensor  # [N, 4] uint8: RGB, and whether it is there
     light: Tensor  # [R, SHADES, 3]: gains
 
 
 class Scene(NamedTuple):
-    camera: Tensor  # [B, 5]: x, y, z, angle, and the phase of animated tiles
+    camera: Tensor  # [B, 4]: x, y, z and angle
     objects: Tensor  # [B, S, 4]: x, y, z, and a tile, or 0 for none
 
 
@@ -103,10 +103,10 @@ def survey(lines: Tensor, room: Tensor, camera: Tensor, screen: Screen) -> Surve
     )
 
 
-def texel_of(tile: Tensor, u: Tensor, v: Tensor, phase: Tensor) -> Tensor:
-    """A surface's `tile` [..., 7] repeats without end."""
-    start, width, height, left, bottom, _, phases = tile.unbind(-1)
-    return start + (phase % phases * height + (v - bottom) % height) * width + (u - left) % width
+def texel_of(tile: Tensor, u: Tensor, v: Tensor) -> Tensor:
+    """A surface's `tile` [..., 6] repeats without end."""
+    start, width, height, left, bottom, _ = tile.unbind(-1)
+    return start + (v - bottom) % height * width + (u - left) % width
 
 
 def sketch(art: Art, scene: Scene, screen: Screen) -> Tensor:
@@ -114,14 +114,14 @@ def sketch(art: Art, scene: Scene, screen: Screen) -> Tensor:
     camera, objects = scene
     surface, u, v, shade, wall_depth = survey(art.lines, art.room, camera, screen)
     tile = art.tiles[surface]
-    texel = texel_of(tile, u, v, camera[:, 4, None, None].long())
+    texel = texel_of(tile, u, v)
     light, front = tile[..., LIGHT] * SHADES + shade, wall_depth[:, None].expand_as(surface)
 
     left, up = screen.slopes(OBJECT_X, OBJECT_Y, camera.device)
     places = seen_along(objects[..., :2] - camera[:, None, :2], direction(camera[:, 3, None]))
     for slot in range(objects.shape[1]):
         look = objects[:, slot, 3, None, None].long()
-        start, width, height, first_u, first_v, row, _ = art.tiles[look].unbind(-1)
+        start, width, height, first_u, first_v, row = art.tiles[look].unbind(-1)
         ahead, beside = places[:, slot, None, None].unbind(-1)
         u = (beside - left * ahead).floor().long() - first_u
         eye = (camera[:, 2] - objects[:, slot, 2])[:, None, None]

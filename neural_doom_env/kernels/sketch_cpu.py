@@ -72,7 +72,7 @@ def _room(
     left, up = _slopes(width, stride, WALL_X, FOCAL_X), _slopes(height, stride, WALL_Y, FOCAL_Y)
     flat_left = _slopes(width, stride, FLAT_X, FOCAL_X)
     flat_up = _slopes(height, stride, FLAT_Y, FOCAL_Y)
-    x, y, eye, angle, phase = camera
+    x, y, eye, angle = camera
     ray_x = math.cos(angle) - flat_left * math.sin(angle)
     ray_y = math.sin(angle) + flat_left * math.cos(angle)
     sky_u = (angle + np.arctan(left)) * (SKY_COLUMNS / (2 * math.pi))
@@ -80,8 +80,7 @@ def _room(
 
     for row in range(len(up)):
         above, far = int(flat_up[row] > 0), fars[row]
-        start, wide, high, first_u, first_v, light, phases = tiles[len(lines) + above]
-        start += int(phase) % phases * high * wide
+        start, wide, high, first_u, first_v, light = tiles[len(lines) + above]
         if above and room[2] > 0:
             start += _wrap(flat_up[row] * (FOCAL_Y * SKY_ROWS) - first_v, high) * wide
             for column in range(len(left)):
@@ -96,8 +95,8 @@ def _room(
     depths = np.empty(len(left), np.float32)
     for column in range(len(left)):
         depth, wall, u = _cast(lines, camera, left[column])
-        start, wide, high, first_u, first_v, light, phases = tiles[wall]
-        start += int(phase) % phases * high * wide + _wrap(u - first_u, wide)
+        start, wide, high, first_u, first_v, light = tiles[wall]
+        start += _wrap(u - first_u, wide)
         depths[column], light = depth, light * SHADES + _shade(depth)
         for row in range(len(up)):
             if depth < fars[row]:
@@ -127,7 +126,7 @@ def _objects(
         ahead, beside = aheads[slot], y[slot] * cos - x[slot] * sin
         if not (objects[slot, 3] > 0 and ahead > NEAREST):
             continue
-        start, wide, high, first_u, first_v, light, _ = tiles[int(objects[slot, 3])]
+        start, wide, high, first_u, first_v, light = tiles[int(objects[slot, 3])]
         eye, light = camera[2] - objects[slot, 2], light * SHADES + _shade(ahead)
         for column in range(len(left)):
             u = beside - left[column] * ahead - first_u

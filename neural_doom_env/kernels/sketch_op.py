@@ -56,9 +56,9 @@ def example(seed: int) -> tuple[Art, Scene]:
     """A crooked room with random art, and some objects in it."""
     rng = np.random.default_rng(seed)
     corners = 300 * np.array([(-1, -1), (-1, 1), (1, 1), (1, -1)]) + rng.uniform(-90, 90, (4, 2))
-    sizes = rng.integers([0, 8, 8, -20, -4, 0, 1], [999, 40, 40, 0, 4, 3, 4], (9, 7))
+    sizes = rng.integers([0, 8, 8, -20, -4, 0], [4000, 40, 40, 0, 4, 3], (9, 6))
     texels = rng.integers(256, size=(6000, 4)) // [1, 1, 1, 128]
-    camera = rng.uniform([-99, -99, 30, 0, 0], [99, 99, 50, 6.28, 9], (4, 5))
+    camera = rng.uniform([-99, -99, 30, 0], [99, 99, 50, 6.28], (4, 4))
     objects = rng.uniform([-300, -300, 0, 0], [300, 300, 30, 0], (4, 12, 4))
     objects[..., 3] = rng.choice([0, 6, 7, 8], (4, 12))
     lines, light = np.c_[corners, np.roll(corners, 1, 0)], rng.random((3, SHADES, 3))

@@ -189,7 +189,7 @@ class Onlooker:
         pixels = self.frame[:, :: screen.stride, :: screen.stride].permute(0, 3, 1, 2) / 255
         target = F.avg_pool2d(pixels, screen.shrink).permute(0, 2, 3, 1)
         eye = self.sketcher.heights[:1].expand(len(poses), 1)
-        cameras = torch.cat([poses[:, :2], eye, poses[:, 2:], 0 * eye], 1)
+        cameras = torch.cat([poses[:, :2], eye, poses[:, 2:]], 1)
 
         def residual(camera: Tensor, own: Tensor) -> Tensor:
             drawn = self.sketcher.draw(Scene(camera, own), screen)

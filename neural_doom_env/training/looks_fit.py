@@ -166,8 +166,8 @@ def _cropped(canvas: Tensor, light: int) -> Tile | None:
         return None
     spots = there.nonzero()
     (bottom, left), (top, right) = spots.amin(0).tolist(), (spots.amax(0) + 1).tolist()
-    texels = (F.pad(canvas[:3].permute(1, 2, 0), (0, 1), value=1) * there[..., None])[None]
-    return Tile(texels[:, bottom:top, left:right], left + _LEFT, bottom + _BOTTOM, light)
+    texels = F.pad(canvas[:3].permute(1, 2, 0), (0, 1), value=1) * there[..., None]
+    return Tile(texels[bottom:top, left:right], left + _LEFT, bottom + _BOTTOM, light)
 
 
 def _borrow_views(tiles: dict[tuple[int, int, int], Tile], kind: int) -> None:

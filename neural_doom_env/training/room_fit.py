@@ -76,7 +76,7 @@ def tints(album: Album, rows: Tensor, art: Art) -> tuple[Tensor, Tensor]:
 
 def _cameras(album: Album, rows: Tensor) -> Tensor:
     games = album.games
-    return torch.stack([*games.place.T, album.eye, games.angle, games.age], 1)[rows]
+    return torch.stack([*games.place.T, album.eye, games.angle], 1)[rows]
 
 
 def _pixels(album: Album, rows: Tensor, lines: Tensor, heights: Tensor) -> list[Pixels]:
@@ -117,7 +117,7 @@ def _fit(album: Album, rows: Tensor, lines: Tensor, heights: Tensor) -> Room:
     for size, members in groups:
         parts = [surfaces[x]._replace(u=surfaces[x].u - left) for x, left in members.items()]
         texture, rows_of_light = _texture(parts, size)
-        texels = F.pad(texture, (0, 1), value=1)[None]
+        texels = F.pad(texture, (0, 1), value=1)
         for (surface, left), row in zip(members.items(), rows_of_light, strict=True):
             tiles[surface], light[surface] = Tile(texels, left, 0, surface), row
     order = range(len(surfaces))

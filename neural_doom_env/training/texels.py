@@ -12,7 +12,7 @@ _LIGHT_PRIOR = 1e-3  # of a row's evidence: a shade that was hardly seen follows
 
 
 class Tile(NamedTuple):
-    texels: Tensor  # [phases, height, width, 4], from 0 to 1
+    texels: Tensor  # [height, width, 4], from 0 to 1
     left: int
     bottom: int
     light: int  # its row
@@ -38,9 +38,7 @@ def filled(totals: Tensor, weights: Tensor, trust: float) -> Tensor:
     """
     if max(totals.shape[-2:]) == 1:
         return totals / weights.clamp(min=1e-9)
-    wide, heavy = (
-        F.avg_pool2d(x, 2, ceil_mode=True, divisor_override=1) for x in (totals, weights)
-    )
+    halves = [F.avg_pool2d(x, 2, ceil_mode=True, divisor_override=1) for x in (totals, weights)]
     coarse = F.interpolate(filled(halves[0], halves[1], trust), scale_factor=2, mode="bilinear")
     return (totals + trust * coarse[..., : totals.shape[-2], : totals.shape[-1]]) / (
         weights + trust
@@ -55,7 +53,7 @@ def pack(lines: Tensor, room: Tensor, tiles: list[Tile], light: list[Tensor]) ->
         if id(tile.texels) not in starts:
             starts[id(tile.texels)], size = size, size + tile.texels[..., 0].numel()
             texels.append(tile.texels.reshape(-1, 4))
-        phases, height, width, _ = tile.texels.shape
-        rows.append((starts[id(tile.texels)], width, height, *tile[1:], phases))
+        height, width, _ = tile.texels.shape
+        rows.append((starts[id(tile.texels)], width, height, *tile[1:]))
     table = F.pad((torch.cat(texels).clamp(0, 1) * 255).round().byte(), (0, 0, 0, -size % PAGE))
     return Art(lines, room, torch.tensor(rows), table, torch.stack(light))

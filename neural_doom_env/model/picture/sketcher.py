@@ -46,7 +46,7 @@ class Sketcher(ModelMixin, ConfigMixin):
         art = Art(
             torch.zeros(walls, 4),
             torch.zeros(3),
-            torch.zeros(sizes["tiles"], 7, dtype=torch.int64),
+            torch.zeros(sizes["tiles"], 6, dtype=torch.int64),
             torch.zeros(sizes["pages"] * kernel.PAGE, 4, dtype=torch.uint8),
             torch.zeros(sizes["lights"], SHADES, 3),
         )
@@ -111,7 +111,7 @@ class Sketcher(ModelMixin, ConfigMixin):
         """Raise ValueError if a tile lies outside the tables. The compiled sketch relies on it."""
         art = self.art
         tiles = art.tiles.double()  # a stranger's numbers could overflow
-        sides = tiles[:, [kernel.WIDTH, kernel.HEIGHT, kernel.PHASES]]
+        sides = tiles[:, [kernel.WIDTH, kernel.HEIGHT]]
         fits = [
             (sides >= 1).all() & (tiles.abs() < 2**30).all(),
             (tiles[:, [kernel.START, kernel.LIGHT]] >= 0).all(),
@@ -127,5 +127,5 @@ class Sketcher(ModelMixin, ConfigMixin):
 
 
 def scene_of(games: Games, eye: Tensor, z: Tensor, tiles: Tensor) -> Scene:
-    camera = torch.stack([*games.place.unbind(1), eye, games.angle, games.age], 1)
+    camera = torch.stack([*games.place.unbind(1), eye, games.angle], 1)
     return Scene(camera, torch.stack([*games.objects[..., PLACE].unbind(-1), z, tiles.float()], -1))
