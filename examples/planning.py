@@ -1,11 +1,14 @@
-"""Play real Doom with no learned policy: try many futures in the world, and follow the best."""
+"""Play real Doom with no learned policy: try many futures in the world, and follow the best.
+
+The twin's details tell the world where every monster is, in view or not.
+"""
 
 import sys
 
 import gymnasium as gym
 import numpy as np
 
-EPISODES = int(sys.argv[1]) if len(sys.argv) > 1 else 3  # each takes a few minutes on a CPU
+EPISODES = int(sys.argv[1]) if len(sys.argv) > 1 else 3
 MOST_STEPS = int(sys.argv[2]) if len(sys.argv) > 2 else None
 FIRE, RIGHT, LEFT = 1, 2, 3
 HORIZON, TRIES, DISCOUNT, BULLET_PRICE = 10, 4, 0.9, 0.2
@@ -20,14 +23,16 @@ PLANS = np.array(
     + [[RIGHT] * HORIZON]
 )
 
-real = gym.make("neural_doom_env:RealDoom-v0", max_episode_steps=MOST_STEPS)
-dreams = gym.make_vec("NeuralDoom-v0", num_envs=len(PLANS) * TRIES, obs_type="latent")
+real = gym.make("neural_doom_env:RealDoom-v0", details=True, max_episode_steps=MOST_STEPS)
+dreams = gym.make_vec("NeuralDoom-v0", num_envs=len(PLANS) * TRIES, obs_type="state")
 
 
-def best_plan(seen: list[dict], actions: list[int], seed: int) -> np.ndarray:
+def best_plan(seen: list[tuple[dict, dict]], actions: list[int], seed: int) -> np.ndarray:
     context = {
-        "frames": [observation["screen"] for observation in seen],
-        "variables": [observation["gamevariables"] for observation in seen],
+        "frames": [observation["screen"] for observation, _ in seen],
+        "variables": [observation["gamevariables"] for observation, _ in seen],
+        "poses": [info["pose"] for _, info in seen],
+        "objects": [info["objects"] for _, info in seen],
         "actions": actions,
     }
     _, before = dreams.reset(seed=seed, options={"context": context})
@@ -42,11 +47,11 @@ def best_plan(seen: list[dict], actions: list[int], seed: int) -> np.ndarray:
 
 returns = []
 for episode in range(EPISODES):
-    seen, actions, total, over = [real.reset(seed=episode)[0]], [], 0.0, False
+    seen, actions, total, over = [real.reset(seed=episode)], [], 0.0, False
     while not over:
         actions.append(best_plan(seen, actions, seed=10**6 * episode + 100 * len(actions))[0])
-        observation, reward, terminated, truncated, _ = real.step(actions[-1])
-        seen.append(observation)
+        observation, reward, terminated, truncated, info = real.step(actions[-1])
+        seen.append((observation, info))
         total, over = total + reward, terminated or truncated
     returns.append(total)
     print(f"Episode {episode}: {total:.0f} in {len(actions)} steps", flush=True)

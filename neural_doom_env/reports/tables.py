@@ -74,21 +74,28 @@ def fidelity_tables(result: dict[str, Any]) -> dict[str, Table]:
 
 
 def _rollouts(rollouts: dict[str, Any]) -> Table:
+    """A metric that was skipped has no column."""
+    columns = {  # the key in the result, and its decimals
+        "PSNR": ("psnr", 2),
+        "LPIPS": ("lpips", 3),
+        "LPIPS-VGG": ("lpips_vgg", 3),
+        "FVD, 16": ("fvd_16", 2),
+        "FVD, 32": ("fvd_32", 2),
+        "fine detail": ("detail", 2),
+        "on objects": ("object_detail", 2),
+    }
+    guesses = rollouts["guesses"]
+    columns = {title: x for title, x in columns.items() if x[0] in guesses["teacher_forced"]}
     rows = [
         [
             name,
-            float(np.mean(metrics["psnr"])),
-            metrics["psnr"][-1],
-            f"{np.mean(metrics['lpips']):.3f}" if "lpips" in metrics else "skipped",
-            f"{metrics['lpips_vgg']:.3f}" if "lpips_vgg" in metrics else "skipped",
-            *(metrics.get(key, "skipped") for key in ("fvd_16", "fvd_32")),
-            *map(metrics.get, ("detail", "object_detail")),
+            *(f"{np.mean(own[key]):.{n}f}" if key in own else "" for key, n in columns.values()),
+            own["psnr"][-1],
         ]
-        for name, metrics in rollouts["guesses"].items()
+        for name, own in guesses.items()
     ]
     title = f"{rollouts['clips']} clips of {rollouts['steps']} steps"
-    measures = ["PSNR", "at the end", "LPIPS", "LPIPS-VGG", "FVD, 16", "FVD, 32"]
-    return _table([title, *measures, "fine detail", "on objects"], rows)
+    return _table([title, *columns, "last PSNR"], rows)
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> Table:

@@ -122,7 +122,7 @@ MAPPED_PRESETS = {
         room_frames=1000,
         dynamics_schedule=Schedule(2000, 512, 6e-3, weight_decay=0.05),
         sketcher_schedule=Schedule(1000, 256, 1e-2),
-        autoencoder_schedule=Schedule(3000, 24, 6e-3),
+        autoencoder_schedule=Schedule(1800, 24, 6e-3),
         denoiser_schedule=Schedule(1500, 64, 5e-3),
         student_schedule=Schedule(1000, 48, 3e-3),
         episode_starts=128,

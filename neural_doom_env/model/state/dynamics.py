@@ -29,6 +29,8 @@ TABLES = {"turn": 1, "ammo": 1, "harm": 1, "kills": 1, "healing": 1, "move": 2, 
 STRIPS = 24  # an arrival's place is one of these on each axis, and then one of as many within that
 ARRIVAL_FACINGS = 16
 _COMPASS = 8
+_GAPS, _GAP = 32, 2  # between an object and the player: how many are told apart, and how finely
+_ROOM_GAIN = 4  # few steps show a contact, so their scores must learn fast
 
 
 class Block(nn.Module):
@@ -101,6 +103,8 @@ class Dynamics(ModelMixin, ConfigMixin):
         self.turned_in = nn.Linear(senses.TURNED_SIZE, object_width)
         self.arrival_in = nn.Linear(width, object_width)
         self.fate_in = nn.Embedding(3, object_width)
+        self.room = nn.Embedding(num_kinds, _GAPS)
+        nn.init.zeros_(self.room.weight)
         self.blocks = nn.ModuleDict(
             {name: Block(object_width) for name in ("objects", "fates", "turned", "arrival")}
             | {name: Block(width) for name in ("player", "ammo", "harm")}
@@ -181,7 +185,7 @@ class Dynamics(ModelMixin, ConfigMixin):
         facing = self._face(choices, objects, games, stride.detach(), neighbours)
         facing = facing.where(acts[..., None], games.objects[..., FACING])
         objects = self.blocks["turned"](objects + self.turned_in(senses.turned(games, facing)))
-        move = choices.among("move", self.out["move"](objects), self.get_buffer("move_options"))[1]
+        move = self._move(choices, objects, games, stride.detach(), facing)
         moves = acts & ~walls.stop(senses.lines, games.objects[..., PLACE], on_map(move, facing))
         launch = self._choose(choices, "launch", objects) * acts
         reach = self._choose(choices, "reach", objects)
@@ -236,6 +240,21 @@ class Dynamics(ModelMixin, ConfigMixin):
             compass,
         ]
         return choices.among("facing", self.out["facing"](objects), torch.cat(options, 2))[1]
+
+    def _move(
+        self, choices: Choices, objects: Tensor, games: Games, stride: Tensor, facing: Tensor
+    ) -> Tensor:
+        """Each option is also scored by how near the player it ends, which teaches bodies' sizes.
+
+        Otherwise a monster now and then steps into the player, where no recorded one has been.
+        """
+        options = self.get_buffer("move_options")
+        x, y = (games.objects[..., PLACE] - (games.place + stride)[:, None])[..., None].unbind(2)
+        (ahead, left), (cos, sin) = options.T.contiguous(), facing[..., None].unbind(2)
+        gap = (x + ahead * cos - left * sin).abs().maximum((y + ahead * sin + left * cos).abs())
+        gap = (gap / _GAP).nan_to_num().clamp(max=_GAPS - 1).long()
+        room = self.room(games.objects[..., KIND].long()).gather(2, gap)
+        return choices.among("move", self.out["move"](objects) + _ROOM_GAIN * room, options)[1]
 
     def _arrivals(self, choices: Choices, game: Tensor, more: Tensor) -> list[Tensor]:
         """Kinds, places and facings. One comes after another, or two would take the same spot."""

@@ -1,0 +1,87 @@
+"""The shipped mapped worlds: they remember, look like Doom, and start from the real game."""
+
+import numpy as np
+import pytest
+
+from neural_doom_env.evaluation.rollouts import fine_detail
+from neural_doom_env.objects import GROUP, ID, ITEM, MONSTER, X, Y
+
+WAIT, FIRE, RIGHT, LEFT = range(4)
+SEEN = {"obs_type": "screen", "details": True}
+
+
+def detail(frames):
+    frames = np.asarray(frames)
+    return fine_detail(frames, np.zeros(frames.shape[:3], bool))[0] / len(frames)
+
+
+def psnr(first, second):
+    return -10 * np.log10(np.mean((first / 255 - second / 255) ** 2))
+
+
+def play(env, actions, seed=0):
+    """-> a context with all its details."""
+    steps = [env.reset(seed=seed), *(env.step(action)[::4] for action in actions)]
+    seen, infos = zip(*steps, strict=True)
+    return {
+        "frames": [x["screen"] for x in seen],
+        "variables": [x["gamevariables"] for x in seen],
+        "actions": actions,
+        "poses": [x["pose"] for x in infos],
+        "objects": [x["objects"] for x in infos],
+    }
+
+
+def test_medkits_are_where_they_were_when_the_player_looks_back(make_vec):
+    envs = make_vec("NeuralDoom-v0", 8, scenario="health_gathering", **SEEN)
+    envs.reset(seed=0)
+    first, *_, before = envs.step(np.full(8, WAIT))
+    for action in [RIGHT] * 9 + [WAIT] + [LEFT] * 9 + [WAIT]:
+        last, *_, after = envs.step(np.full(8, action))
+    for old, new in zip(before["objects"], after["objects"], strict=True):
+        kits = [
+            {tuple(x) for x in each[each[:, GROUP] == ITEM][:, [ID, X, Y]]} for each in (old, new)
+        ]
+        assert len(kits[0]) >= 8 and kits[0] <= kits[1]
+    pairs = zip(first.reshape(8, -1), last.reshape(8, -1), strict=True)
+    assert np.median([np.corrcoef(pair)[0, 1] for pair in pairs]) > 0.9
+
+
+@pytest.mark.parametrize("size", [(120, 160), (240, 320)])
+@pytest.mark.parametrize("scenario", ["defend_the_center", "health_gathering"])
+def test_frames_have_real_dooms_detail(scenario, size, make):
+    games = [make(x, scenario=scenario, screen_size=size) for x in ("NeuralDoom-v0", "RealDoom-v0")]
+    dream, real = (detail(play(env, [RIGHT] * 20)["frames"]) for env in games)
+    assert 0.8 < dream / real < 1.15
+
+
+def test_standing_still_fades_nothing(make):
+    env = make("NeuralDoom-v0", scenario="basic", obs_type="screen")
+    env.reset(seed=0)
+    frames = [env.step(WAIT)[0] for _ in range(74)]
+    assert detail(frames[-8:]) == pytest.approx(detail(frames[4:12]), rel=0.05)
+    assert psnr(frames[-1], frames[4]) > 30
+
+
+@pytest.mark.parametrize("scenario", ["defend_the_center", "health_gathering"])
+def test_a_start_with_details_is_exact(scenario, make):
+    context = play(make("RealDoom-v0", scenario=scenario, details=True), [RIGHT, 1, 1, LEFT] * 3)
+    frame, info = make("NeuralDoom-v0", scenario=scenario, **SEEN).reset(
+        options={"context": context}
+    )
+    assert info["pose"] == pytest.approx(context["poses"][-1], abs=0.01)
+    real = context["objects"][-1]
+    assert info["objects"][:, :5] == pytest.approx(real[:, :5], abs=0.01) and real.any()
+    assert psnr(frame, context["frames"][-1]) > 27
+
+
+def test_a_start_from_frames_alone_finds_the_monster(make):
+    real, dream = (
+        make(x, scenario="basic", details=True) for x in ("RealDoom-v0", "NeuralDoom-v0")
+    )
+    for seed in range(3):
+        context = play(real, [RIGHT] * 3, seed)
+        pose, objects = context.pop("poses")[-1], context.pop("objects")[-1]
+        info = dream.reset(options={"context": context})[1]
+        (found,), (true,) = (x[x[:, GROUP] == MONSTER, Y] for x in (info["objects"], objects))
+        assert found - info["pose"][1] == pytest.approx(true - pose[1], abs=12)
