@@ -18,7 +18,7 @@ from neural_doom_env.model.picture.sampler import MAX_CONTEXT_NOISE, signal_and_
 from neural_doom_env.training.loop import Stage
 
 _ROLLOUTS = (1, 2, 4, 4, 8)  # a batch has one of these lengths, and always as many steps in all
-_REPULSION = 0.95
+_REPULSION = 0.95  # at 0.7 it has a third of its teacher's variety
 _PURE_NOISE_SHARE = 0.3  # every sampler starts there, and the student too
 _QUIET = 0.05  # a cell's squared difference below this is rounding
 
