@@ -28,7 +28,8 @@ def edit(folder, change):
 def test_a_shipped_world_is_small_and_measured(name):
     folder, manifest = find_world(None, name)
     assert sum(path.stat().st_size for path in folder.iterdir()) <= 8 * 2**20
-    for path in folder.glob("*.safetensors"):
+    exact = ("dynamics", "sketcher", "episode_starts", "recorded_starts") * bool(manifest.dynamics)
+    for path in (x for x in folder.glob("*.safetensors") if x.stem not in exact):
         tensors = safetensors.torch.load_file(path)
         tensors.pop("place", None)  # a start's position on the map, which is no weight
         assert {x.dtype for x in tensors.values() if x.is_floating_point()} == {torch.float16}
@@ -37,9 +38,9 @@ def test_a_shipped_world_is_small_and_measured(name):
         assert manifest.scores[command]["world_hash"] == manifest.world_hash
 
 
-def test_the_shipped_worlds_fit_in_40_mib():
+def test_the_shipped_worlds_fit_in_38_mib():
     folders = {find_world(None, name)[0] for name in shipped_checkpoints()}
-    assert sum(path.stat().st_size for folder in folders for path in folder.iterdir()) <= 40 * 2**20
+    assert sum(path.stat().st_size for folder in folders for path in folder.iterdir()) <= 38 * 2**20
 
 
 @pytest.mark.parametrize("name", FILES)

@@ -1,14 +1,11 @@
 """The reward head: its odds, its memory, and its sense of direction."""
 
-import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from neural_doom_env.checkpoint import load_world
-from neural_doom_env.data.motion import headings
-from neural_doom_env.data.recording import Recording
 from neural_doom_env.errors import UserError
 from neural_doom_env.model.legacy.aim import Sighting
 from neural_doom_env.model.legacy.arrivals import Arrivals
@@ -116,15 +113,6 @@ def test_the_ring_finds_a_sight_in_its_own_direction_only(bearing):
     turns = torch.tensor([[0, FULL_TURN, -FULL_TURN, FULL_TURN // 16, FULL_TURN // 2]])
     found = ring.read(sights, bearing + turns).flatten()
     assert (found[:3] >= 0.5).all() and (found[3:] == 0).all()
-
-
-def test_the_shipped_world_turns_exactly_as_the_engine_does(recording, make):
-    episode = max(Recording([recording]).episodes, key=lambda e: np.count_nonzero(headings(e)))
-    env = make("NeuralDoom-v0", obs_type="latent")
-    env.reset(seed=0)
-    for action, wanted in zip(episode.array("actions")[:25], headings(episode)[1:], strict=False):
-        env.step(action)
-        assert env.unwrapped.simulator.state.games.heading.item() == wanted
 
 
 @pytest.mark.parametrize("blind", [False, True])

@@ -85,3 +85,12 @@ def test_a_start_from_frames_alone_finds_the_monster(make):
         info = dream.reset(options={"context": context})[1]
         (found,), (true,) = (x[x[:, GROUP] == MONSTER, Y] for x in (info["objects"], objects))
         assert found - info["pose"][1] == pytest.approx(true - pose[1], abs=12)
+
+
+def test_the_player_turns_as_in_the_engine(make):
+    actions = [RIGHT] * 5 + [WAIT, LEFT, LEFT, RIGHT, LEFT, FIRE, LEFT, WAIT, RIGHT]
+    dream, real = (
+        np.array(play(make(x, details=True), actions)["poses"])[:, 2]
+        for x in ("NeuralDoom-v0", "RealDoom-v0")
+    )
+    assert np.ptp(real) > 30 and (dream - real + 180) % 360 == pytest.approx(180, abs=0.1)

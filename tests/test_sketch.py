@@ -21,12 +21,12 @@ from neural_doom_env.training.texels import pack
 )
 @given(seed=st.integers(0, 2**32))
 def test_the_compiled_sketch_is_its_reference(screen, zoom, seed):
-    assert sketch_op.stray_share(seed, screen, zoom=zoom) < 0.01
+    assert sketch_op.stray_share(sketch_op.compiled_frames, seed, screen, zoom) < 0.01
 
 
 def test_a_wrong_compiled_sketch_gives_way_to_torch(monkeypatch):
-    compiled = sketch_op.compiled_sketch
-    monkeypatch.setattr(sketch_op, "compiled_sketch", lambda *x: compiled(*x).flip(2))
+    compiled = sketch_op.compiled_frames
+    monkeypatch.setattr(sketch_op, "compiled_frames", lambda *x: compiled(*x).flip(2))
     with pytest.warns(UserWarning, match="pixels differ"):
         assert not sketch_op._passes_its_check.__wrapped__()
 

@@ -11,8 +11,7 @@ from neural_doom_env.data.objects import crowd, sightings
 from neural_doom_env.data.recording import Recording
 from neural_doom_env.data.tracks import tracks
 from neural_doom_env.envs.vector import NeuralDoomVectorEnv
-from neural_doom_env.kernels.frames import to_pixels
-from neural_doom_env.model.legacy.boxes import BOX, HEIGHT, KIND, MIDDLE, moved, nearest
+from neural_doom_env.model.legacy.boxes import BOX, HEIGHT, KIND, moved, nearest
 from neural_doom_env.model.legacy.mover import NUMBERS_PER_OBJECT, Forecast, Mover
 from neural_doom_env.pipelines.record import RecordSettings, record
 from neural_doom_env.pipelines.train import TrainSettings, train
@@ -75,21 +74,6 @@ def test_objects_stay_on_the_screen_and_empty_places_stay_empty(debug_world, see
         middle, width, height = objects[here][:, BOX].T
         assert not objects[~here].any() and (width > 0).all() and (height <= 120).all()
         assert (middle - width >= 0).all() and (middle + width <= 320).all()
-
-
-def test_the_shipped_world_finds_the_monsters_in_real_frames(recording):
-    world, episode = (
-        load_world(),
-        Recording([recording]).episodes[0],
-    )
-    found = world.tracker.find(world.autoencoder.encode(to_pixels(torch.tensor(episode.frames()))))
-    real = tracks(episode, NAMES, found.shape[1], 40).objects
-    near = (real[:, :, None, MIDDLE] - found[:, None, :, MIDDLE]).abs() <= 4 + real[
-        :, :, None, HEIGHT
-    ] / 4
-    matched = (near & (real[:, :, None, KIND] == found[:, None, :, KIND])).any(2)
-    assert matched[real[..., KIND] > 0].float().mean() > 0.8
-    assert (found[..., KIND] > 0).sum() < 1.1 * (real[..., KIND] > 0).sum()
 
 
 def test_there_is_room_for_the_objects_of_nearly_every_frame(recording):

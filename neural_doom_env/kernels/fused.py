@@ -11,9 +11,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from neural_doom_env.kernels import frames, latents, noise
+from neural_doom_env.kernels import frames, latents, noise, sketch, sketch_op
+from neural_doom_env.kernels.compose import compose
+from neural_doom_env.kernels.sketch import Art, Scene, Screen
 
-KERNEL_NAMES = ("draw", "blend", "push", "to_frames")
+KERNEL_NAMES = ("draw", "blend", "push", "to_frames", "sketch")
 
 _THREADS = 256
 
@@ -23,17 +25,24 @@ Launch = Callable[..., None]
 
 def source() -> str:
     folder = Path(__file__).parent
-    names = ("common", "noise", "latents", "frames")
-    return "\n".join((folder / f"{name}.cu").read_text() for name in names)
+    constants = [
+        f"constexpr {type(value).__name__} {name} = {value};"
+        for name, value in vars(sketch).items()
+        if isinstance(value, int | float)
+    ]
+    names = ("common", "noise", "latents", "frames", "sketch")
+    return "\n".join([*constants, *((folder / f"{name}.cu").read_text() for name in names)])
 
 
 class Kernels:
-    """The torch references. They run on any device."""
+    """The torch references, or for a CPU's sketch its compiled twin. They run on any device."""
 
     draw = staticmethod(noise.draw)
     blend = staticmethod(latents.blend)
     push = staticmethod(latents.push)
     to_frames = staticmethod(frames.to_frames)
+    sketch = staticmethod(sketch_op.fast_sketch)
+    painted_sketch = staticmethod(sketch_op.fast_frames)
 
 
 class FusedKernels:
@@ -64,6 +73,17 @@ class FusedKernels:
         data = _loadable(pixels.permute(0, 2, 3, 1))
         self._launch("to_frames", out.numel() // 3, out, *data, *pixels.shape[2:], *size)
         return out
+
+    def sketch(self, art: Art, scene: Scene, screen: Screen) -> Tensor:
+        games, slots, _ = scene.objects.shape
+        rows, columns = (side // screen.stride // screen.shrink for side in screen[:2])
+        out = scene.camera.new_zeros(games, rows, columns, 3)
+        tensors = [x.contiguous() for x in (*art, *scene)]
+        self._launch("sketch", games * columns, out, *tensors, len(art.lines), slots, *screen)
+        return out
+
+    def painted_sketch(self, art: Art, scene: Scene, screen: Screen, paint: Tensor) -> Tensor:
+        return compose(paint, self.sketch(art, scene, screen))
 
 
 def _loadable(x: Tensor) -> tuple[Tensor, int]:
@@ -113,6 +133,9 @@ def compare_with_references(fused: FusedKernels, device: torch.device) -> None:
     for got, wanted in zip(results(fused), results(Kernels()), strict=True):
         tolerance = 1 if got.dtype == torch.uint8 else 1e-4
         torch.testing.assert_close(got, wanted, atol=tolerance, rtol=0)
+    stray = sketch_op.stray_share(fused.painted_sketch, 1, Screen(30, 40), device=device)
+    if stray > sketch_op.MOST_STRAY:
+        raise AssertionError(f"{stray:.0%} of the sketch's pixels differ")
 
 
 def checked_kernels(

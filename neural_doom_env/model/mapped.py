@@ -102,7 +102,14 @@ class MappedStepper:
         self.artist = world.artist(sampling.denoising_steps)
         self.uniforms, self.normals = world.dynamics.random_numbers, self.artist.normals * pictures
         self.ledger = Ledger(world.manifest, world.dynamics.device)
-        self.kernels: Kernels | FusedKernels = Kernels()
+
+    @property
+    def kernels(self) -> Kernels | FusedKernels:
+        return self.artist.kernels
+
+    @kernels.setter
+    def kernels(self, kernels: Kernels | FusedKernels) -> None:
+        self.artist.kernels = kernels
 
     def advance(
         self, games: Games, action: Tensor, uniform: Tensor, noise: Tensor

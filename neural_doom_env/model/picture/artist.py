@@ -6,9 +6,9 @@ import math
 import torch
 from torch import Tensor
 
-from neural_doom_env.kernels.frames import to_frames, to_pixels
+from neural_doom_env.kernels.frames import to_pixels
+from neural_doom_env.kernels.fused import FusedKernels, Kernels
 from neural_doom_env.kernels.sketch import Screen
-from neural_doom_env.kernels.sketch_op import fast_frames
 from neural_doom_env.model.picture.autoencoder import CELL, STRIDE, SketchAutoencoder
 from neural_doom_env.model.picture.denoiser import SketchDenoiser, SketchStudent, cues
 from neural_doom_env.model.picture.sampler import DDIM
@@ -25,6 +25,7 @@ class Artist:
     denoiser: SketchDenoiser
     student: SketchStudent | None
     steps: int  # of denoising. The student, if there is one, takes their place
+    kernels: Kernels | FusedKernels = dataclasses.field(default_factory=Kernels)
 
     def __post_init__(self) -> None:
         channels, rows, columns = self.autoencoder.config["latent_shape"]
@@ -37,7 +38,7 @@ class Artist:
     def sketched(self, games: Games) -> Tensor:
         """The latents of their sketches [B, rows, columns, C]."""
         scene, screen = self.sketcher.scene(games), self.screen._replace(stride=STRIDE)
-        return self.autoencoder.encode(self.sketcher.draw(scene, screen))
+        return self.autoencoder.encode(self.kernels.sketch(self.sketcher.art, scene, screen))
 
     def seen(self, games: Games, frames: Tensor) -> Games:
         """With the latents of their real `frames` [B, H, W, 3]."""
@@ -63,5 +64,8 @@ class Artist:
         shrink = math.gcd(CELL, *(old // new if old % new == 0 else 1 for old, new in sides))
         paint = self.autoencoder.paint(self.autoencoder.read(*games.latents.unbind(1)), shrink)
         screen = Screen(own[0] * zoom, own[1] * zoom, shrink=shrink)
-        frames = fast_frames(self.sketcher.art, self.sketcher.scene(games), screen, paint)
-        return frames if frames.shape[1:3] == size else to_frames(to_pixels(frames), size)
+        scene = self.sketcher.scene(games)
+        frames = self.kernels.painted_sketch(self.sketcher.art, scene, screen, paint)
+        if frames.shape[1:3] == size:
+            return frames
+        return self.kernels.to_frames(to_pixels(frames), size)

@@ -46,7 +46,7 @@ class Sketcher(ModelMixin, ConfigMixin):
         art = Art(
             torch.zeros(walls, 4),
             torch.zeros(3),
-            torch.zeros(sizes["tiles"], 6, dtype=torch.int64),
+            torch.zeros(sizes["tiles"], kernel.TILE_SIZE, dtype=torch.int64),
             torch.zeros(sizes["pages"] * kernel.PAGE, 4, dtype=torch.uint8),
             torch.zeros(sizes["lights"], SHADES, 3),
         )

@@ -13,6 +13,7 @@ from diffusers import ConfigMixin, ModelMixin
 from diffusers.configuration_utils import register_to_config
 from torch import Tensor, nn
 
+from neural_doom_env.kernels.sketch import MOST_OBJECTS
 from neural_doom_env.model.state import walls
 from neural_doom_env.model.state.choices import Choices
 from neural_doom_env.model.state.focus import in_focus, narrow, widen_events
@@ -21,7 +22,7 @@ from neural_doom_env.model.state.senses import Senses
 from neural_doom_env.objects import direction, on_map
 from neural_doom_env.scenario import AMMO, HEALTH
 
-MOST_SLOTS, MOST_LINES = 128, 256
+MOST_SLOTS, MOST_LINES = MOST_OBJECTS, 256
 
 # Choices whose options are the recording's commonest values, each with its number of coordinates.
 TABLES = {"turn": 1, "ammo": 1, "harm": 1, "kills": 1, "healing": 1, "move": 2, "reach": 1}
