@@ -18,7 +18,6 @@ from neural_doom_env.model.picture.sampler import MAX_CONTEXT_NOISE, signal_and_
 from neural_doom_env.training.loop import Stage
 
 _ROLLOUTS = (1, 2, 4, 4, 8)  # a batch has one of these lengths, and always as many steps in all
-_REPULSION = 0.95  # at 0.7 it has a third of its teacher's variety
 _PURE_NOISE_SHARE = 0.3  # every sampler starts there, and the student too
 _QUIET = 0.05  # a cell's squared difference below this is rounding
 
@@ -81,9 +80,9 @@ def distance(a: Tensor, b: Tensor) -> Tensor:
 class StudentStage(Stage):
     name = "student"
 
-    def __init__(self, model: SketchStudent, reel: Reel) -> None:
+    def __init__(self, model: SketchStudent, reel: Reel, repulsion: float) -> None:
         super().__init__()
-        self.model, self.reel = model, reel
+        self.model, self.reel, self.repulsion = model, reel, repulsion
 
     def batch(self, size: int, rng: np.random.Generator, validation: bool) -> Window:
         steps = int(rng.choice(_ROLLOUTS))
@@ -99,7 +98,7 @@ class StudentStage(Stage):
         first, second = torch.stack(dreams[1:]).chunk(2, 1)
         pull = distance(first, real) + distance(second, real)
         return {
-            "loss": (pull - _REPULSION * distance(first, second)) / 2,
+            "loss": (pull - self.repulsion * distance(first, second)) / 2,
             # 1 for the game's own variety, and 0 for a student that draws the mean.
             "spread": ((first - second).norm() / (first - real).norm()).detach(),
             "error": (first - real).detach().square().mean(),
