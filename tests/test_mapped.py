@@ -18,7 +18,8 @@ from neural_doom_env.data.recording import Recording, create_recording, episode_
 from neural_doom_env.data.steps import follow, sight
 from neural_doom_env.model.state import walls
 from neural_doom_env.model.state.games import KIND, PLACE, after, newcomers
-from neural_doom_env.objects import GROUP, ID, ITEM, MONSTER, POSE, X, Y
+from neural_doom_env.objects import GROUP, ID, ITEM, MISSILE, MONSTER, POSE, X, Y
+from neural_doom_env.pipelines.record import RecordSettings, record
 from neural_doom_env.pipelines.train import TrainSettings, train
 from neural_doom_env.scenario import SCENARIOS
 from neural_doom_env.training.presets import MAPPED_PRESETS, Schedule
@@ -139,13 +140,22 @@ def test_recorded_events_lead_to_the_recorded_objects(recording):
     """So the events that the network learns are all there is to a step."""
     data = Recording([recording])
     episode = max(data.episodes, key=lambda each: each.header.steps)
-    games, actions, events, _ = follow(
+    games, actions, events, *_ = follow(
         [episode], data.scenario, sorted(set(sight(episode).name)), 8
     )
     made = after(games, actions, events, newcomers(games, events)).objects[:-1]
     assert events.kills.sum() and (events.arrival > 0).any()
     assert (made[..., KIND] == games.objects[1:, :, KIND]).all()
     torch.testing.assert_close(made[..., PLACE], games.objects[1:, :, PLACE], atol=0.01, rtol=0)
+
+
+def test_a_missile_is_wounded_once_and_lies_still_while_it_bursts(tmp_path):
+    record(RecordSettings(tmp_path, "take_cover", 0, 100, envs=1, policy="random"))
+    _, _, group, numbers = sight(Recording([tmp_path]).episodes[0])
+    own = numbers[numbers[:, 0] == numbers[group == MISSILE, 0].min()]
+    (hit,), moves = own[:, -1].nonzero(), np.diff(own[:, 1:3], axis=0).any(1)
+    assert len(hit) == 1 and moves[: hit[0] - 1].all()
+    assert len(moves[hit[0] :]) >= 3 and not moves[hit[0] :].any()
 
 
 strides = st.tuples(st.floats(-300, 300), st.floats(-300, 300))

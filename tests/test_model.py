@@ -6,7 +6,7 @@ import pytest
 import torch
 from diffusers import DDIMScheduler
 
-from neural_doom_env.checkpoint import load_world
+from neural_doom_env.model.legacy.autoencoder import Autoencoder
 from neural_doom_env.model.legacy.bearings import FULL_TURN
 from neural_doom_env.model.legacy.sampler import Sampler
 from neural_doom_env.model.picture.sampler import signal_and_noise
@@ -76,7 +76,10 @@ def test_frames_are_as_random_as_their_temperature(debug_world, make_vec):
 
 
 def test_the_backdrop_turns_with_the_player():
-    autoencoder = load_world().autoencoder
+    torch.manual_seed(0)
+    autoencoder = Autoencoder((2, 15, 20), 8, 8, 1, backdrop_rows=256, backdrop_columns=1536)
+    coarse = torch.randn(64, 192).repeat_interleave(4, 0).repeat_interleave(8, 1)
+    autoencoder.backdrop.panorama.data.copy_(coarse)
     latents = torch.zeros(4, *autoencoder.config["latent_shape"])
     pixel = round(FULL_TURN / math.tau / 80)  # of turning, in the middle of the screen
     headings = torch.tensor([0, FULL_TURN, 5 * pixel, -5 * pixel])

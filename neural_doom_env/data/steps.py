@@ -10,7 +10,7 @@ from torch import Tensor
 from neural_doom_env.data.episode import Episode
 from neural_doom_env.model.state import games as state
 from neural_doom_env.model.state.games import ARRIVALS, FACING, KIND, PLACE, Events, Games
-from neural_doom_env.objects import MONSTER, POSE, direction, group_of, pick, seen_along
+from neural_doom_env.objects import MISSILE, MONSTER, POSE, direction, group_of, pick, seen_along
 from neural_doom_env.scenario import AMMO, HEALTH, KILLS, Scenario
 
 _SPLASH = 96  # blood appears this near to whoever was hit, at most
@@ -45,6 +45,9 @@ def sight(episode: Episode) -> Sighting:
         distance = np.linalg.norm(place[monsters] - place[row], axis=1)
         if (distance < _SPLASH).any():
             wounded[(frame == frame[row]) & (ids == ids[monsters[distance.argmin()]])] = 1
+    # A missile that hits stays, wounded, while it bursts, so that the sketch can show that.
+    bursts = np.flatnonzero(np.isin(ids, ids[group == MISSILE]) & (group != MISSILE))
+    group[bursts], wounded[bursts[np.unique(ids[bursts], return_index=True)[1]]] = MISSILE, 1
     numbers = np.stack([ids, *place.T, actors["z"], actors["angle"], wounded], 1).astype(np.float32)
     names = np.array([each.name for each in kinds])[kind]
     return Sighting(*(x[group > 0] for x in (frame, names, group, numbers)))

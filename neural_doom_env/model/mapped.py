@@ -25,12 +25,13 @@ from neural_doom_env.model.state.games import (
     ID,
     KIND,
     PLACE,
+    WOUNDS,
     Games,
     after,
     begin,
     newcomers,
 )
-from neural_doom_env.objects import MOST_DETAILED, measure, nearest
+from neural_doom_env.objects import MISSILE, MOST_DETAILED, measure, nearest
 
 
 @dataclasses.dataclass(eq=False)
@@ -156,6 +157,9 @@ class MappedStepper:
         group, code, height = torch.embedding(
             self.dynamics.kinds, objects[..., KIND].long()
         ).unbind(-1)
+        group = group * (
+            (group != MISSILE) | (objects[..., WOUNDS] == 0)
+        )  # a burst is only a sight
         (x, y), (cos, sin) = objects[..., PLACE].unbind(-1), objects[..., FACING].unbind(-1)
         angle = torch.atan2(sin, cos).rad2deg().remainder(360)
         pose = torch.cat([games.place, games.angle.rad2deg()[:, None]], 1)
