@@ -1,14 +1,17 @@
 """PPO training that shows its progress and resumes."""
 
+from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from stable_baselines3 import PPO
 from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.logger import configure
 
 from neural_doom_env.support.progress import Report, progress
 from neural_doom_env.support.runs import load_state, save_state
+from neural_doom_env.support.storage import write_bytes
 
 _RECENT_EPISODES = 50
 
@@ -21,7 +24,8 @@ class CurvePoint(NamedTuple):
 def learn(model: PPO, steps: int, state_path: Path, title: str) -> list[CurvePoint]:
     """Train until `steps`, rounded up to a whole rollout; return every finished episode's return.
 
-    The run carries on from `state_path` if that exists, with fresh episodes.
+    The run carries on from `state_path` if that exists, with fresh episodes. Beside that file go
+    TensorBoard's curves, and those returns as curve.csv.
     """
     curve: list[CurvePoint] = []
     if state := load_state(state_path):
@@ -32,9 +36,12 @@ def learn(model: PPO, steps: int, state_path: Path, title: str) -> list[CurvePoi
         if model.seed is not None:
             model.set_random_seed(model.seed + model.num_timesteps)
     if model.num_timesteps < steps:
-        with progress(title, steps) as report:
+        model.set_logger(logger := configure(str(state_path.parent), ["tensorboard"]))
+        with progress(title, steps) as report, closing(logger):
             keeper = _Keeper(curve, state_path, report)
             model.learn(steps - model.num_timesteps, keeper, reset_num_timesteps=False)
+    rows = ["step,episode_return", *(f"{step},{total}" for step, total in curve), ""]
+    write_bytes(state_path.with_name("curve.csv"), "\n".join(rows).encode())
     return curve
 
 

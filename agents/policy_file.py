@@ -32,6 +32,8 @@ def save_policy(
 
 
 def read_header(path: str | os.PathLike[str]) -> PolicyHeader:
+    if is_zip(Path(path)):
+        raise UserError(f"{path} is a zip, which only transfer, judge and compare() can score")
     try:
         with safe_open(path, "pt") as file:
             header = (file.metadata() or {}).get("policy", "")
@@ -50,8 +52,14 @@ def find_policy(name: str, world: Path) -> Path:
     path = world / AGENT_FILE if name == "shipped" else Path(name).expanduser()
     if name == "shipped" and not path.exists():
         raise UserError(f"this world comes with no agent: {path} is missing")
-    read_header(path)
+    if not is_zip(path):
+        read_header(path)
     return path
+
+
+def is_zip(path: Path) -> bool:
+    """By its name alone, so that no file's pickles run unless a user has named it as one."""
+    return path.suffix.lower() == ".zip"
 
 
 def load_policy(model: PPO, path: str | os.PathLike[str]) -> PPO:

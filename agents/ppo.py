@@ -7,6 +7,11 @@ import torch
 import torch.nn.functional as F
 from gymnasium import spaces
 from stable_baselines3 import PPO
+from stable_baselines3.common.policies import (
+    ActorCriticCnnPolicy,
+    ActorCriticPolicy,
+    MultiInputActorCriticPolicy,
+)
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import VecEnv
 from torch import Tensor, nn
@@ -27,7 +32,7 @@ SETTINGS: dict[str, Any] = {
 PEAK_RATE = 8e-4
 
 _LAST_SHARE = 0.01  # SB3 counts the last rollout as past the end
-_FEATURES = 256
+FEATURES = 256
 
 
 def falling_rate(remaining: float) -> float:
@@ -46,7 +51,7 @@ class DoomFeatures(BaseFeaturesExtractor):
             and "gamevariables" in observation_space.spaces
         ):
             variables = spaces.flatdim(observation_space["gamevariables"])
-        super().__init__(observation_space, _FEATURES + variables)
+        super().__init__(observation_space, FEATURES + variables)
         self.cnn = nn.Sequential(
             nn.Conv2d(3, 16, 8, stride=4),
             nn.ReLU(),
@@ -55,7 +60,7 @@ class DoomFeatures(BaseFeaturesExtractor):
             nn.Conv2d(32, 32, 3),
             nn.ReLU(),
             nn.Flatten(),
-            nn.Linear(32 * 4 * 6, _FEATURES),
+            nn.Linear(32 * 4 * 6, FEATURES),
             nn.ReLU(),
         )
 
@@ -72,21 +77,25 @@ class DoomFeatures(BaseFeaturesExtractor):
         return self.cnn(((screen - 0.3) * 4).contiguous(memory_format=torch.channels_last))
 
 
+def policy_settings(space: spaces.Space) -> tuple[type[ActorCriticPolicy], dict[str, Any]]:
+    if space.dtype == "float32":  # latents or states
+        return ActorCriticPolicy, {"net_arch": [FEATURES, FEATURES], "activation_fn": nn.ReLU}
+    kind = MultiInputActorCriticPolicy if isinstance(space, spaces.Dict) else ActorCriticCnnPolicy
+    return kind, {"features_extractor_class": DoomFeatures, "net_arch": []}
+
+
 def make_ppo(venv: VecEnv, seed: int | None = None, **overrides: Any) -> PPO:
     """PPO for either id and any `obs_type`. `overrides` go to SB3's constructor.
 
     Rewards in the hundreds would drown the policy's loss in the value's, so it learns from those
     scaled. The returns that are monitored stay the game's.
     """
-    space = venv.observation_space
-    settings = {"n_steps": max(ROLLOUT_STEPS // venv.num_envs, 8), **SETTINGS}
-    if space.dtype == "float32":  # latents
-        policy = "MlpPolicy"
-        settings["policy_kwargs"] = {"net_arch": [_FEATURES, _FEATURES], "activation_fn": nn.ReLU}
-    else:
-        policy = "MultiInputPolicy" if isinstance(space, spaces.Dict) else "CnnPolicy"
-        settings["policy_kwargs"] = {"features_extractor_class": DoomFeatures, "net_arch": []}
-    settings |= overrides
+    policy, arguments = policy_settings(venv.observation_space)
+    settings: dict[str, Any] = {
+        "n_steps": max(ROLLOUT_STEPS // venv.num_envs, 8),
+        "policy_kwargs": arguments,
+    }
+    settings |= SETTINGS | overrides
     if venv.has_attr("scenario") and not venv.get_attr("scenario", 0)[0].has_unit_rewards:
         venv = ScaledRewards(venv, settings["gamma"])
     return PPO(policy, venv, seed=seed, **settings)

@@ -1,5 +1,6 @@
 """Either game as an SB3 VecEnv. SB3 refuses Gymnasium's own vector envs."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,29 +10,53 @@ from gymnasium.vector import AutoresetMode
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecMonitor
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvObs, VecEnvStepReturn
 
+from neural_doom_env.envs.arguments import SAMPLING
+from neural_doom_env.envs.ensemble import JoinedVectorEnv
 from neural_doom_env.envs.spaces import game_info
 from neural_doom_env.errors import UserError, check_choice, check_count
+from neural_doom_env.ids import IDS, MEANINGS
+from neural_doom_env.simulator import TEMPERATURES
 from neural_doom_env.support.limits import MOST_ENGINES
+
+_NEURAL_ONLY = (*SAMPLING, "device", "dtype", "start", "copy", "validate")
 
 
 def make_vec_env(
-    env_id: str = "NeuralDoom-v0", n_envs: int = 1, seed: int | None = None, **arguments: Any
+    env_id: str = "NeuralDoom-v0",
+    n_envs: int = 1,
+    seed: int | None = None,
+    real_envs: int = 0,
+    **arguments: Any,
 ) -> VecEnv:
-    """`arguments` are those of `gym.make`. Episode returns and lengths are monitored."""
+    """`arguments` are those of `gym.make`. Episode returns and lengths are monitored.
+
+    The last `real_envs` games of a neural batch are real Doom.
+    """
     env_id = env_id.removeprefix("neural_doom_env:")
-    check_choice("env_id", env_id, ("NeuralDoom-v0", "RealDoom-v0"))
+    check_choice("env_id", env_id, MEANINGS)
     check_count("n_envs", n_envs)
+    check_count("real_envs", real_envs, least=0, most=n_envs)
+    game, own = MEANINGS[env_id]
+    arguments = own | arguments
     venv: VecEnv
-    if env_id == "NeuralDoom-v0":
-        venv = NeuralDoomVecEnv(n_envs, **arguments)
+    if game == "neural" and real_envs < n_envs:
+        venv = NeuralDoomVecEnv(n_envs, real_envs, **arguments)
     else:
         from neural_doom_env.envs.real import RealDoomEnv
 
         check_count("n_envs", n_envs, most=MOST_ENGINES)
+        arguments = _for_the_twin(arguments) if game == "neural" else arguments
         venv = RealDoomVecEnv([lambda: RealDoomEnv(**arguments)] * n_envs)
     if seed is not None:
         venv.seed(seed)
     return VecMonitor(venv)
+
+
+def _for_the_twin(arguments: dict[str, Any]) -> dict[str, Any]:
+    twin = {name: x for name, x in arguments.items() if name not in _NEURAL_ONLY}
+    if isinstance(twin.get("checkpoint"), list | tuple):
+        twin["checkpoint"] = twin["checkpoint"][0]
+    return twin
 
 
 class RealDoomVecEnv(DummyVecEnv):
@@ -43,18 +68,17 @@ class RealDoomVecEnv(DummyVecEnv):
 
 
 class NeuralDoomVecEnv(VecEnv):
-    """One batch of the simulator, so attributes and methods belong to all games at once."""
+    """One batch of the simulator, so methods, and attributes but the temperatures, belong to all
+    games at once."""
 
-    def __init__(self, n_envs: int, **arguments: Any) -> None:
+    def __init__(self, n_envs: int, real_envs: int = 0, **arguments: Any) -> None:
         if not arguments.get("copy", True):
             raise UserError("Stable-Baselines3 keeps observations, so it cannot have copy=False")
-        self.batch: Any = gym.make_vec(
-            "NeuralDoom-v0",
-            n_envs,
-            output="numpy",
-            autoreset_mode=AutoresetMode.SAME_STEP,
-            **arguments,
-        )
+        make = functools.partial(gym.make_vec, autoreset_mode=AutoresetMode.SAME_STEP)
+        self.batch: Any = make(IDS["neural"], n_envs - real_envs, output="numpy", **arguments)
+        if real_envs:
+            real = make(IDS["real"], real_envs, **_for_the_twin(arguments))
+            self.batch = JoinedVectorEnv([*getattr(self.batch, "parts", [self.batch]), real])
         super().__init__(
             n_envs, self.batch.single_observation_space, self.batch.single_action_space
         )
@@ -90,7 +114,7 @@ class NeuralDoomVecEnv(VecEnv):
         return observations, rewards, dones, infos
 
     def get_images(self) -> Sequence[np.ndarray | None]:
-        return list(self.batch.simulator.render().cpu().numpy())
+        return list(self.batch.frames())
 
     def close(self) -> None:
         self.batch.close()
@@ -100,7 +124,11 @@ class NeuralDoomVecEnv(VecEnv):
         return [values[game] for game in self._get_indices(indices)]
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
-        self._check_all(indices)
+        if attr_name in TEMPERATURES and indices is not None:
+            chosen, old = set(self._get_indices(indices)), self.batch.get_attr(attr_name)
+            value = [value if game in chosen else x for game, x in enumerate(old)]
+        else:
+            self._check_all(indices)
         setattr(self.batch, attr_name, value)
 
     def env_method(

@@ -86,6 +86,9 @@ class Manifest(Record, frozen=True):
                 f"a world has {', '.join(MAPPED_ROLES)}, or else {', '.join(_SCREEN_ROLES[:3])}"
             )
 
+        if self.scenario.needs_a_map and not self.dynamics:
+            raise ValueError("only a mapped world has this scenario's variables")
+
     @property
     def networks(self) -> dict[str, Network]:
         """By role."""

@@ -11,8 +11,6 @@ COLUMNS = ("group", "kind", "id", "x", "y", "z", "angle")
 GROUP, KIND, ID, X, Y, Z, ANGLE = range(len(COLUMNS))
 NOTHING, MONSTER, ITEM, MISSILE, SCENERY = range(5)
 
-POSE = ("POSITION_X", "POSITION_Y", "ANGLE")
-
 MOST_DETAILED = 256  # objects in `info`
 MOST_OBSERVED = 16  # in a state
 MEASURES = ("monster", "item", "missile", "ahead", "left", "cos", "sin", "comes", "crosses")

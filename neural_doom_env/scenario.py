@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
 
-from neural_doom_env.errors import check_choice
+from neural_doom_env.buttons import STAND_INS, actions_of, buttons_of
+from neural_doom_env.errors import UserError, check_choice
 from neural_doom_env.support.storage import Record
 
 if TYPE_CHECKING:
@@ -23,6 +24,8 @@ ARENA_FILE = "arena.wad"
 COUNTERS = ("ammo", "kills", "health")
 AMMO, KILLS, HEALTH = range(3)
 
+POSE = ("POSITION_X", "POSITION_Y", "ANGLE")
+
 # What a world's counters can hold. A script that kills at once leaves a health near -1,000,000,
 # which says no more than this one does and would swamp a network.
 LEAST_COUNT, MOST_COUNT = -500, 2**19
@@ -30,13 +33,14 @@ LEAST_COUNT, MOST_COUNT = -500, 2**19
 
 # A manifest is a stranger's data, so it may name ViZDoom's files but no path.
 FileName = Annotated[str, msgspec.Meta(pattern=r"^[^./\\:][^/\\:]*$")]
+Press = Annotated[str, msgspec.Meta(pattern=r"^\w+(=-?\d{1,3})?$")]
 Side = Annotated[int, msgspec.Meta(ge=8, le=2048)]
 
 
 class Scenario(Record, frozen=True):
     name: str
     config: FileName  # one of ViZDoom's own .cfg files
-    actions: tuple[tuple[str, ...], ...]  # the buttons that each action holds down
+    actions: tuple[tuple[Press, ...], ...]  # the buttons that each action holds down
     variables: tuple[str, ...]  # ViZDoom's `gamevariables`, in its order
     counter_variables: tuple[str, str, str]  # ViZDoom's names for COUNTERS
     kill_reward: float
@@ -57,8 +61,8 @@ class Scenario(Record, frozen=True):
     own_arena: bool = False  # whether ARENA_FILE goes with its recordings and worlds
 
     def __post_init__(self) -> None:
-        if not self.actions or not set(self.variables) <= set(self.counter_variables):
-            raise ValueError("a scenario needs actions, and its variables must be counters")
+        if not self.actions or (self.has_formula and self.needs_a_map):
+            raise ValueError("a scenario needs actions, and only a config has further variables")
 
     @property
     def is_level(self) -> bool:
@@ -92,15 +96,43 @@ class Scenario(Record, frozen=True):
         return float(dict(self.settings or ()).get("livingreward", self.tic_reward))
 
     @property
+    def further_counters(self) -> tuple[str, ...]:
+        """Those of a config's variables that are neither COUNTERS nor POSE."""
+        return tuple(x for x in self.variables if x not in (*self.counter_variables, *POSE))
+
+    @property
+    def needs_a_map(self) -> bool:
+        """Whether it has variables that only a mapped world carries."""
+        return not set(self.variables) <= set(self.counter_variables)
+
+    @property
     def observed_counters(self) -> list[int]:
-        """Where each of `gamevariables` stands among COUNTERS."""
-        return [self.counter_variables.index(name) for name in self.variables]
+        """Where each of `gamevariables` stands among COUNTERS, the further counters, and POSE."""
+        carried = (*self.counter_variables, *self.further_counters, *POSE)
+        return [carried.index(name) for name in self.variables]
+
+    def pressing(self, most: int | None) -> Scenario:
+        """The same game, with up to `most` buttons at once."""
+        if most is None:
+            return self
+        if self.is_level and self.has_formula:
+            raise UserError(f"{self.name} has actions of its own, and no max_buttons_pressed")
+        return msgspec.structs.replace(self, actions=actions_of(buttons_of(self.actions), most))
+
+    def check_pressing(self, most: int | None) -> None:
+        if self.pressing(most) != self:
+            raise UserError(
+                f"this world has max_buttons_pressed={max(map(len, self.actions))}: for another, "
+                f"use `neural-doom record --max-buttons-pressed {most}`, and train on that"
+            )
 
     def action(self, *buttons: str) -> int:
         return self.actions.index(buttons)
 
     def nearest_action(self, held: Collection[str]) -> int:
         """The action with the most of the `held` buttons and no others. Firing wins a tie."""
+        known = {press for action in self.actions for press in action}
+        held = [x if x in known else STAND_INS.get(x, x) for x in held]
         possible = [action for action in self.actions if set(action) <= set(held)]
         return self.action(*max(possible, key=lambda action: (len(action), "ATTACK" in action)))
 
@@ -142,19 +174,12 @@ _LEVEL_ACTIONS = (
 )
 
 
-def one_at_a_time(buttons: Sequence[str]) -> tuple[tuple[str, ...], ...]:
-    """A config's buttons as ViZDoom's own env numbers them: none, and then from the last."""
-    return ((), *((button,) for button in reversed(buttons)))
-
-
 def _arena(
     name: str, buttons: Sequence[str], variables: tuple[str, ...], **rules: Any
 ) -> dict[str, Scenario]:
     rules = {"kill_reward": 0.0, "death_reward": 0.0, "timeout_tics": None} | rules
     counters = ("AMMO2", "KILLCOUNT", "HEALTH")
-    return {
-        name: Scenario(name, f"{name}.cfg", one_at_a_time(buttons), variables, counters, **rules)
-    }
+    return {name: Scenario(name, f"{name}.cfg", actions_of(buttons), variables, counters, **rules)}
 
 
 _DEFEND: dict[str, Any] = {

@@ -6,6 +6,7 @@ import secrets
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import msgspec
 import torch
 from torch import Tensor
 
@@ -15,11 +16,14 @@ from neural_doom_env.kernels.graph import Step, checked_graph, trace
 from neural_doom_env.kernels.noise import as_int64
 from neural_doom_env.manifest import Sampling
 from neural_doom_env.model.interface import AnyWorld, Games, View
+from neural_doom_env.scenario import COUNTERS
 from neural_doom_env.support.hardware import expect_large_tensors
 from neural_doom_env.support.slices import divide, is_large, run_all, slice_sizes
 
 # On a CPU, Python takes much of the time. Tracing it away pays once an env is really in use.
 STEPS_BEFORE_TRACING = 30
+
+TEMPERATURES = ("frame_temperature", "event_temperature")
 
 
 class State(NamedTuple):
@@ -30,10 +34,11 @@ class State(NamedTuple):
     ended: Tensor  # [B]
     seeds: Tensor  # [B]
     draws: Tensor  # [B]: how many times the seed has been drawn from
+    expected: Tensor  # [B, 4]: the last step's chances and surprise, if the simulator `forecasts`
 
     @property
     def counters(self) -> Tensor:
-        return self.games.counters
+        return self.games.counters[:, : len(COUNTERS)]
 
     def flat(self) -> list[Tensor]:
         return [*self.games, *self[1:]]
@@ -75,21 +80,24 @@ class Simulator:
         max_steps: int | None,
         view: View,
         renders: bool = False,
+        forecasts: bool = False,
     ) -> None:
-        self.pictures = renders or view != "state"
+        self.pictures, self.forecasts = renders or view != "state", forecasts
         self.world, self.games, self.view = world, games, view
         self.scenario = world.manifest.scenario
         self.starts = world.starts[start]
         self.max_steps = max_steps or 2**62
         self.device = self.starts.counters.device
         self.sample_with(sampling)
+        self._temperatures = torch.ones(games, len(TEMPERATURES), device=self.device)
+        self._varied = set[str]()  # those that differ between games, and so stand in that tensor
 
         def zeros(dtype: torch.dtype, shape: Sequence[int] = ()) -> Tensor:
             return torch.zeros(games, *shape, dtype=dtype, device=self.device)
 
         blank = self.starts._make(zeros(x.dtype, x.shape[1:]) for x in self.starts)
         steps, seeds, draws, self._actions = (zeros(torch.int64) for _ in range(4))
-        self.state = State(blank, steps, zeros(torch.bool), seeds, draws)
+        self.state = State(blank, steps, zeros(torch.bool), seeds, draws, zeros(torch.float32, [4]))
         like = self.stepper.draw(_rows(self.starts, slice(1)), view)
         picture = zeros(like.dtype, like.shape[1:])
         self.outputs = Outputs(picture, zeros(torch.float32), zeros(torch.bool), zeros(torch.bool))
@@ -124,6 +132,24 @@ class Simulator:
         self.sampling, self.stepper = sampling, self.world.stepper(sampling, self.pictures)
         self.drop_graph()
 
+    def temperature(self, name: str) -> Tensor | float:
+        """One for each game [B], or one for all."""
+        return self._chosen(self._temperatures)[TEMPERATURES.index(name)]
+
+    def set_temperature(self, name: str, values: Sequence[float]) -> None:
+        """One for each game. While they differ, new ones need no new graph."""
+        self._temperatures[:, TEMPERATURES.index(name)] = torch.tensor(values)
+        if len(set(values)) > 1 and name not in self._varied:
+            self._varied.add(name)
+            self.drop_graph()
+        elif len(set(values)) == 1:
+            self._varied.discard(name)
+            self.sample_with(msgspec.structs.replace(self.sampling, **{name: values[0]}))
+
+    def _chosen(self, temperatures: Tensor) -> list[Any]:
+        pairs = zip(TEMPERATURES, temperatures.unbind(1), strict=True)
+        return [x if name in self._varied else getattr(self.sampling, name) for name, x in pairs]
+
     def use_threads(self, threads: int) -> None:
         """Share the games between this many threads. With 1, all runs in the caller's own."""
         self.threads, self._slices = threads, divide(self.games, self._sizes.games, threads)
@@ -155,14 +181,19 @@ class Simulator:
         (self.graph or self._step_all)()
         return self.outputs
 
-    def _step(self, action: Tensor, *tensors: Tensor) -> None:
+    def _step(self, action: Tensor, temperatures: Tensor, *tensors: Tensor) -> None:
         """One step of some games. Shapes are static, and nothing here waits for the device."""
         split, stepper = -len(Outputs._fields), self.stepper
         state, out = self.state.holding(tensors[:split]), Outputs(*tensors[split:])
         uniform, noise = self.kernels.draw(
             state.seeds, state.draws, 1 + stepper.uniforms, stepper.normals
         )
-        reward, terminated = stepper.advance(state.games, action, uniform[:, 1:], noise)
+        frame_temperature, event_temperature = self._chosen(temperatures)
+        noise = (noise.T * frame_temperature).T
+        expected = state.expected if self.forecasts else None
+        reward, terminated = stepper.advance(
+            state.games, action, uniform[:, 1:], noise, event_temperature, expected
+        )
         state.steps.add_(1)
         state.draws.add_(1)
         if unpaid := self.scenario.spare_tics * self.scenario.living_reward:
@@ -187,7 +218,8 @@ class Simulator:
         return functools.partial(run_all, jobs, self.threads)
 
     def _parts(self) -> list[list[Tensor]]:
-        return [[x[rows] for x in (self._actions, *self.tensors())] for rows in self._slices]
+        whole = (self._actions, self._temperatures, *self.tensors())
+        return [[x[rows] for x in whole] for rows in self._slices]
 
     def _run(self, jobs: list[Callable[[], object]]) -> None:
         run_all([torch.inference_mode()(job) for job in jobs], self.threads)
@@ -258,4 +290,5 @@ def _begin(state: State, mask: Tensor, start: Games) -> None:
     for mine, given in zip(state.games, start, strict=True):
         torch.where(mask.view(-1, *[1] * (mine.ndim - 1)), given, mine, out=mine)
     state.steps.masked_fill_(mask, 0)
+    state.expected.masked_fill_(mask[:, None], 0)
     state.ended.masked_fill_(mask, 0)  # a trace cannot take False

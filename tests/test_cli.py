@@ -1,11 +1,16 @@
 """The commands, from flags to files."""
 
+import ast
 import json
+from itertools import pairwise
+from pathlib import Path
 
 import imageio.v2 as imageio
 import pytest
 
+import neural_doom_env
 from neural_doom_env.cli.main import COMMANDS, main
+from neural_doom_env.evaluation.rival import race
 from neural_doom_env.evaluation.transfer_result import read_result
 from neural_doom_env.support.runs import claim
 
@@ -55,17 +60,25 @@ def test_bench_times_both_games_and_leaves_no_file(tmp_path, monkeypatch, capsys
     assert run("bench", "--batch-sizes", 2, 1, "--seconds", 0.01, "--json") == 0
     result = json.loads(capsys.readouterr().out)
     assert [row["envs"] for row in result["neural"]] == [1, 2] and result["vizdoom"]
+    assert {row["set_up"] for row in result["vizdoom"]} == {"raw", "vector env"}
+    assert all(row["of_vizdoom"]["low"] > 0 for row in result["neural"])
     assert [row["envs"] for row in result["never_waiting"]] == [2]
     assert [row["envs"] for row in result["beside_a_busy_process"]] == [2]
     assert not list(tmp_path.iterdir())
 
 
+def test_a_race_is_not_fooled_by_a_machine_that_slows_down():
+    pace = iter([9, 9, 4, 1, 2, 2])
+    result = race(lambda _: 3 * next(pace), lambda _: next(pace), 1.0, 3)
+    assert result["of_vizdoom"] == {"median": 3, "low": 3, "high": 12}
+
+
 def test_the_full_benchmark_accounts_for_a_steps_arithmetic(monkeypatch, capsys):
-    monkeypatch.setattr("neural_doom_env.pipelines.bench._vizdoom_speed", lambda *_: 1.0)
+    monkeypatch.setattr("neural_doom_env.pipelines.bench._rivals", lambda *_: ([], None))
     flags = ["bench", "--full", "--batch-sizes", 2, "--seconds", 0.01, "--device", "cpu"]
     assert run(*flags, "--json") == 0
     result = json.loads(capsys.readouterr().out)
-    assert [row["obs_type"] for row in result["neural"]] == ["latent", "dict"]
+    assert [row["obs_type"] for row in result["neural"]] == ["state", "latent", "dict"]
     *parts, whole = (part["flops"] for part in result["costs"]["parts"].values())
     assert min(parts) > 0 and sum(parts) == whole
     assert run(*flags) == 0 and "matrix-multiply peak" in capsys.readouterr().out
@@ -103,7 +116,10 @@ def test_the_full_benchmark_accounts_for_a_steps_arithmetic(monkeypatch, capsys)
         (["record", "--checkpoint", "basic", "--map", "E1M2"], "takes no --map"),
         (["judge", "--agents", "a", "./a"], "twice"),
         (["train", "--kind", "mapped", "--blind-head"], "--blind-head is for --kind screen"),
-        (["train", "--dynamics-steps", 9], "--dynamics-steps is for --kind mapped"),
+        (["train", "--dynamics-steps", 9], "only --kind mapped has dynamics"),
+        (["improve", "--agent", "dqn.zip"], "only transfer, judge and compare"),
+        (["evaluate"], "neural-doom record"),
+        (["record", "--scenario", "corridor"], "deadly_corridor"),
         (["record", "--replay", "old", "--envs", 2], "takes only --out"),
         (["train", "--seed", 2**64], "--seed must be at most"),
         (["bench", "--batch-sizes", 1, 70_000], "--batch-sizes must be at most"),
@@ -148,3 +164,12 @@ def test_two_runs_cannot_share_a_folder(tmp_path):
         claim(tmp_path, "train", {}),
     ):
         pass
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_flag_has_a_description(command):
+    source = (Path(neural_doom_env.__file__).parent / "pipelines" / f"{command}.py").read_text()
+    name = f"{command.title()}Settings"
+    (body,) = (x.body for x in ast.parse(source).body if getattr(x, "name", "") == name)
+    fields = [pair for pair in pairwise([*body, None]) if isinstance(pair[0], ast.AnnAssign)]
+    assert fields and not [x.target.id for x, then in fields if not isinstance(then, ast.Expr)]

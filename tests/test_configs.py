@@ -19,9 +19,8 @@ from neural_doom_env.evaluation.reward import measure_reward
 
 SHIPPED = bundled_folder() / "scenarios"
 REFUSED = {
-    **dict.fromkeys(("cig", "deathmatch", "multi", "oblige"), "actions are discrete"),
     **dict.fromkeys(("doom", "doom2"), "wad is missing"),
-    "multi_duel": "No player 1 start",
+    **dict.fromkeys(("cig", "multi_duel"), "No player 1 start"),
 }
 CONFIG = """\
 doom_scenario_path = maps/My Arena.wad
@@ -98,7 +97,8 @@ def test_a_config_as_people_save_it(config, saved):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("available_game_variables += { ARMOR }", "take ARMOR out"),
+        ("available_game_variables += { ARMOR PITCH }", "take PITCH out"),
+        ("available_game_variables += { ARMOUR }", "no GameVariable ARMOUR"),
         ("available_buttons += { JUMPP }", "no Button JUMPP"),
         ("available_buttons = { ATTACK", "line 12"),
         ("doom_scenario_path = gone.wad", "gone.wad is missing"),
@@ -212,3 +212,71 @@ def test_both_ids_pay_only_for_the_tics_before_a_timeout(env_id, make, tmp_path)
     env = make(env_id, checkpoint=folder)
     env.reset(seed=0)
     assert [env.step(action)[1] for action in (3, 2)] == [-1, -0.5]
+
+
+@pytest.mark.parametrize("most", [2, 3])
+def test_several_buttons_at_once_are_numbered_as_in_vizdoom(most, make, tmp_path, monkeypatch):
+    import vizdoom.gymnasium_wrapper
+
+    monkeypatch.chdir(tmp_path)
+    shared = {"max_buttons_pressed": most, "frame_skip": 4}
+    ours = make("RealDoom-v0", scenario="deadly_corridor", **shared)
+    size = vizdoom.ScreenResolution.RES_160X120
+    theirs = make("VizdoomDeadlyCorridor-v1", screen_resolution=size, **shared)
+    assert ours.action_space == theirs.action_space
+    ours.reset(seed=1), theirs.reset(seed=1)
+    for action in np.random.default_rng(0).integers(theirs.action_space.n, size=8):
+        np.testing.assert_equal(ours.step(action)[:2], theirs.step(action)[:2])
+    with pytest.raises(UserError, match=f"max_buttons_pressed=1.*--max-buttons-pressed {most}"):
+        gym.make("NeuralDoomBasic-v0", max_buttons_pressed=most)
+
+
+def test_a_delta_button_turns_by_its_stated_degrees(config, make):
+    lines = "available_buttons += { TURN_LEFT_RIGHT_DELTA }\navailable_game_variables = { ANGLE }"
+    config.write_text(CONFIG + lines)
+    env = make("RealDoom-v0", scenario=config)
+    scenario = env.unwrapped.scenario
+    env.reset(seed=0), env.step(0), env.step(0)  # a new player cannot turn at once
+    turns = [scenario.nearest_action({"TURN_LEFT"}), scenario.action("TURN_LEFT_RIGHT_DELTA=8")]
+    angles = [env.step(action)[0]["gamevariables"][0] for action in turns]
+    assert angles == pytest.approx([4 * 2, 360 + 4 * (2 - 8)], abs=0.1)
+
+
+def test_a_world_carries_a_configs_pose_and_further_variables(tmp_path, make, capsys):
+    config, data, run = tmp_path / "mine.cfg", tmp_path / "data", tmp_path / "run"
+    config.write_text(
+        "living_reward = -1\nepisode_timeout = 120\nepisode_start_time = 14\nrender_hud = false\n"
+        "available_buttons = { MOVE_LEFT TURN_LEFT_RIGHT_DELTA ATTACK }\n"
+        "available_game_variables = { POSITION_Y USER2 ANGLE AMMO2 ATTACK_READY POSITION_X }"
+    )
+    flags = f"--scenario {config} --out {data} --arena {SHIPPED}/basic.wad --max-buttons-pressed 2"
+    flags += " --policy scripted --learn-steps 0 --play-steps 1200 --envs 2"
+    assert main(["record", *flags.split()]) == 0
+    flags = f"train --recording {data} --out {run} --preset debug --head-steps 300".split()
+    assert main([*flags, "--kind", "screen"]) == 2
+    assert "only --kind mapped" in capsys.readouterr().err and main(flags) == 0
+
+    env, real = (make(x, checkpoint=run, details=True) for x in ("NeuralDoom-v0", "RealDoom-v0"))
+    assert (env.observation_space, env.action_space.n) == (real.observation_space, 16)
+    check_env(env.unwrapped, skip_render_check=True)
+    seen, info = real.reset(seed=0)
+    context = {"frames": [seen["screen"]], "variables": [seen["gamevariables"]], "actions": []}
+    context |= {"poses": [info["pose"]], "objects": [info["objects"]]}
+    began = env.reset(seed=0, options={"context": context})[0]
+    assert began["gamevariables"] == pytest.approx(seen["gamevariables"])
+    steps = [env.step(env.unwrapped.scenario.action("MOVE_LEFT")) for _ in range(4)]
+    for seen, _, _, _, info in steps:
+        y, user, angle, ammo, ready, x = seen["gamevariables"]
+        assert [x, y, angle, ammo, user] == [*info["pose"], info["ammo"], 0] and ready in (0, 1)
+    assert y > began["gamevariables"][0] + 5 and np.median([step[1] for step in steps]) == -4
+    episodes = Recording([data]).split("train")[:20]
+    learned = measure_reward(env.unwrapped.simulator.world, episodes, 0)["before_the_step"]
+    assert learned["correlation"] > 0.15
+
+
+def test_a_map_too_large_for_its_variables_is_refused_before_any_work(tmp_path, capsys):
+    (config := tmp_path / "level.cfg").write_text(
+        "available_buttons = { ATTACK }\navailable_game_variables = { HEALTH ARMOR }"
+    )
+    assert main(["record", "--scenario", str(config), "--out", str(tmp_path / "out")]) == 2
+    assert "No other world has ARMOR" in capsys.readouterr().err and not (tmp_path / "out").exists()

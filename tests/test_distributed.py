@@ -96,6 +96,17 @@ def test_a_batch_in_parts_gives_the_same_weights(optimizer, tmp_path, accelerato
     torch.testing.assert_close(stages[1].weight, stages[4].weight)
 
 
+@pytest.mark.parametrize("size", [0.0, 0.01, 3.0])
+def test_adafactors_rate_is_the_size_of_a_step(size):
+    layer = torch.nn.Linear(6, 5).double()
+    for weights in layer.parameters():
+        weights.data.fill_(size)
+        weights.grad = torch.ones_like(weights)
+    loop._optimizer(layer, Schedule(1, 1, 2e-5, 0.0, "adafactor")).step()
+    for weights in layer.parameters():
+        assert (size - weights.data).numpy() == pytest.approx(2e-5)
+
+
 def test_checkpointing_gives_the_same_denoiser_and_kept_networks_stay(
     recording, debug_world, tmp_path
 ):

@@ -23,11 +23,13 @@ def elsewhere(tmp_path, monkeypatch):
         ("random_rollout", "ending with"),
         ("vector_env", "screens (64, 120, 160, 3)"),
         ("ppo_on_device", "Return in real Doom"),
+        ("any_agent", "Return in real Doom"),
+        ("sim_to_real", "Return in real Doom"),
         ("planning", "Return in real Doom"),
         ("train_and_transfer", "Return in real Doom"),
     ],
 )
-def test_an_example_runs(name, printed, monkeypatch, capsys):
+def test_an_example_runs(name, printed, short_games, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [name, "1", *["3"] * (name == "planning")])
     runpy.run_path(ROOT / "examples" / f"{name}.py", run_name="__main__")
     assert printed in capsys.readouterr().out

@@ -18,10 +18,10 @@ from neural_doom_env.data.recording import Recording, create_recording, episode_
 from neural_doom_env.data.steps import follow, sight
 from neural_doom_env.model.state import walls
 from neural_doom_env.model.state.games import KIND, PLACE, after, newcomers
-from neural_doom_env.objects import GROUP, ID, ITEM, MISSILE, MONSTER, POSE, X, Y
+from neural_doom_env.objects import GROUP, ID, ITEM, MISSILE, MONSTER, X, Y
 from neural_doom_env.pipelines.record import RecordSettings, record
 from neural_doom_env.pipelines.train import TrainSettings, train
-from neural_doom_env.scenario import SCENARIOS
+from neural_doom_env.scenario import POSE, SCENARIOS
 from neural_doom_env.training.presets import MAPPED_PRESETS, Schedule
 
 WAIT, FIRE, RIGHT, LEFT = range(4)

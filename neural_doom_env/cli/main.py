@@ -19,6 +19,7 @@ COMMANDS = {
     "evaluate": "Measure a world's fidelity and mechanics",
     "improve": "Rounds of collect, fit and dream, on a budget of real steps",
     "judge": "Score policies of many skills in both games, and compare their ranks",
+    "table": "Join runs of transfer into one table and plot",
     "ablate": "Run the paper's four ablations at a small size",
     "play": "Play a world in a window",
     "study": "Build a real-or-neural clip study, or score its answers",

@@ -76,6 +76,28 @@ def judge(result: Any, settings: Any) -> None:
     print(f"result.json and judge.png are in {settings.out}")
 
 
+def table(result: Any, settings: Any) -> None:
+    def figure(row: dict[str, Any], game: str) -> str:
+        return "{:.4g} ({:.4g} to {:.4g})".format(*(row[game + x] for x in ("", "_low", "_high")))
+
+    _table(
+        ["run", "agent", "seeds", "steps", "dream return", "real return"],
+        (
+            [
+                x["run"],
+                x["agent"],
+                x["seeds"],
+                f"{x['steps']:,}",
+                figure(x, "dream"),
+                figure(x, "real"),
+            ]
+            for x in result["rows"]
+        ),
+    )
+    print("Each is an interquartile mean over seeds, with its 95% bootstrap interval.")
+    print(f"The plot is {settings.plot}" + f", and the table {settings.csv}" * bool(settings.csv))
+
+
 def export(result: Any, settings: Any) -> None:
     print(f"{result['steps']:,} steps in {result['episodes']:,} episodes.")
     print(f"Load them with minari.load_dataset({result['dataset']!r})")
@@ -131,7 +153,6 @@ def study(result: Any, settings: Any) -> None:
 
 
 def bench(result: Any, settings: Any) -> None:
-    best = max((run["steps_per_second"] for run in result["vizdoom"]), default=None)
     rows = []
     for game, runs in (
         ("neural", result["neural"]),
@@ -143,12 +164,14 @@ def bench(result: Any, settings: Any) -> None:
             speed, memory = run["steps_per_second"], run.get("peak_memory_mb")
             path = "".join(f", {part}" for part in ("graph", "kernels") if run.get(f"cuda_{part}"))
             path += {"latent": ", latents", "state": ", states"}.get(run.get("obs_type"), "")
+            path += f", {run['set_up']}" if "set_up" in run else ""
+            ratio = run.get("of_vizdoom")
             rows.append(
                 [
                     game + path,
                     run["envs"],
                     f"{speed:,.0f}",
-                    best and speed / best,
+                    ratio and "{median:.2f} ({low:.2f} to {high:.2f})".format(**ratio),
                     memory and f"{memory:,.0f}",
                     run.get("memory_growth_mb"),
                 ]
@@ -160,10 +183,18 @@ def bench(result: Any, settings: Any) -> None:
     if costs := result["costs"]:
         peak = costs["matmul_peak_flops"]
         _table(
-            [f"a step, of {costs['envs']} envs", "MFLOP", "µs", "GFLOP/s", "of the peak"],
+            [
+                f"a step, of {costs['envs']} envs",
+                "operations",
+                "MFLOP",
+                "µs",
+                "GFLOP/s",
+                "of the peak",
+            ],
             (
                 [
                     name.replace("_", " "),
+                    part["operations"],
                     part["flops"] / 1e6,
                     round(part["seconds"] * 1e6),
                     round((rate := part["flops"] / part["seconds"]) / 1e9),
@@ -174,7 +205,7 @@ def bench(result: Any, settings: Any) -> None:
         )
         print(f"The matrix-multiply peak is {peak / 1e9:,.0f} GFLOP/s.")
     print(f"{result['hardware']}; {result['dtype']}; {result['denoising_steps']} denoising steps")
-    if best is None:
+    if not result["vizdoom"]:
         print("ViZDoom was not timed: it is not installed, or has no env of its own for this game.")
 
 

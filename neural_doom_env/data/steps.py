@@ -10,8 +10,8 @@ from torch import Tensor
 from neural_doom_env.data.episode import Episode
 from neural_doom_env.model.state import games as state
 from neural_doom_env.model.state.games import ARRIVALS, FACING, KIND, PLACE, Events, Games
-from neural_doom_env.objects import MISSILE, MONSTER, POSE, direction, group_of, pick, seen_along
-from neural_doom_env.scenario import AMMO, HEALTH, KILLS, Scenario
+from neural_doom_env.objects import MISSILE, MONSTER, direction, group_of, pick, seen_along
+from neural_doom_env.scenario import AMMO, COUNTERS, HEALTH, KILLS, POSE, Scenario
 
 _SPLASH = 96  # blood appears this near to whoever was hit, at most
 _MUZZLE, _STRAY = 96, 8  # a new object is another's if it lies ahead of it within these
@@ -58,7 +58,7 @@ def follow(episodes: Sequence[Episode], scenario: Scenario, names: list[str], sl
     lengths = torch.tensor([episode.header.steps for episode in episodes])
     rows = (lengths + 1).cumsum(0) - lengths - 1
     columns = zip(*(_columns(episode, scenario, names, slots) for episode in episodes), strict=True)
-    seen, poses, counters, actions, last_tics = (
+    seen, poses, counters, actions, last_tics, rewards = (
         torch.from_numpy(np.concatenate(x)) for x in columns
     )
     poses[:, 2].deg2rad_()
@@ -76,6 +76,7 @@ def follow(episodes: Sequence[Episode], scenario: Scenario, names: list[str], sl
             last_tics=last_tics[rows],
             kills=change[:, KILLS],
             healing=change[:, HEALTH].clamp(min=0),
+            extras=torch.cat([change[:, len(COUNTERS) :], rewards[rows]], 1),
             **fates,
         )
         steps.append(Steps(games, actions[rows], events, last_tics[rows] == 0, numbers))
@@ -108,13 +109,10 @@ def _columns(
     if header.frames == header.steps:
         last_tics[-2] = episode.array("tics")[-1].clip(1, scenario.frame_skip)
     actions = np.append(episode.array("actions"), 0).astype(np.int64)
-    return [
-        seen,
-        episode.variables(POSE),
-        episode.counters(scenario).astype(np.int64),
-        actions,
-        last_tics,
-    ]
+    counters = np.c_[episode.counters(scenario), episode.variables(scenario.further_counters)]
+    rewards = np.pad(episode.array("rewards"), (0, 1))[:, None]
+    learned = rewards[:, :0] if scenario.has_formula else rewards
+    return [seen, episode.variables(POSE), counters.astype(np.int64), actions, last_tics, learned]
 
 
 def _objects(seen: Tensor) -> Tensor:

@@ -10,10 +10,11 @@ import warnings
 from pathlib import Path
 from typing import NamedTuple
 
+from neural_doom_env.buttons import actions_of
 from neural_doom_env.doom.wad import bundled_folder, map_names
-from neural_doom_env.errors import UserError
+from neural_doom_env.errors import UserError, check_choice
 from neural_doom_env.manifest import Location, Manifest
-from neural_doom_env.scenario import ARENA_FILE, SCENARIOS, Scenario, get_scenario, one_at_a_time
+from neural_doom_env.scenario import ARENA_FILE, SCENARIOS, Scenario, get_scenario
 
 _NUMBER, _FLAG = r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", "true|false|[01]"
 _ARGUMENT = (
@@ -42,6 +43,7 @@ _UNUSED = (
     r"screen(resolution|format)|mode|seed|ticrate|(vizdoom|doomconfig)path|windowvisible"
     r"|renderallframes|automap\w+|audio\w+|notifications\w+|\w+enabled|buttonmaxvalue"
 )
+_NOT_CARRIED = r"(VELOCITY|CAMERA)_\w+|POSITION_Z|PITCH|ROLL|VIEW_HEIGHT"
 _MOST_BYTES = 2**20
 
 
@@ -57,8 +59,11 @@ def is_config(name: object) -> bool:
     return isinstance(name, Path) or str(name).lower().endswith(".cfg")
 
 
-def find_game(name: Location | Scenario | None) -> Game:
-    """By a scenario's name or a config's path. ViZDoom's own configs need no folder."""
+def find_game(name: Location | Scenario | None, arena: Location | None = None) -> Game:
+    """By a scenario's name or a config's path. ViZDoom's own configs need no folder.
+
+    `arena` stands for a config's doom_scenario_path.
+    """
     if isinstance(name, Scenario) or name is None:
         return Game(get_scenario(name))
     path = Path(name).expanduser()
@@ -68,7 +73,11 @@ def find_game(name: Location | Scenario | None) -> Game:
     if path.parent == Path() and not path.is_file() and own.is_file():
         path = own
     if is_config(name) or (name not in SCENARIOS and path == own):
-        return read_config(path)
+        return read_config(path, arena)
+    configs = sorted(x.stem for x in (bundled_folder() / "scenarios").glob("*.cfg"))
+    check_choice(
+        "scenario, if it is no .cfg file,", str(name), dict.fromkeys([*SCENARIOS, *configs])
+    )
     return Game(get_scenario(str(name)))
 
 
@@ -90,9 +99,10 @@ def check_setting(key: str, value: str) -> None:
         raise UserError(f"{key} cannot be {value!r}{hint}")
 
 
-def read_config(path: Path) -> Game:
+def read_config(path: Path, arena: Location | None = None) -> Game:
+    given = {"doomscenariopath": str(Path(arena).expanduser().absolute())} if arena else {}
     try:
-        return _game(path, _entries(path))
+        return _game(path, _entries(path) | given)
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
 
@@ -155,14 +165,12 @@ def _game(path: Path, entries: dict[str, str]) -> Game:
     wad = _find(entries.pop("doomgamepath", ""), path.parent, bundled_folder())  # has Freedoom
     if not buttons:
         raise UserError("it has no available_buttons")
-    if analog := [button for button in buttons if button.endswith("_DELTA")]:
-        raise UserError(f"a world's actions are discrete, so it cannot have {', '.join(analog)}")
     ammo = next((name for name in variables if "AMMO" in name), "SELECTED_WEAPON_AMMO")
     counters = (ammo, "KILLCOUNT", "HEALTH")
-    if others := [name for name in variables if name not in counters]:
+    if others := [name for name in variables if re.fullmatch(_NOT_CARRIED, name)]:
         raise UserError(
-            f"a world carries health, kills and one kind of ammo: take {', '.join(others)} "
-            "out of available_game_variables"
+            f"a world carries whole numbers, and the player's x, y and angle: take "
+            f"{', '.join(others)} out of available_game_variables"
         )
     if not re.fullmatch(r"\+?\d{1,9}", timeout := entries.pop("episodetimeout", "0")):
         raise UserError(f"episode_timeout must be a count of tics, not {timeout!r}")
@@ -185,7 +193,7 @@ def _game(path: Path, entries: dict[str, str]) -> Game:
     scenario = Scenario(
         name=re.sub(r"\W", "_", path.stem),
         config="custom.cfg",
-        actions=one_at_a_time(buttons),
+        actions=actions_of(buttons),
         variables=variables,
         counter_variables=counters,
         kill_reward=0.0,

@@ -17,6 +17,7 @@ import gymnasium as gym
 import numpy as np
 import vizdoom
 
+from neural_doom_env.buttons import buttons_of, presses
 from neural_doom_env.doom.config_file import check_setting
 from neural_doom_env.doom.wad import bundled_folder, check_arena, find_wad
 from neural_doom_env.errors import EngineCrash, UserError
@@ -111,7 +112,7 @@ class Engine:
         game.set_objects_info_enabled(self._buffers[2])
         game.set_sectors_info_enabled(self._buffers[0])
         buttons = [button.name for button in game.get_available_buttons()]
-        self._presses = [[name in action for name in buttons] for action in scenario.actions]
+        self._presses = presses(buttons, scenario.actions)
 
     def _launch(self) -> None:
         folder = Path(tempfile.mkdtemp(prefix="neural-doom-"))
@@ -265,10 +266,10 @@ def _apply(game: vizdoom.DoomGame, scenario: Scenario) -> None:
         check_setting(key, value)
         if not game.set_config(f"{key} = {value}"):
             raise UserError(f"ViZDoom refuses {key} = {value}")
-    buttons = dict.fromkeys(button for action in reversed(scenario.actions) for button in action)
+    buttons = buttons_of(scenario.actions)
     for kind, names in (
         (vizdoom.Button, buttons),
-        (vizdoom.GameVariable, scenario.counter_variables),
+        (vizdoom.GameVariable, scenario.counter_variables + scenario.variables),
     ):
         if unknown := [name for name in names if name not in kind.__members__]:
             raise UserError(f"ViZDoom has no {kind.__name__} {', '.join(unknown)}")

@@ -1,6 +1,7 @@
 """RealDoom-v0: ViZDoom behind the same spaces and rules as NeuralDoom-v0."""
 
 import copy
+import dataclasses
 import functools
 import warnings
 from typing import Any
@@ -24,22 +25,25 @@ from neural_doom_env.envs.spaces import (
     check_seeds,
     step_limit,
 )
+from neural_doom_env.envs.time_limit import rewind_time_limit
 from neural_doom_env.errors import EngineCrash, UserError, check_choice, check_count
 from neural_doom_env.kernels.frames import to_frames, to_pixels
 from neural_doom_env.manifest import Location, Manifest, find_world, shipped_worlds
-from neural_doom_env.objects import (
-    COLUMNS,
-    MOST_DETAILED,
-    POSE,
-    group_of,
-    kind_code,
-    measure,
-    nearest,
-)
+from neural_doom_env.objects import COLUMNS, MOST_DETAILED, group_of, kind_code, measure, nearest
 from neural_doom_env.reports.window import Display, render_metadata
-from neural_doom_env.scenario import COUNTERS, LARGE_SCREEN, Scenario, get_scenario
+from neural_doom_env.scenario import COUNTERS, LARGE_SCREEN, POSE, Scenario, get_scenario
 from neural_doom_env.support.limits import MOST_ENGINES
 from neural_doom_env.support.modes import plain_torch
+
+
+@dataclasses.dataclass(frozen=True)
+class RealSnapshot:
+    """The engine is deterministic, so an episode's seed and actions are all of its state."""
+
+    scenario: Scenario
+    game_seed: int
+    actions: tuple[int, ...]
+    generator: np.random.Generator  # for later episodes
 
 
 class RealDoomEnv(GuardedArguments, gym.Env, EzPickle):
@@ -65,16 +69,19 @@ class RealDoomEnv(GuardedArguments, gym.Env, EzPickle):
         wad: Location | None = None,
         arena: Location | None = None,
         details: bool = False,
+        max_buttons_pressed: int | None = None,
     ) -> None:
         arguments = {name: x for name, x in locals().items() if name not in ("self", "__class__")}
         EzPickle.__init__(self, **arguments)
         if checkpoint is None and obs_type != "latent":
-            game, manifest = find_game(scenario), None
+            game, manifest = find_game(scenario, arena), None
+            game = game._replace(scenario=game.scenario.pressing(max_buttons_pressed))
         else:
             if isinstance(scenario, Scenario) or is_config(scenario):
-                scenario = find_game(scenario).scenario.name
+                scenario = find_game(scenario, arena).scenario.name
             folder, manifest = find_world(None if scenario is None else str(scenario), checkpoint)
             game = world_game(folder, manifest)
+            game.scenario.check_pressing(max_buttons_pressed)
         self.scenario, wad, arena = game.scenario, wad or game.wad, arena or game.arena
         if arena and not self.scenario.own_arena:
             raise UserError(f"arena is for a user's own scenario, and {self.scenario.name} is none")
@@ -99,7 +106,7 @@ class RealDoomEnv(GuardedArguments, gym.Env, EzPickle):
         self._details = details
         self.view: View | None = None
         self.counters = np.zeros(len(COUNTERS), np.int64)
-        self.running, self._made = False, True
+        self.running, self._restored, self._made = False, False, True
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -108,39 +115,70 @@ class RealDoomEnv(GuardedArguments, gym.Env, EzPickle):
             raise UserError(f"RealDoom-v0 takes no reset options, and got {list(options)}")
         super().reset(seed=seed)
         # Drawn as ViZDoom's own env draws it, so that one seed gives one episode in both.
-        self.game_seed = int(self.np_random.integers(0, 2**32, dtype=np.uint32))
-        self.engine.start(self.game_seed)
-        self._steps, self.running = 0, True
+        self._begin(int(self.np_random.integers(0, 2**32, dtype=np.uint32)))
         return self._observe()
+
+    def _begin(self, game_seed: int) -> None:
+        self.engine.start(game_seed)
+        self.game_seed, self._actions, self.running = game_seed, list[int](), True
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if not self.running:
             raise gym.error.ResetNeeded("no episode is running: call reset() before step()")
-        scenario = self.scenario
-        tics = scenario.frame_skip - scenario.spare_tics * (self._steps + 1 == scenario.max_steps)
+        if self._restored:
+            rewind_time_limit(self, len(self._actions))
+            self._restored = False
         try:
-            reward = self.engine.act(int(self.interface.check_actions(action)), tics)
+            reward, terminated, truncated = self._act(int(self.interface.check_actions(action)))
         except EngineCrash:
             warnings.warn("ViZDoom crashed: the episode is cut short here.", stacklevel=2)
             self.running = False
             observation, info = self._present()
             return observation, 0.0, False, True, info | {"crashed": True}
-        self._steps += 1
-        terminated = self.engine.finished
-        truncated = not terminated and self._steps == self._max_steps
-        self.running = not (terminated or truncated)
         observation, info = self._observe()
         return observation, reward, terminated, truncated, info
+
+    def _act(self, action: int) -> tuple[float, bool, bool]:
+        scenario, steps = self.scenario, len(self._actions) + 1
+        tics = scenario.frame_skip - scenario.spare_tics * (steps == scenario.max_steps)
+        reward, terminated = self.engine.act(action, tics), self.engine.finished
+        truncated = not terminated and self._max_steps is not None and steps >= self._max_steps
+        self._actions.append(action)
+        self.running = not (terminated or truncated)
+        return reward, terminated, truncated
+
+    def clone_state(self) -> RealSnapshot:
+        if self.view is None:
+            raise gym.error.ResetNeeded("call reset() before clone_state()")
+        generator = copy.deepcopy(self.np_random)
+        return RealSnapshot(self.scenario, self.game_seed, tuple(self._actions), generator)
+
+    def restore_state(self, state: RealSnapshot, seed: None = None) -> tuple[Any, dict[str, Any]]:
+        """Go back to `state` by playing its episode again, and return its observation and info."""
+        if not isinstance(state, RealSnapshot) or state.scenario != self.scenario:
+            raise UserError("the state must come from clone_state() of a real env of the same game")
+        if seed is not None:
+            raise UserError("real Doom cannot draw its future afresh, so it takes no seed here")
+        self._begin(state.game_seed)
+        for number, action in enumerate(state.actions, 1):
+            if number == len(state.actions):
+                self.view = self.engine.view()  # an ending repeats this frame
+            self._act(action)
+        self.np_random, self._restored = copy.deepcopy(state.generator), True
+        return self._observe()
 
     def render(self) -> Any:
         if self.render_mode is None:
             return None
         if self.view is None:
             raise gym.error.ResetNeeded("call reset() before render()")
-        frame = Image.fromarray(self.view.frame).reduce(
-            len(self.view.frame) // self.scenario.height
-        )
-        return self._display.render(np.array(frame), self.render_mode)
+        return self._display.render(self.frame(), self.render_mode)
+
+    def frame(self) -> np.ndarray:
+        """At the scenario's own size, whatever the `render_mode`."""
+        assert self.view is not None
+        zoom = len(self.view.frame) // self.scenario.height
+        return np.array(Image.fromarray(self.view.frame).reduce(zoom))
 
     def close(self) -> None:
         self.running = False
@@ -150,16 +188,16 @@ class RealDoomEnv(GuardedArguments, gym.Env, EzPickle):
     def _observe(self) -> tuple[Any, dict[str, Any]]:
         self.view = self.engine.view() or self.view  # an ending repeats the last frame
         self.counters = np.array(self.engine.variables(self.scenario.counter_variables), np.int64)
+        self.variables = self.engine.variables(self.scenario.variables)
         if self._details or self.interface.obs_type == "state":
             self._pose = np.array(self.engine.variables(POSE), np.float32)
         return self._present()
 
     def _present(self) -> tuple[Any, dict[str, Any]]:
         assert self.view is not None
-        counters = self.counters
         if self.render_mode == "human":
             self.render()
-        variables = counters[self.interface.observed_counters].astype(np.float32)
+        variables = np.array(self.variables, np.float32)
         is_state = self.interface.obs_type == "state"
         picture = self._state() if is_state else self._picture(self.view.frame)
         return self.interface.observation(picture, variables), self.current_info()
@@ -222,10 +260,8 @@ class RealDoomVectorEnv(SyncVectorEnv):
         return copy.deepcopy(self._observations), self._info(mask)
 
     def step(self, actions: Any) -> Any:
-        self._check_started("step()")
+        self.check_ready()
         actions = self.envs[0].interface.check_actions(actions, (self.num_envs,))
-        if self.autoreset_mode == AutoresetMode.DISABLED and not all(self.get_attr("running")):
-            raise gym.error.ResetNeeded("an episode has ended: reset it before step()")
         observations, rewards, *rest = super().step(actions)
         return observations, rewards.astype(np.float32), *rest
 
@@ -237,6 +273,15 @@ class RealDoomVectorEnv(SyncVectorEnv):
         """A reset opens it again, so Gymnasium must not skip a second close."""
         self.closed = self._started = False
         super().close(**kwargs)
+
+    def frames(self) -> np.ndarray:
+        return np.stack(self.call("frame"))
+
+    def check_ready(self) -> None:
+        """Raise if it cannot step."""
+        self._check_started("step()")
+        if self.autoreset_mode == AutoresetMode.DISABLED and not all(self.get_attr("running")):
+            raise gym.error.ResetNeeded("an episode has ended: reset it before step()")
 
     def _check_started(self, what: str) -> None:
         if not getattr(self, "_started", False):

@@ -1,15 +1,14 @@
 """NeuralDoom-v0 as a single env: a batch of one."""
 
-import traceback
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode
-from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from neural_doom_env.envs.arguments import GuardedArguments, forwarded
 from neural_doom_env.envs.spaces import game_info, game_observation
+from neural_doom_env.envs.time_limit import rewind_time_limit
 from neural_doom_env.envs.vector import NeuralDoomVectorEnv
 from neural_doom_env.errors import UserError
 from neural_doom_env.reports.window import render_metadata
@@ -38,6 +37,8 @@ class NeuralDoomEnv(GuardedArguments, gym.Env):
         for name in _VECTOR_ONLY:
             if name in arguments:
                 raise UserError(f"{name} is an argument of vector envs: use gym.make_vec")
+        if isinstance(arguments.get("checkpoint"), list | tuple):
+            raise UserError("several checkpoints need a vector env: use gym.make_vec")
         self._batch = NeuralDoomVectorEnv(
             render_mode=render_mode, autoreset_mode=AutoresetMode.DISABLED, **arguments
         )
@@ -61,7 +62,7 @@ class NeuralDoomEnv(GuardedArguments, gym.Env):
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         actions = self._batch.interface.check_actions(action)[None]
         if self._restored:
-            _rewind_time_limit(self, int(self.simulator.state.steps))
+            rewind_time_limit(self, int(self.simulator.state.steps))
             self._restored = False
         observation, reward, terminated, truncated, info = self._batch.step(actions)
         observation, info = _first(observation, info)
@@ -82,18 +83,6 @@ class NeuralDoomEnv(GuardedArguments, gym.Env):
 
     def close(self) -> None:
         self._batch.close()
-
-
-def _rewind_time_limit(env: gym.Env, steps: int) -> None:
-    """`gym.make` keeps `max_episode_steps` for a wrapper of its own, which counts the steps and
-    which no env is told of. It can be found only while it is calling us."""
-    for frame, _ in traceback.walk_stack(None):
-        if frame.f_code is TimeLimit.step.__code__:
-            inner = (limit := frame.f_locals["self"]).env
-            while isinstance(inner, OrderEnforcing | PassiveEnvChecker):
-                inner = inner.env
-            if inner is env:  # or a wrapper between them may count other steps
-                limit._elapsed_steps = steps
 
 
 def _first(observation: Any, info: dict[str, Any]) -> tuple[Any, dict[str, Any]]:

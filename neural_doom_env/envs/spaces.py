@@ -49,7 +49,7 @@ class Interface:
         self.screen_size = (int(size[0]), int(size[1]))
         self.view: Any = self.screen_size if drawn else obs_type
         self.action_space: spaces.Discrete = spaces.Discrete(len(scenario.actions))
-        self.observed_counters = scenario.observed_counters
+        self._has_variables = bool(scenario.variables)
 
         screen = spaces.Box(0, 255, (*self.screen_size, 3), np.uint8)
         self.observation_space: spaces.Space = screen
@@ -65,7 +65,7 @@ class Interface:
         """`picture` is a frame, a latent or a state, whichever `obs_type` asks for."""
         if self.obs_type == "dict":
             return {"screen": picture} | (
-                {"gamevariables": variables} if self.observed_counters else {}
+                {"gamevariables": variables} if self._has_variables else {}
             )
         return picture
 
@@ -114,6 +114,18 @@ def check_mask(mask: Any, games: int) -> np.ndarray:
     if array.dtype != bool or array.shape != (games,):
         raise UserError(f"reset_mask must be booleans of shape ({games},)")
     return array
+
+
+def check_temperatures(name: str, value: Any, games: int) -> list[float]:
+    """One number, or one for each game -> one for each game."""
+    array = _on_host(value)
+    if (
+        array.shape not in ((), (games,))
+        or array.dtype.kind not in "biuf"
+        or not ((array >= 0) & (array < np.inf)).all()
+    ):
+        raise UserError(f"{name} must be a number, 0 or more, or one for each env, not {value!r}")
+    return np.broadcast_to(array.astype(float), games).tolist()
 
 
 def lean_batch_space(space: spaces.Space, games: int) -> spaces.Space:

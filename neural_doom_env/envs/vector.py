@@ -2,8 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable
-from numbers import Real
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -15,7 +14,7 @@ from gymnasium.vector.utils import batch_space
 from torch import Tensor
 
 from neural_doom_env.checkpoint import load_world
-from neural_doom_env.envs.arguments import SAMPLING, GuardedArguments
+from neural_doom_env.envs.arguments import GuardedArguments
 from neural_doom_env.envs.arrays import check_output, converter
 from neural_doom_env.envs.spaces import (
     OBS_TYPES,
@@ -24,6 +23,7 @@ from neural_doom_env.envs.spaces import (
     autoreset_from,
     check_mask,
     check_seeds,
+    check_temperatures,
     lean_batch_space,
     step_limit,
 )
@@ -32,17 +32,24 @@ from neural_doom_env.manifest import Location, Sampling
 from neural_doom_env.model.interface import START_KINDS, AnyWorld
 from neural_doom_env.reports.window import Display, render_metadata
 from neural_doom_env.scenario import COUNTERS, get_scenario
-from neural_doom_env.simulator import Simulator, Snapshot
+from neural_doom_env.simulator import TEMPERATURES, Simulator, Snapshot
 from neural_doom_env.support.hardware import may_use_cuda, pick_device, pick_dtype
 from neural_doom_env.support.limits import MOST_DENOISING_STEPS, MOST_ENVS, check_memory
 from neural_doom_env.support.modes import plain_torch
 
+Temperature = float | Sequence[float] | np.ndarray | Tensor
 
-def _sampling_property(name: str) -> Any:
-    def change(self: "NeuralDoomVectorEnv", value: Any) -> None:
-        self.simulator.sample_with(_sampling(self.simulator.sampling, **{name: value}))
 
-    return property(lambda self: getattr(self.simulator.sampling, name), change)
+def _temperature_property(name: str) -> Any:
+    def read(self: "NeuralDoomVectorEnv") -> Any:
+        value = self.simulator.temperature(name)
+        return np.array(value.tolist()) if isinstance(value, Tensor) else value
+
+    def change(self: "NeuralDoomVectorEnv", value: Temperature | None) -> None:
+        if value is not None:
+            self.simulator.set_temperature(name, self._temperatures(name, value))
+
+    return property(read, change)
 
 
 class NeuralDoomVectorEnv(GuardedArguments, VectorEnv):
@@ -50,7 +57,7 @@ class NeuralDoomVectorEnv(GuardedArguments, VectorEnv):
 
     metadata = render_metadata(get_scenario(None)) | {"autoreset_mode": AutoresetMode.NEXT_STEP}
 
-    denoising_steps, frame_temperature, event_temperature = map(_sampling_property, SAMPLING)
+    frame_temperature, event_temperature = map(_temperature_property, TEMPERATURES)
 
     @plain_torch()
     def __init__(
@@ -66,8 +73,8 @@ class NeuralDoomVectorEnv(GuardedArguments, VectorEnv):
         device: str | torch.device = "auto",
         dtype: str | torch.dtype = "auto",
         denoising_steps: int | None = None,
-        frame_temperature: float | None = None,
-        event_temperature: float | None = None,
+        frame_temperature: Temperature | None = None,
+        event_temperature: Temperature | None = None,
         start: str = "episode",
         max_episode_steps: int | None = None,
         output: str = "numpy",
@@ -75,6 +82,7 @@ class NeuralDoomVectorEnv(GuardedArguments, VectorEnv):
         copy: bool = True,
         validate: bool = True,
         details: bool = False,
+        max_buttons_pressed: int | None = None,
     ) -> None:
         check_count("num_envs", num_envs, most=MOST_ENVS)
         check_choice("start", start, START_KINDS)
@@ -90,6 +98,7 @@ class NeuralDoomVectorEnv(GuardedArguments, VectorEnv):
 
         manifest, self.scenario = self._world.manifest, self._world.manifest.scenario
         self.world_hash = manifest.world_hash
+        self.scenario.check_pressing(max_buttons_pressed)
         check_choice("obs_type", obs_type, OBS_TYPES)
         if obs_type == "state" or details:
             manifest.check_mapped("details=True" if details else 'obs_type="state"')
@@ -99,9 +108,8 @@ class NeuralDoomVectorEnv(GuardedArguments, VectorEnv):
         )
         starts = self._world.starts[start]
         shapes = [(x.shape[1:], x.element_size()) for x in starts]
-        screens = [((*self.interface.screen_size, 3), 2)] * (
-            obs_type in ("dict", "screen")
-        )  # and their copy
+        has_frames = obs_type in ("dict", "screen")
+        screens = [((*self.interface.screen_size, 3), 2)] * has_frames  # and their copy
         check_memory(num_envs, [*shapes, *screens], starts.counters.device)
         self.single_observation_space = self.interface.observation_space
         self.single_action_space = self.interface.action_space
@@ -109,22 +117,45 @@ class NeuralDoomVectorEnv(GuardedArguments, VectorEnv):
         self.action_space = batch_space(self.single_action_space, num_envs)
         self.metadata = render_metadata(self.scenario) | {"autoreset_mode": self.autoreset_mode}
         self._display = Display(self.scenario)
+        given = zip(TEMPERATURES, (frame_temperature, event_temperature), strict=True)
+        self._given = {name: self._temperatures(name, x) for name, x in given if x is not None}
         self._settings = (
-            _sampling(manifest.sampling, denoising_steps, frame_temperature, event_temperature),
+            _with_steps(manifest.sampling, denoising_steps),
             start,
             step_limit(self.scenario, max_episode_steps),
             self.interface.view,
             render_mode is not None,
+            details,
         )
         if not waits:
-            self.simulator = Simulator(self._world, num_envs, *self._settings)
+            self.simulator = self._simulate()
         self._started, self._made = False, True
 
     @functools.cached_property
     @plain_torch()
     def simulator(self) -> Simulator:
         self._world = self._load(self._where[2])
-        return Simulator(self._world, self.num_envs, *self._settings)
+        return self._simulate()
+
+    def _simulate(self) -> Simulator:
+        simulator = Simulator(self._world, self.num_envs, *self._settings)
+        for name, values in self._given.items():
+            simulator.set_temperature(name, values)
+        return simulator
+
+    @property
+    def denoising_steps(self) -> int:
+        return self.simulator.sampling.denoising_steps
+
+    @denoising_steps.setter
+    def denoising_steps(self, steps: int | None) -> None:
+        self.simulator.sample_with(_with_steps(self.simulator.sampling, steps))
+
+    def _temperatures(self, name: str, value: Any) -> list[float]:
+        values = check_temperatures(name, value, self.num_envs)
+        if name == "event_temperature" and len(set(values)) > 1:
+            self._world.manifest.check_mapped("an event_temperature for each env")
+        return values
 
     def _load(self, where: str | torch.device) -> AnyWorld:
         scenario, checkpoint, _, dtype = self._where
@@ -159,12 +190,10 @@ class NeuralDoomVectorEnv(GuardedArguments, VectorEnv):
 
     @plain_torch()
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
-        self._check_started("step()")
+        self.check_ready()
         simulator = self.simulator
         if self._validate:
             actions = self.interface.check_actions(actions, (self.num_envs,))
-            if self.autoreset_mode == AutoresetMode.DISABLED and simulator.state.ended.any():
-                raise gym.error.ResetNeeded("an episode has ended: reset it before step()")
         _, reward, terminated, truncated = simulator.step(torch.as_tensor(actions))
         final = {}
         if self.autoreset_mode == AutoresetMode.SAME_STEP and simulator.state.ended.any():
@@ -203,7 +232,7 @@ class NeuralDoomVectorEnv(GuardedArguments, VectorEnv):
         if self.render_mode is None:
             return None
         self._check_started("render()")
-        frames = self.simulator.render().cpu().numpy()
+        frames = self.frames()
         if self.render_mode == "human":
             return self._display.render(frames[0], self.render_mode)
         return tuple(frames)
@@ -223,6 +252,8 @@ class NeuralDoomVectorEnv(GuardedArguments, VectorEnv):
         """For each game, as in Gymnasium's own vector envs."""
         if name == "counters":
             return tuple(self.counters.cpu().numpy())
+        if name in TEMPERATURES:
+            return tuple(np.broadcast_to(getattr(self, name), self.num_envs).tolist())
         own = {
             "observation_space": "single_observation_space",
             "action_space": "single_action_space",
@@ -238,8 +269,8 @@ class NeuralDoomVectorEnv(GuardedArguments, VectorEnv):
         return self.get_attr(name)
 
     def set_attr(self, name: str, values: Any) -> None:
-        """One value, or a list of equal ones: the games are one batch."""
-        if isinstance(values, list | tuple):
+        """One value, or a list. The games are one batch, so only temperatures can differ."""
+        if isinstance(values, list | tuple | np.ndarray) and name not in TEMPERATURES:
             if len(values) != self.num_envs or any(value != values[0] for value in values):
                 raise UserError(f"the {self.num_envs} games are one batch, and share one {name}")
             values = values[0]
@@ -254,6 +285,18 @@ class NeuralDoomVectorEnv(GuardedArguments, VectorEnv):
         """Copies of `info` as it is now, and of which games the next step will only reset."""
         convert, ended = converter(self._output, copy=True), self.simulator.state.ended
         return self._info(torch.ones_like(ended), convert), convert(ended)
+
+    @plain_torch()
+    def frames(self) -> np.ndarray:
+        """[B, H, W, 3] at the world's own size, whatever the `render_mode`."""
+        return self.simulator.render().cpu().numpy()
+
+    def check_ready(self) -> None:
+        """Raise if it cannot step."""
+        self._check_started("step()")
+        resets_itself = self.autoreset_mode != AutoresetMode.DISABLED
+        if self._validate and not resets_itself and self.simulator.state.ended.any():
+            raise gym.error.ResetNeeded("an episode has ended: reset it before step()")
 
     def _check_started(self, what: str) -> None:
         if not self._started:
@@ -270,7 +313,11 @@ class NeuralDoomVectorEnv(GuardedArguments, VectorEnv):
         return self._observation(self._convert), self._info(mask, self._convert)
 
     def _observation(self, convert: Callable[[Tensor], Any], rows: Any = slice(None)) -> Any:
-        variables = self.simulator.state.counters[rows][..., self._observed].float()
+        games = self.simulator.state.games
+        carried = games.counters.float()
+        if self.scenario.needs_a_map:
+            carried = torch.cat([carried, self.simulator.stepper.details(games)["pose"]], 1)
+        variables = carried[rows][..., self._observed]
         picture = self.simulator.outputs.picture[rows]
         return self.interface.observation(convert(picture), convert(variables))
 
@@ -279,6 +326,7 @@ class NeuralDoomVectorEnv(GuardedArguments, VectorEnv):
         entries = dict(zip(COUNTERS, state.counters.T, strict=True))
         if self._details:
             entries |= self.simulator.stepper.details(state.games)
+            entries |= {"chances": state.expected[:, :3], "surprise": state.expected[:, 3]}
         for name, values in entries.items():
             info[name], info[f"_{name}"] = convert(values), convert(mask)
         return info
@@ -301,19 +349,8 @@ def _is_finite(x: Tensor) -> bool:
     return math.isfinite(x.numpy().sum() if x.is_cpu else x.sum())  # torch's would wake threads
 
 
-def _sampling(
-    default: Sampling,
-    denoising_steps: int | None = None,
-    frame_temperature: float | None = None,
-    event_temperature: float | None = None,
-) -> Sampling:
-    given: dict[str, Any] = {}
-    if denoising_steps is not None:
-        check_count("denoising_steps", denoising_steps, most=MOST_DENOISING_STEPS)
-        given["denoising_steps"] = int(denoising_steps)
-    for name, value in zip(SAMPLING[1:], (frame_temperature, event_temperature), strict=True):
-        if value is not None:
-            if not isinstance(value, Real) or not 0 <= value < math.inf:
-                raise UserError(f"{name} must be a number, 0 or more, not {value!r}")
-            given[name] = float(value)
-    return msgspec.structs.replace(default, **given)
+def _with_steps(sampling: Sampling, steps: int | None) -> Sampling:
+    if steps is None:
+        return sampling
+    check_count("denoising_steps", steps, most=MOST_DENOISING_STEPS)
+    return msgspec.structs.replace(sampling, denoising_steps=int(steps))

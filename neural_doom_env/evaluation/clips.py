@@ -13,8 +13,7 @@ from neural_doom_env.errors import UserError
 from neural_doom_env.model.interface import Games
 from neural_doom_env.model.legacy.context import states_along
 from neural_doom_env.model.mapped import MappedWorld
-from neural_doom_env.objects import POSE
-from neural_doom_env.scenario import HEALTH
+from neural_doom_env.scenario import HEALTH, POSE
 from neural_doom_env.simulator import Simulator
 from neural_doom_env.support.slices import slice_sizes
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import FlopCounterMode
 
 from neural_doom_env.model.legacy.world import ScreenStepper
@@ -13,6 +14,16 @@ from neural_doom_env.model.state.choices import Sampled
 from neural_doom_env.simulator import STEPS_BEFORE_TRACING, Simulator
 
 _PEAK_SIDES = {"cpu": (256, 512, 1024), "cuda": (4096, 8192)}
+
+
+class _Operations(TorchDispatchMode):
+    """Counts those that do any work: a view does none."""
+
+    count = 0
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self.count += not func.is_view
+        return func(*args, **(kwargs or {}))
 
 
 @torch.no_grad()
@@ -45,9 +56,10 @@ def step_costs(simulator: Simulator, seconds: float) -> dict[str, dict[str, floa
     parts["whole_step"] = lambda: simulator.step(action)
     costs = {}
     for name, part in parts.items():
-        with FlopCounterMode(display=False) as counter:
+        with FlopCounterMode(display=False) as counter, _Operations() as operations:
             part()
-        costs[name] = {"flops": counter.get_total_flops() / simulator.games}
+        flops = counter.get_total_flops() / simulator.games
+        costs[name] = {"flops": flops, "operations": operations.count}
     simulator.use_threads(threads)
     for _ in range(STEPS_BEFORE_TRACING):  # or recording the step would be timed
         simulator.step(action)

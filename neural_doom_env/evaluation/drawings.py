@@ -9,13 +9,11 @@ from neural_doom_env.data.episode import Episode
 from neural_doom_env.data.objects import arrivals
 from neural_doom_env.data.tracks import tracks
 from neural_doom_env.evaluation.clips import EitherWorld, Replay, redraw
-from neural_doom_env.kernels.compose import compose
 from neural_doom_env.kernels.frames import to_frames
 from neural_doom_env.model.interface import Games
 from neural_doom_env.model.legacy.conditioning import SLOTS_PER_COLUMN, Events
 from neural_doom_env.model.legacy.sampler import Sampler
 from neural_doom_env.model.mapped import MappedWorld
-from neural_doom_env.model.picture.autoencoder import STRIDE
 from neural_doom_env.support.slices import slice_sizes
 
 
@@ -49,15 +47,10 @@ def draw_true_steps(
 @torch.no_grad()
 def draw_halves(world: MappedWorld, states: Games) -> dict[str, np.ndarray]:
     """Frames from the sketch with no latent, and from the latent over a black sketch."""
-    autoencoder = world.autoencoder
     sketch = world.sketcher.draw(world.sketcher.scene(states), world.artist().screen)
-    black = torch.zeros_like(sketch)
-    vectors = autoencoder.read(
-        states.latents[:, 0], autoencoder.encode(black[:, ::STRIDE, ::STRIDE])
-    )
     return {
         "sketch_alone": to_frames(sketch.permute(0, 3, 1, 2)).cpu().numpy(),
-        "latent_alone": compose(autoencoder.paint(vectors), black).cpu().numpy(),
+        "latent_alone": world.decode(states.latents[:, 0].permute(0, 3, 1, 2)).cpu().numpy(),
     }
 
 

@@ -13,7 +13,7 @@ _DANGER, _WARNING = 70, 450  # a missile that will pass this near is dodged from
 
 def seeker(scenario: Scenario) -> Player:
     def press(*buttons: str) -> int | None:
-        return next((scenario.action(x) for x in buttons if (x,) in scenario.actions), None)
+        return next(filter(None, (scenario.nearest_action([x]) for x in buttons)), None)
 
     fire, ahead = press("ATTACK"), press("MOVE_FORWARD")
     aim = press("TURN_RIGHT", "MOVE_RIGHT"), press("TURN_LEFT", "MOVE_LEFT")

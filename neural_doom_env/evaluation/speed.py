@@ -42,14 +42,12 @@ def busy_process() -> Iterator[None]:
 def steps_per_second(
     envs: VectorEnv, seconds: float, actions_on: torch.device | None = None
 ) -> float:
-    """With random actions and resets included. The device finishes before the clock stops."""
-    rng = np.random.default_rng(0)
+    """With random actions, and resets included. The device finishes before the clock stops."""
+    rng = np.random.default_rng()  # or short turns would all repeat the same few actions
     actions: Any = rng.integers(envs.single_action_space.n, size=(64, envs.num_envs))  # type: ignore[attr-defined]
     if actions_on:
         actions = torch.as_tensor(actions, device=actions_on)
-    envs.reset(seed=0)
-    for action in actions[:_WARM_UP_STEPS]:
-        envs.step(action)
+    float(envs.step(actions[-1])[1][0])
     steps, start = 0, time.perf_counter()
     while steps == 0 or time.perf_counter() - start < seconds:
         reward = envs.step(actions[steps % len(actions)])[1]

@@ -7,7 +7,7 @@ import numpy as np
 
 from neural_doom_env.errors import UserError
 from neural_doom_env.objects import COLUMNS, MOST_DETAILED
-from neural_doom_env.scenario import KILLS, MOST_COUNT, Scenario
+from neural_doom_env.scenario import COUNTERS, KILLS, MOST_COUNT, Scenario
 
 _KEYS = ("frames", "actions", "variables", "kills", "poses", "objects")
 
@@ -15,7 +15,7 @@ _KEYS = ("frames", "actions", "variables", "kills", "poses", "objects")
 class History(NamedTuple):
     frames: np.ndarray  # [T, H, W, 3]
     actions: np.ndarray  # [T - 1]
-    counters: np.ndarray  # [T, 3]
+    counters: np.ndarray  # [T, 3 or more]
     poses: np.ndarray | None  # [T, 3]
     objects: np.ndarray | None  # [T, MOST_DETAILED, COLUMNS]
 
@@ -52,10 +52,11 @@ def checked_history(context: Mapping[str, Any], scenario: Scenario, at_start: li
             raise UserError(
                 f"context {name} must be numbers of shape {shape}, a row for each frame"
             )
-    counters = np.tile(np.array(at_start, float), (count, 1))  # for those that are not observed
-    counters[:, KILLS] = kills
-    counters[:, scenario.observed_counters] = variables
-    if (counters < 0).any() or (counters > MOST_COUNT).any():
+    carried = np.tile(np.array([*at_start, 0, 0, 0], float), (count, 1))  # for the unobserved
+    carried[:, KILLS] = kills
+    carried[:, scenario.observed_counters] = variables
+    counters, usual = carried[:, : len(at_start)], carried[:, : len(COUNTERS)]
+    if (usual < 0).any() or (usual > MOST_COUNT).any():
         raise UserError(f"context variables and kills cannot be negative, or over {MOST_COUNT:,}")
     if "objects" in context and "poses" not in context:
         raise UserError("context objects need the poses too")

@@ -10,7 +10,7 @@ from neural_doom_env.manifest import Manifest, Sampling
 
 START_KINDS = ("episode", "recorded")
 
-# A batch of games: a world's own NamedTuple of tensors [B, ...], one of which is `counters` [B, 3].
+# A batch of games: a world's own NamedTuple of tensors [B, ...], with `counters` [B, 3 or more].
 Games = Any
 
 # What an env observes: frames of this (height, width), or something cheaper.
@@ -25,9 +25,18 @@ class Stepper(Protocol):
     kernels: Kernels | FusedKernels
 
     def advance(
-        self, games: Games, action: Tensor, uniform: Tensor, noise: Tensor
+        self,
+        games: Games,
+        action: Tensor,
+        uniform: Tensor,
+        noise: Tensor,
+        event_temperature: Tensor | float,
+        expected: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
-        """Take one step in place -> reward [B], terminated [B]."""
+        """Take one step in place -> reward [B], terminated [B]. `noise` has its temperature.
+
+        A world that keeps a map fills `expected` [B, 4] with its chances and its surprise.
+        """
 
     def draw(self, games: Games, view: View) -> Tensor:
         """[B, ...]: what the player sees."""
@@ -48,6 +57,9 @@ class AnyWorld(Protocol):
 
     def encode(self, pixels: Tensor) -> Tensor:
         """[B, 3, H, W], from 0 to 1 -> latents, as `obs_type="latent"` has them."""
+
+    def decode(self, latents: Tensor) -> Tensor:
+        """Those latents alone -> frames [B, H, W, 3] uint8."""
 
     def stepper(self, sampling: Sampling, pictures: bool = True) -> Stepper:
         """Without `pictures`, only the "state" view need be right."""

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from neural_doom_env.kernels.compose import compose
 from neural_doom_env.kernels.fused import FusedKernels, Kernels
 from neural_doom_env.manifest import Manifest, Sampling
 from neural_doom_env.model.context import checked_history
@@ -18,7 +19,8 @@ from neural_doom_env.model.picture.autoencoder import CELL, STRIDE, SketchAutoen
 from neural_doom_env.model.picture.denoiser import TOKEN, SketchDenoiser, SketchStudent
 from neural_doom_env.model.picture.sketcher import Sketcher
 from neural_doom_env.model.state.choices import Sampled
-from neural_doom_env.model.state.dynamics import Dynamics
+from neural_doom_env.model.state.dynamics import TABLES, Dynamics
+from neural_doom_env.model.state.forecast import Watched, forecast
 from neural_doom_env.model.state.games import (
     FACING,
     FIELDS,
@@ -59,18 +61,26 @@ class MappedWorld:
         pixels = pixels[..., ::STRIDE, ::STRIDE].permute(0, 2, 3, 1)
         return self.autoencoder.encode(pixels).permute(0, 3, 1, 2)
 
+    def decode(self, latents: Tensor) -> Tensor:
+        """Over a black sketch."""
+        autoencoder = self.autoencoder
+        black = latents.new_zeros(len(latents), *self.artist().screen[:2], 3)
+        sketched = autoencoder.encode(black[:, ::STRIDE, ::STRIDE])
+        return compose(
+            autoencoder.paint(autoencoder.read(latents.permute(0, 2, 3, 1), sketched)), black
+        )
+
     def check(self) -> None:
         """Raise ValueError if its parts do not fit each other."""
         config, scenario = self.dynamics.config, self.manifest.scenario
-        if (config["num_actions"], config["frame_skip"]) != (
-            len(scenario.actions),
-            scenario.frame_skip,
-        ) or not scenario.has_formula:
+        further, extras = len(scenario.further_counters), len(config["options"]) - len(TABLES)
+        own = (len(scenario.actions), scenario.frame_skip, further + (not scenario.has_formula))
+        if (config["num_actions"], config["frame_skip"], extras) != own:
             raise ValueError("the dynamics are another game's")
         self._check_pictures()
         channels, rows, columns = self.manifest.latent_shape
         zeros = torch.zeros(1, 2), torch.zeros(1), torch.zeros(1, config["slots"], FIELDS)
-        blank = begin(torch.zeros(1, 3).long(), *zeros)
+        blank = begin(torch.zeros(1, 3 + further).long(), *zeros)
         blank = blank._replace(latents=torch.zeros(1, 2, rows, columns, channels))
         wanted = [(x.shape[1:], x.dtype) for x in blank]
         for games in self.starts.values():
@@ -99,7 +109,7 @@ class MappedWorld:
 
 class MappedStepper:
     def __init__(self, world: MappedWorld, sampling: Sampling, pictures: bool) -> None:
-        self.dynamics, self.sampling, self.pictures = world.dynamics, sampling, pictures
+        self.dynamics, self.pictures = world.dynamics, pictures
         self.artist = world.artist(sampling.denoising_steps)
         self.uniforms, self.normals = world.dynamics.random_numbers, self.artist.normals * pictures
         self.ledger = Ledger(world.manifest, world.dynamics.device)
@@ -113,11 +123,26 @@ class MappedStepper:
         self.artist.kernels = kernels
 
     def advance(
-        self, games: Games, action: Tensor, uniform: Tensor, noise: Tensor
+        self,
+        games: Games,
+        action: Tensor,
+        uniform: Tensor,
+        noise: Tensor,
+        event_temperature: Tensor | float,
+        expected: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
-        following, reward, terminated = self.next_state(games, action, uniform)
+        choices = Watched(Sampled(uniform, event_temperature), event_temperature)
+        events = self.dynamics.step(games, action, choices)
+        if expected is not None:
+            expected.copy_(forecast(self.dynamics, games, choices))
+        following = after(games, action, events, newcomers(games, events))
+        last_tics, is_last = events.last_tics.clamp(min=1), events.last_tics > 0
+        counters, further = games.counters[:, :3], games.counters[:, 3:]
+        reward, terminated = self.ledger.settle(counters, events.changes, last_tics, is_last)
+        if self.dynamics.extras:
+            further.add_(events.extras[:, :-1].round().long())
+            reward, terminated = events.extras[:, -1], is_last
         if self.pictures:
-            noise = self.sampling.frame_temperature * noise
             following = following._replace(
                 latents=self.artist.next_latents(games, following, noise)
             )
@@ -126,20 +151,9 @@ class MappedStepper:
                 torch.where(terminated.view(-1, *[1] * (mine.ndim - 1)), mine, new, out=mine)
         return reward, terminated
 
-    def next_state(
-        self, games: Games, action: Tensor, uniform: Tensor
-    ) -> tuple[Games, Tensor, Tensor]:
-        """With the old latents, the reward, and whether it ends. The counters change in place."""
-        events = self.dynamics.step(
-            games, action, Sampled(uniform, self.sampling.event_temperature)
-        )
-        following = after(games, action, events, newcomers(games, events))
-        last_tics, is_last = events.last_tics.clamp(min=1), events.last_tics > 0
-        return following, *self.ledger.settle(games.counters, events.changes, last_tics, is_last)
-
     def draw(self, games: Games, view: View) -> Tensor:
         if view == "state":
-            return measure(*self._map(games), games.counters)
+            return measure(*self._map(games), games.counters[:, :3])
         if view == "latent":
             return games.latents[:, 0].permute(0, 3, 1, 2)
         return self.artist.frames(games, view)
@@ -157,9 +171,8 @@ class MappedStepper:
         group, code, height = torch.embedding(
             self.dynamics.kinds, objects[..., KIND].long()
         ).unbind(-1)
-        group = group * (
-            (group != MISSILE) | (objects[..., WOUNDS] == 0)
-        )  # a burst is only a sight
+        # A missile's burst is only a sight.
+        group = group * ((group != MISSILE) | (objects[..., WOUNDS] == 0))
         (x, y), (cos, sin) = objects[..., PLACE].unbind(-1), objects[..., FACING].unbind(-1)
         angle = torch.atan2(sin, cos).rad2deg().remainder(360)
         pose = torch.cat([games.place, games.angle.rad2deg()[:, None]], 1)

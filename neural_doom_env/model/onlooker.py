@@ -50,7 +50,7 @@ def state_from(history: History, dynamics: Dynamics, artist: Artist, starts: Gam
     games = state.begin(counters[-1:], pose[None, :2], pose[None, 2], objects[None])
     actions = torch.tensor(history.actions, device=device).long() + 1
     _fill(games.actions[0], actions)
-    _fill(games.past[0, :, :3], counters.diff(dim=0))
+    _fill(games.past[0, :, :3], counters[:, :3].diff(dim=0))
     if poses is not None:
         _fill(games.strides[0], poses[:, :2].diff(dim=0))
     return artist.seen(games._replace(age=games.age + len(actions)), frame)

@@ -35,7 +35,9 @@ class AblateSettings:
     out: Path = Path("runs/ablate")
     """The run's folder. The same command resumes it."""
     scenario: str = "freedoom_e1m1"
+    """The game to record, and to train each variant on."""
     preset: str = "ablation"
+    """As for `train`."""
     real_steps: int = 60_000
     """In each of two recordings: an agent's as it learns and then plays, and a random player's."""
     denoiser_steps: int | None = None
@@ -47,7 +49,9 @@ class AblateSettings:
     clips: int = 64
     """Of the agent's test episodes. Every world is scored on the same ones."""
     seed: int = 0
+    """Fixes every random choice."""
     device: str = "auto"
+    """`auto`, which is CUDA if there is one, or any torch device."""
 
     def __post_init__(self) -> None:
         get_scenario(self.scenario)

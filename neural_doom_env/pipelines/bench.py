@@ -5,16 +5,13 @@ import dataclasses
 import functools
 import importlib.util
 import math
-import tempfile
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, Literal
-
-from gymnasium.vector import AsyncVectorEnv
 
 from neural_doom_env.envs.vector import NeuralDoomVectorEnv
 from neural_doom_env.errors import UserError, check_count
 from neural_doom_env.evaluation.cost import matmul_peak, step_costs
+from neural_doom_env.evaluation.rival import Turn, race, set_ups
 from neural_doom_env.evaluation.speed import (
     busy_process,
     memory_in_use,
@@ -42,7 +39,7 @@ _ENV_ARGUMENTS = (
 )
 _CUDA_PATHS = ((False, False), (True, False), (True, True))  # with the graph? with the kernels?
 _NEVER_WAITING = {"output": "torch", "validate": False, "copy": False}
-_SHARED_GAMES, _SHARED_TURNS = 32, 3
+_TURNS, _SHARED_GAMES, _SHARED_TURNS = 5, 32, 3
 _COST_GAMES = {"cuda": 1024, "cpu": 64}
 
 
@@ -51,16 +48,23 @@ class BenchSettings:
     """Measure steps per second and peak memory by batch size, beside ViZDoom."""
 
     scenario: str | None = None
+    """A shipped world's name. `neural-doom info` lists them."""
     checkpoint: str | None = None
     """A world's folder, or hf://user/repo, in place of a shipped world."""
     batch_sizes: tuple[int, ...] = (1, 8, 32, 256)
+    """The numbers of envs to time."""
     seconds: float = 5.0
     """How long each measurement runs."""
     obs_type: Literal["dict", "screen", "latent", "state"] = "dict"
+    """What the envs observe."""
     output: Literal["numpy", "torch", "cupy"] = "numpy"
+    """The kind of array that they return."""
     denoising_steps: int | None = None
+    """In place of the world's own number."""
     device: str = "auto"
+    """`auto`, which is CUDA if there is one, or any torch device."""
     dtype: str = "auto"
+    """`auto`, `float32` or `bfloat16`."""
     full: bool = False
     """Also time states, latents, each part of a step, and on CUDA eager, graph, and CuPy."""
 
@@ -82,20 +86,16 @@ def bench(settings: BenchSettings) -> dict[str, Any]:
     engines = [cores() * n for n in (1, 2, 4)] if has_rival else []
     neural: list[dict[str, Any]] = []
     never_waiting: list[dict[str, Any]] = []
-    real = []
-    with progress("Timing", len(sizes) + len(engines)) as report:
+    with progress("Timing", len(sizes)) as report, contextlib.ExitStack() as stack:
+        real, rival = _rivals(manifest.scenario, engines, settings.seconds, stack)
         for done, size in enumerate(sizes, 1):
             for kind in kinds:
-                neural += _neural_speeds(settings, size, arguments | {"obs_type": kind})
+                neural += _neural_speeds(settings, size, arguments | {"obs_type": kind}, rival)
             if settings.full or size == sizes[-1]:
-                never_waiting += _neural_speeds(settings, size, arguments | _NEVER_WAITING)
+                never_waiting += _neural_speeds(settings, size, arguments | _NEVER_WAITING, rival)
             report(done, "")
         shared = min(sizes, key=lambda size: abs(size - _SHARED_GAMES))
         crowded = [_shared_speed(settings, shared, arguments)] if device.type == "cpu" else []
-        for count in engines:
-            speed = _vizdoom_speed(manifest.scenario, count, settings.seconds)
-            real.append({"envs": count, "steps_per_second": speed})
-            report(len(sizes) + len(real), "")
     return {
         "format_version": FORMAT_VERSION,
         "world_hash": manifest.world_hash,
@@ -112,12 +112,28 @@ def bench(settings: BenchSettings) -> dict[str, Any]:
     }
 
 
+def _rivals(
+    scenario: Scenario, counts: list[int], seconds: float, stack: contextlib.ExitStack
+) -> tuple[list[dict[str, Any]], Turn | None]:
+    """Each of ViZDoom's set-ups, timed; and the fastest, which runs until `stack` closes."""
+    rows: list[dict[str, Any]] = []
+    for count in counts:
+        with set_ups(scenario, count) as turns:
+            for name, turn in turns.items():
+                rows.append({"envs": count, "set_up": name, "steps_per_second": turn(seconds / 2)})
+    if not rows:
+        return rows, None
+    best = max(rows, key=lambda row: row["steps_per_second"])
+    return rows, stack.enter_context(set_ups(scenario, best["envs"]))[best["set_up"]]
+
+
 def _neural_speeds(
-    settings: BenchSettings, size: int, arguments: dict[str, Any]
+    settings: BenchSettings, size: int, arguments: dict[str, Any], rival: Turn | None
 ) -> Iterator[dict[str, Any]]:
     with contextlib.closing(NeuralDoomVectorEnv(size, **arguments)) as envs:
         simulator = envs.simulator
         actions_on = simulator.device if arguments["output"] == "torch" else None
+        ours = functools.partial(steps_per_second, envs, actions_on=actions_on)
         each_path = (
             settings.full and simulator.device.type == "cuda" and "validate" not in arguments
         )
@@ -130,7 +146,7 @@ def _neural_speeds(
                 "envs": size,
                 "obs_type": arguments["obs_type"],
                 "dtype": str(pick_dtype(settings.dtype, simulator.device, size)),
-                "steps_per_second": steps_per_second(envs, settings.seconds, actions_on),
+                **race(ours, rival, settings.seconds, _TURNS),
                 "peak_memory_mb": peak_memory(simulator.device) / 1e6,
                 "memory_growth_mb": (memory_in_use(simulator.device) - before) / 1e6,
                 "cuda_graph": simulator.device.type == "cuda" and simulator.graph is not None,
@@ -158,13 +174,3 @@ def _costs(settings: BenchSettings, arguments: dict[str, Any]) -> dict[str, Any]
         parts = step_costs(envs.simulator, settings.seconds / 2)
     peak = matmul_peak(device, pick_dtype(settings.dtype, device, games), settings.seconds)
     return {"envs": games, "parts": parts, "matmul_peak_flops": peak}
-
-
-def _vizdoom_speed(scenario: Scenario, count: int, seconds: float) -> float:
-    from neural_doom_env.doom.engine import stock_env
-
-    with tempfile.TemporaryDirectory() as litter, contextlib.chdir(Path(litter)):
-        Path("_vizdoom").mkdir()  # engines that start together race to make it, and the loser exits
-        makers = [functools.partial(stock_env, scenario)] * count
-        with contextlib.closing(AsyncVectorEnv(makers)) as envs:
-            return steps_per_second(envs, seconds)

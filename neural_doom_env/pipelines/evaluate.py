@@ -9,6 +9,7 @@ from neural_doom_env.errors import check_count, check_seed
 from neural_doom_env.evaluation import strips
 from neural_doom_env.evaluation.clips import EitherWorld
 from neural_doom_env.evaluation.fidelity import measure_fidelity
+from neural_doom_env.evaluation.forecasts import measure_forecasts
 from neural_doom_env.evaluation.hud import measure_hud
 from neural_doom_env.evaluation.perceptual import (
     STANDARDS,
@@ -41,9 +42,11 @@ class EvaluateSettings:
     recording: tuple[Path, ...] = (Path("runs/recording"),)
     """One or more folders that `record` wrote."""
     scenario: str | None = None
+    """A shipped world's name. `neural-doom info` lists them."""
     checkpoint: str | None = None
     """A world's folder, or hf://user/repo, in place of a shipped world."""
     out: Path = Path("runs/evaluate")
+    """The run's folder."""
     split: Literal["validation", "test"] = "test"
     """Tune on validation; report test."""
     episodes: int = 100
@@ -51,7 +54,9 @@ class EvaluateSettings:
     save_scores: bool = False
     """Also keep the result in the world's manifest."""
     seed: int = 0
+    """Fixes every random choice."""
     device: str = "auto"
+    """`auto`, which is CUDA if there is one, or any torch device."""
     clips: int = 64
     """Rollouts of 64 steps. The paper's FVD is over 512."""
     lpips_weights: Path | None = None
@@ -112,6 +117,8 @@ def evaluate(settings: EvaluateSettings) -> dict[str, Any]:
             "samplers": compare_samplers(world, episodes, seed),
             **_play(settings, scenario),
         }
+        if isinstance(world, MappedWorld):
+            result |= measure_forecasts(world, episodes, seed)
         if not scenario.has_formula:
             result["reward"] = measure_reward(world, episodes, seed)
         if scenario.is_level:

@@ -15,7 +15,7 @@ from neural_doom_env.data.episode import Episode
 from neural_doom_env.data.recording import Recording
 from neural_doom_env.envs.spaces import Interface
 from neural_doom_env.errors import UserError
-from neural_doom_env.scenario import COUNTERS
+from neural_doom_env.scenario import COUNTERS, Scenario
 from neural_doom_env.support.progress import progress
 from neural_doom_env.support.storage import check_room
 
@@ -74,21 +74,19 @@ def export(settings: ExportSettings) -> dict[str, Any]:
 def _buffers(recording: Recording, interface: Interface) -> Iterator[Any]:
     with progress("Exporting", len(recording.episodes)) as report:
         for done, episode in enumerate(recording.episodes, 1):
-            yield _buffer(
-                episode, episode.variables(recording.scenario.counter_variables), interface
-            )
+            yield _buffer(episode, recording.scenario, interface)
             report(done, "episodes")
 
 
-def _buffer(episode: Episode, counters: np.ndarray, interface: Interface) -> Any:
+def _buffer(episode: Episode, scenario: Scenario, interface: Interface) -> Any:
     """As RealDoom-v0 returned it: an ending repeats the last frame."""
     from minari.data_collector import EpisodeBuffer
 
-    header = episode.header
+    header, counters = episode.header, episode.variables(scenario.counter_variables)
     frames = episode.frames()[np.arange(header.steps + 1).clip(max=header.frames - 1)]
     last, terminated = np.arange(1, header.steps + 1) == header.steps, header.frames == header.steps
     return EpisodeBuffer(
-        observations=interface.observation(frames, counters[:, interface.observed_counters]),
+        observations=interface.observation(frames, episode.variables(scenario.variables)),
         actions=episode.array("actions").astype(np.int64),
         rewards=episode.array("rewards").tolist(),
         terminations=(last & terminated).tolist(),

@@ -9,8 +9,9 @@ import numpy as np
 import torch
 
 from neural_doom_env.evaluation.players import Player
+from neural_doom_env.ids import IDS
 from neural_doom_env.manifest import find_world
-from neural_doom_env.pipelines.games import IDS, MOST_STEPS
+from neural_doom_env.pipelines.games import MOST_STEPS
 from neural_doom_env.reports.pictures import caption, grid, write_picture, write_video
 from neural_doom_env.scenario import COUNTERS
 
@@ -27,7 +28,9 @@ class Take:
         self._shoot(info)
 
     def ask(self, player: Player) -> np.ndarray:
-        return player(self.observation[None], np.array([len(self.frames) - 1]))[0]
+        seen = self.observation
+        batch = {key: x[None] for key, x in seen.items()} if isinstance(seen, dict) else seen[None]
+        return player(batch, np.array([len(self.frames) - 1]))[0]
 
     def step(self, action: Any) -> None:
         if not self.over:
@@ -66,11 +69,10 @@ def film_pairs(player: Player, arguments: dict[str, dict], seed: int, folder: Pa
     film, rows, world = [], [], arguments["neural"]
     is_mapped = find_world(world.get("scenario"), world.get("checkpoint"))[1].dynamics is not None
     with _open("real", arguments, details=is_mapped) as real, _open("neural", arguments) as neural:
-        observed = real.get_wrapper_attr("scenario").observed_counters
         for pair in range(_PAIRS):
             leader = Take("real", real, seed + pair)
             frame, _, info = leader.frames[0]
-            variables = [info[COUNTERS[index]] for index in observed]
+            variables = real.get_wrapper_attr("variables")
             context = {"frames": [frame], "actions": [], "variables": [variables]}
             if "objects" in info:
                 context |= {"poses": [info["pose"]], "objects": [info["objects"]]}

@@ -1,6 +1,7 @@
 """Open a world beside its real twin, or beside a recording of it."""
 
 import atexit
+import shlex
 import shutil
 import tempfile
 import warnings
@@ -16,13 +17,14 @@ from neural_doom_env.checkpoint import load_world
 from neural_doom_env.data.recording import Recording
 from neural_doom_env.doom.config_file import world_game
 from neural_doom_env.errors import UserError
+from neural_doom_env.ids import IDS
 from neural_doom_env.manifest import Manifest, shipped_worlds
 from neural_doom_env.scenario import ARENA_FILE
 from neural_doom_env.support.hardware import pick_device, pick_dtype
 
-IDS = {"neural": "NeuralDoom-v0", "real": "RealDoom-v0"}
-
 MOST_STEPS = 2100  # of a scored episode: a game with no timeout might never end
+# No shipped world has learned from this seed.
+_QUICK_RECORDING = "--policy scripted --learn-steps 0 --play-steps 20000 --seed 9"
 _MOST_GAMES = {"neural": 50, "real": 10}
 
 
@@ -35,6 +37,11 @@ def scoring_envs(game: str, episodes: int, **arguments: Any) -> Iterator[VectorE
 
 def world_and_recording(settings: Any) -> tuple[Any, Recording]:
     """From a command's flags. With no world named, it is the shipped one of the recorded game."""
+    if missing := [folder for folder in settings.recording if not folder.exists()]:
+        given = (name for name in ("scenario", "checkpoint") if getattr(settings, name))
+        flags = "".join(f"--{name} {shlex.quote(getattr(settings, name))} " for name in given)
+        flags += f"{_QUICK_RECORDING} --out {shlex.quote(str(missing[0]))}"
+        raise UserError(f"{missing[0]} is missing. Make it with: neural-doom record {flags}")
     device, recording = pick_device(settings.device), Recording(settings.recording)
     scenario = settings.scenario
     if not (scenario or settings.checkpoint) and recording.scenario.name in shipped_worlds():

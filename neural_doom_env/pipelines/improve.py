@@ -68,13 +68,17 @@ class ImproveSettings:
     out: Path = Path("runs/improve")
     """The run's folder. The same command resumes it."""
     rounds: int = 3
+    """Each records an equal share of --real-steps."""
     dream_steps: int = 80_000
     """Of PPO in each round."""
     preset: str = "cpu"
+    """As for `train`."""
     episodes: int = 50
     """Scoring episodes in each game after each round. Nothing learns from them."""
     seed: int = 0
+    """Fixes every random choice."""
     device: str = "auto"
+    """`auto`, which is CUDA if there is one, or any torch device."""
 
     def __post_init__(self) -> None:
         for name in ("rounds", "dream_steps", "episodes"):
@@ -111,10 +115,8 @@ def improve(settings: ImproveSettings) -> dict[str, Any]:
     game = world_game(world, base) if world and base else find_game(settings.scenario)
     scenario, earlier = game.scenario, base.provenance if base else provenance.NO_PROVENANCE
     policy = find_policy(settings.agent, world or out) if settings.agent else None
-    if policy:
-        load_player(
-            policy, SEEING | game._asdict(), settings.device
-        )  # a misfit must not claim `out`
+    if policy:  # a misfit must not claim `out`
+        load_player(policy, SEEING | game._asdict(), settings.device)
     fixed = ("real_steps", "rounds", "dream_steps", "preset", "episodes", "seed")
     identity = {name: getattr(settings, name) for name in fixed} | {
         "scenario": scenario.name,
@@ -169,9 +171,9 @@ def _round(
     fitting = TrainSettings(
         (recordings,), folder / "train", settings.preset, seed=seed, device=device
     )
-    repairs_a_map = bool(world and find_world(None, world)[1].dynamics)
+    is_mapped = scenario.needs_a_map or (world and find_world(None, world)[1].dynamics)
     changes: dict[str, Any] = (
-        _mapped_steps(settings) if repairs_a_map else _stage_steps(settings, scenario)
+        _mapped_steps(settings) if is_mapped else _stage_steps(settings, scenario)
     )
     if world:
         changes |= {"base_world": str(world), "warm_start": True}
@@ -226,9 +228,9 @@ def _stage_steps(settings: ImproveSettings, scenario: Scenario) -> dict[str, int
 
 
 def _mapped_steps(settings: ImproveSettings) -> dict[str, Any]:
-    """The base world's sketcher and autoencoder are kept."""
+    """A base world's sketcher and autoencoder are kept."""
     preset = mapped_preset(settings.preset)
-    return {
+    return {"kind": "mapped"} | {
         f"{stage}_steps": max(round(getattr(preset, f"{stage}_schedule").steps * _USUAL_SHARE), 1)
         for stage in ("dynamics", "denoiser", "student")
     }

@@ -10,6 +10,7 @@ class InfoSettings:
     """List the shipped worlds, or show one's provenance and scores."""
 
     scenario: str | None = None
+    """A shipped world's name. `neural-doom info` lists them."""
     checkpoint: str | None = None
     """A world's folder, or hf://user/repo, in place of a shipped world."""
 

@@ -1,6 +1,7 @@
 """Can the world tell good agents from bad? Score policies in both games, and compare ranks."""
 
 import dataclasses
+import itertools
 import shutil
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
+from neural_doom_env.agents.guests import from_file
 from neural_doom_env.agents.ppo import ROLLOUT_STEPS
 from neural_doom_env.errors import UserError, check_count, check_seed
 from neural_doom_env.evaluation.episodes import Score
@@ -15,7 +17,6 @@ from neural_doom_env.manifest import find_world
 from neural_doom_env.pipelines.games import world_inputs
 from neural_doom_env.pipelines.players import (
     game_arguments,
-    load_player,
     score_players,
     train_policy,
     training_seed,
@@ -35,19 +36,24 @@ class JudgeSettings:
     """Score policies of many skills in the world and in real Doom, and compare their ranks."""
 
     scenario: str | None = None
+    """A shipped world's name. `neural-doom info` lists them."""
     checkpoint: str | None = None
     """A world's folder, or hf://user/repo, in place of a shipped world."""
     out: Path = Path("runs/judge")
     """The run's folder. The same command resumes it."""
     agents: tuple[Path, ...] = ()
-    """Your own policies' files. Without any, they are snapshots of PPO learning real Doom."""
+    """Your own policies' files, or Stable-Baselines3 zips, whose pickles run as they load. Without
+    any, they are snapshots of PPO learning real Doom."""
     snapshots: int = 12
+    """How many, evenly spaced over --steps."""
     steps: int = 120_000
     """Of that PPO."""
     episodes: int = 30
     """For each policy in each game."""
     seed: int = 0
+    """Fixes every random choice."""
     device: str = "auto"
+    """`auto`, which is CUDA if there is one, or any torch device."""
 
     def __post_init__(self) -> None:
         check_count("--snapshots", self.snapshots, least=2)
@@ -64,17 +70,21 @@ def judge(settings: JudgeSettings) -> dict[str, Any]:
     (folder, manifest), device = find_world(settings.scenario, settings.checkpoint), settings.device
     hardware = describe(pick_device(device))
     arguments = game_arguments(settings.scenario, settings.checkpoint, device=device)
-    players = {str(path): load_player(path, arguments["real"], device) for path in settings.agents}
+    players = {str(path): from_file(path, manifest, device) for path in settings.agents}
     identity = {
         name: getattr(settings, name) for name in ("snapshots", "steps", "episodes", "seed")
     }
     inputs = world_inputs(folder, manifest) | {"agents": list(map(sha256, settings.agents))}
     with claim(settings.out, "judge", identity | {"world": manifest.world_hash}, inputs):
         players = players or {
-            path.stem: load_player(path, arguments["real"], device)
+            path.stem: from_file(path, manifest, device)
             for path in _snapshots(settings, arguments["real"])
         }
-        scores = score_players(players, arguments, settings.episodes, settings.seed)
+        scores: dict[str, dict[str, Score]] = {}
+        for view, alike in itertools.groupby(players.items(), lambda item: item[1].view):
+            games = {game: x | {"screen_size": None} | view for game, x in arguments.items()}
+            named = {name: guest.player for name, guest in alike}
+            scores |= score_players(named, games, settings.episodes, settings.seed)
         dream, real = (
             [s[game].episode_return.mean for s in scores.values()] for game in ("neural", "real")
         )

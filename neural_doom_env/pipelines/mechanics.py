@@ -10,8 +10,9 @@ from neural_doom_env.evaluation.episodes import score
 from neural_doom_env.evaluation.players import Player, clumsy, random_scripts, scripted_players
 from neural_doom_env.evaluation.seeker import seeker
 from neural_doom_env.evaluation.trial import Scores, try_world
+from neural_doom_env.ids import IDS
 from neural_doom_env.manifest import find_world
-from neural_doom_env.pipelines.games import IDS, scoring_envs
+from neural_doom_env.pipelines.games import scoring_envs
 from neural_doom_env.pipelines.players import SEEING, load_player
 from neural_doom_env.support.progress import progress
 

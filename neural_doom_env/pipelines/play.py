@@ -17,8 +17,8 @@ from neural_doom_env.data.recorder import Recorder
 from neural_doom_env.data.recording import create_recording, episode_paths, new_episode_paths
 from neural_doom_env.doom.config_file import Game, find_game, world_game
 from neural_doom_env.errors import UserError, check_seed
+from neural_doom_env.ids import IDS
 from neural_doom_env.manifest import find_world
-from neural_doom_env.pipelines.games import IDS
 from neural_doom_env.reports.pictures import caption, filming, grid
 from neural_doom_env.reports.window import Window
 from neural_doom_env.scenario import LARGE_SCREEN, TICS_PER_SECOND
@@ -37,6 +37,7 @@ class PlaySettings:
     Space or E uses; R restarts; Esc quits."""
 
     scenario: str | None = None
+    """A shipped world's name. `neural-doom info` lists them."""
     checkpoint: str | None = None
     """A world's folder, or hf://user/repo, in place of a shipped world."""
     compare: bool = False
@@ -44,8 +45,11 @@ class PlaySettings:
     record: Path | None = None
     """An .mp4 file to record the window to."""
     seed: int = 0
+    """Fixes every random choice."""
     denoising_steps: int | None = None
+    """In place of the world's own number."""
     device: str = "auto"
+    """`auto`, which is CUDA if there is one, or any torch device."""
     agent: str | None = None
     """`shipped`, or a policy's file: watch it play."""
     save_episodes: Path | None = None

@@ -12,7 +12,8 @@ from neural_doom_env.agents.ppo import SCREEN_SIZE, SETTINGS, falling_rate
 from neural_doom_env.agents.shaping import with_bullet_price, with_health_bonus
 from neural_doom_env.evaluation.episodes import Score, score
 from neural_doom_env.evaluation.players import Player
-from neural_doom_env.pipelines.games import IDS, scoring_envs
+from neural_doom_env.ids import IDS
+from neural_doom_env.pipelines.games import scoring_envs
 from neural_doom_env.support.progress import status
 
 SEEING: dict[str, Any] = {"obs_type": "screen", "screen_size": SCREEN_SIZE}

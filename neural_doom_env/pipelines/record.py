@@ -38,6 +38,7 @@ from neural_doom_env.support.hardware import pick_device
 from neural_doom_env.support.limits import MOST_ENGINES
 from neural_doom_env.support.runs import claim
 from neural_doom_env.support.storage import sha256
+from neural_doom_env.training.mapped_trainer import blocking_walls
 
 _UNTRAINED = ("random", "scripted")
 _REWARD_SCALE = 0.002  # brings the paper's reward to the size that `make_ppo` was tuned for
@@ -61,11 +62,14 @@ class RecordSettings:
     envs: int | None = None
     """Games at once: 16, or 8 for the paper's agent."""
     seed: int = 0
+    """Fixes every random choice."""
     device: str = "auto"
+    """`auto`, which is CUDA if there is one, or any torch device."""
     policy: Literal["ppo", "paper", "random", "scripted"] = "ppo"
     """`ppo` learns quickly on a CPU, and `paper` is GameNGen's agent. `scripted` sees where objects
     are, and has `ppo`'s bad habits. It and `random` only play, for both counts of steps."""
     resolution: Literal["160x120", "320x240"] = "160x120"
+    """Of the recorded frames."""
     wad: Path | None = None
     """Your own Doom, such as DOOM.WAD, to play by the rules of --scenario freedoom_e1m1."""
     map: str | None = None
@@ -74,6 +78,10 @@ class RecordSettings:
     """Record more of this world's game, whatever --scenario and --resolution say."""
     replay: Path | None = None
     """An earlier release's recording to copy, with the map and its objects added by replay."""
+    arena: Path | None = None
+    """The scenario's WAD, for a config that leaves its doom_scenario_path to a program."""
+    max_buttons_pressed: int | None = None
+    """An action may hold this many buttons, as in ViZDoom's own env, in place of one."""
 
     def __post_init__(self) -> None:
         check_choice("--policy", self.policy, ("ppo", "paper", "random", "scripted"))
@@ -84,6 +92,8 @@ class RecordSettings:
         check_count("--play-steps", self.play_steps, least=0 if self.learn_steps else 1)
         if self.checkpoint and self.map:
             raise UserError("--checkpoint records its world's own level, so it takes no --map")
+        if self.checkpoint and (self.arena or self.max_buttons_pressed):
+            raise UserError("--checkpoint fixes the game: no --arena or --max-buttons-pressed")
         if self.start_policy and self.policy in _UNTRAINED:
             raise UserError(f"--policy {self.policy} has no use for --start-policy")
         kept = {name: getattr(self, name) for name in ("out", "wad", "device", "replay")}
@@ -101,7 +111,10 @@ class RecordSettings:
     def resolved_game(self) -> Game:
         if self.checkpoint:
             return world_game(*find_world(None, self.checkpoint))._replace(wad=self.wad)
-        scenario, wad, arena = find_game(self.scenario)
+        scenario, wad, arena = find_game(self.scenario, self.arena)
+        if self.arena and not arena:
+            raise UserError(f"--arena is for a config, and {self.scenario} is none")
+        scenario = scenario.pressing(self.max_buttons_pressed)
         if self.wad or self.map:
             if not scenario.is_level:
                 raise UserError("--wad and --map need a level's rules: --scenario freedoom_e1m1")
@@ -112,9 +125,10 @@ class RecordSettings:
 
     def command(self) -> str:
         """The command as provenance, which names no folder of the user's."""
-        rare = ("start_policy", "policy", "resolution", "wad", "map", "checkpoint")
+        rare: tuple[str, ...] = ("start_policy", "policy", "resolution", "wad", "map", "checkpoint")
+        rare += ("arena", "max_buttons_pressed")
         flags = "".join(
-            f" --{name.replace('_', '-')} {shlex.quote(Path(value).name)}"
+            f" --{name.replace('_', '-')} {shlex.quote(Path(str(value)).name)}"
             for name in rare
             if (value := getattr(self, name)) != getattr(RecordSettings, name)
         )
@@ -149,6 +163,8 @@ def _collect(settings: RecordSettings) -> None:
     device, wads = pick_device(settings.device), wad_hashes(*game)
     identity: dict[str, Any] = {"command line": settings.command()}
     lines = read_map(*game)
+    if scenario.needs_a_map:
+        _check_walls(scenario, lines)
     policy = settings.start_policy
     if policy:
         with closing(
@@ -186,6 +202,14 @@ def _collect(settings: RecordSettings) -> None:
                     _steps(out),
                     model.num_timesteps + settings.play_steps,
                 )
+
+
+def _check_walls(scenario: Scenario, lines: np.ndarray) -> None:
+    try:
+        blocking_walls(lines)
+    except UserError as error:
+        names = ", ".join(x for x in scenario.variables if x not in scenario.counter_variables)
+        raise UserError(f"{error}. No other world has {names}: take them out") from None
 
 
 def _real(settings: RecordSettings, game: Game) -> RealDoomEnv:

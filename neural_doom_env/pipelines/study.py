@@ -42,6 +42,7 @@ class StudySettings:
     recording: tuple[Path, ...] = (Path("runs/recording"),)
     """One or more folders that `record` wrote. The real clips come from its test episodes."""
     scenario: str | None = None
+    """A shipped world's name. `neural-doom info` lists them."""
     checkpoint: str | None = None
     """A world's folder, or hf://user/repo, in place of a shipped world."""
     out: Path = Path("runs/study")
@@ -49,10 +50,13 @@ class StudySettings:
     pairs: int = 20
     """For each of the two lengths."""
     title: str = "Real or neural?"
+    """Of the raters' page."""
     answers: tuple[Path, ...] = ()
     """Raters' answer files to score against the study in --out."""
     seed: int = 0
+    """Fixes every random choice."""
     device: str = "auto"
+    """`auto`, which is CUDA if there is one, or any torch device."""
 
     def __post_init__(self) -> None:
         check_count("--pairs", self.pairs)

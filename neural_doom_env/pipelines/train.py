@@ -72,7 +72,9 @@ class TrainSettings:
     """Steps in a window of the denoiser's. After the first, it sees its own frames; 1 is plain
     teacher forcing. The student always trains on its own frames."""
     seed: int = 0
+    """Fixes every random choice."""
     device: str = "auto"
+    """`auto`, which is CUDA if there is one, or any torch device."""
     decoder_steps: int | None = None
     """Of the decoder's fine-tuning. An arena has none without this."""
     atlas_steps: int | None = None
@@ -98,8 +100,8 @@ class TrainSettings:
     blind_head: bool = False
     """The reward head goes by the tracked objects alone, and never sees the picture."""
     kind: Literal["screen", "mapped"] | None = None
-    """`mapped` keeps every object on a map, as the shipped arenas do. `screen` also takes levels
-    and configs. Without this it is --base-world's kind, or else `screen`."""
+    """`mapped` keeps every object on a map, as the shipped arenas do. `screen` also takes levels.
+    Without this it is --base-world's kind, or `mapped` if the variables need it, or `screen`."""
     dynamics_steps: int | None = None
     """For a mapped world, in place of the preset's. --head-steps means the same there."""
     variety: float | None = None
@@ -210,6 +212,10 @@ def train(settings: TrainSettings) -> dict[str, str]:
     for name in SPLITS:
         if max(episode.header.frames for episode in recording.split(name)) <= settings.rollout:
             raise UserError(f"no {name} episode is long enough for --rollout {settings.rollout}")
+    if recording.scenario.needs_a_map and not settings.is_mapped:
+        if settings.kind:
+            raise UserError("only --kind mapped carries variables beyond health, ammo and kills")
+        settings = dataclasses.replace(settings, kind="mapped")
     job = (_mapped_job if settings.is_mapped else _screen_job)(settings, recording)
     accelerator = _accelerator(device)
     if len(recording.split("train")) < accelerator.num_processes:

@@ -8,7 +8,8 @@ from typing import Any, Literal
 
 import gymnasium as gym
 
-from neural_doom_env.agents.policy_file import find_policy, read_header
+from neural_doom_env.agents.guests import Guest, from_file
+from neural_doom_env.agents.policy_file import find_policy, is_zip
 from neural_doom_env.agents.ppo import PEAK_RATE, SETTINGS
 from neural_doom_env.agents.shaping import BULLET_PRICE
 from neural_doom_env.errors import UserError, check_count, check_seed
@@ -21,12 +22,12 @@ from neural_doom_env.evaluation.transfer_result import (
     TransferResult,
     plot_curves,
 )
-from neural_doom_env.manifest import check_writable, find_world, note_scores
+from neural_doom_env.ids import IDS
+from neural_doom_env.manifest import Manifest, check_writable, find_world, note_scores
 from neural_doom_env.pipelines.films import film_agent, film_pairs
-from neural_doom_env.pipelines.games import IDS, world_inputs
+from neural_doom_env.pipelines.games import world_inputs
 from neural_doom_env.pipelines.players import (
     SEEING,
-    load_player,
     score_players,
     scoring_seed,
     train_policy,
@@ -47,6 +48,7 @@ class TransferSettings:
     """Train PPO inside the world, then score it in real Doom."""
 
     scenario: str | None = None
+    """A shipped world's name. `neural-doom info` lists them."""
     checkpoint: str | None = None
     """A world's folder, or hf://user/repo, in place of a shipped world."""
     out: Path = Path("runs/transfer")
@@ -62,9 +64,13 @@ class TransferSettings:
     episodes: int = 50
     """Scoring episodes for each player in each game."""
     envs: int = 32
+    """Games in PPO's batch."""
     denoising_steps: int | None = None
+    """In place of the world's own number."""
     frame_temperature: float | None = None
+    """Scales the noise that a frame is drawn from."""
     event_temperature: float | None = None
+    """Scales the randomness of what happens. Anything but 1 changes its rates."""
     start: Literal["episode", "recorded"] = "episode"
     """Where training episodes in the world begin. Scoring always plays whole episodes."""
     max_episode_steps: int | None = None
@@ -72,8 +78,10 @@ class TransferSettings:
     save_scores: bool = False
     """Also keep the headline figures in the world's manifest."""
     device: str = "auto"
+    """`auto`, which is CUDA if there is one, or any torch device."""
     agent: str | None = None
-    """`shipped`, or a policy's file: score it in place of training one in the world."""
+    """`shipped`, a policy's file, or any Stable-Baselines3 .zip: score it in place of training one
+    in the world. A zip holds pickles, so this runs the file's code."""
     fine_tune: int | None = None
     """Also train the dream-trained agent on, for this many steps of real Doom."""
     paired: bool = False
@@ -97,9 +105,8 @@ class TransferSettings:
         if self.agent and (self.start != "episode" or self.max_episode_steps):
             raise UserError("--start and --max-episode-steps are for training, which --agent skips")
 
-    @property
-    def both_games(self) -> dict[str, dict[str, Any]]:
-        return {game: self.env_arguments(game) for game in IDS}
+    def both_games(self, view: dict[str, Any] = SEEING) -> dict[str, dict[str, Any]]:
+        return {game: self.env_arguments(game) | {"screen_size": None} | view for game in IDS}
 
     def env_arguments(self, game: str, training: bool = False) -> dict[str, Any]:
         names = ["scenario", "checkpoint"]
@@ -117,8 +124,11 @@ def transfer(settings: TransferSettings) -> TransferResult:
         gym.make_vec(IDS[game], games, **settings.env_arguments(game, training=True)).close()
     if settings.save_scores:
         check_writable(folder)
-    if given:
-        load_player(given, settings.env_arguments("real"), settings.device)
+    guest = from_file(given, manifest, settings.device) if given else None
+    if given and guest and settings.fine_tune and (is_zip(given) or guest.view != SEEING):
+        raise UserError('--fine-tune takes one of our own policies, with obs_type="screen"')
+    if guest:
+        gym.make_vec(IDS["neural"], **settings.both_games(guest.view)["neural"]).close()
     fixed = (
         "steps",
         "episodes",
@@ -140,7 +150,7 @@ def transfer(settings: TransferSettings) -> TransferResult:
     described = {"world": manifest.world_hash, **identity}
     with claim(settings.out, "transfer", described, world_inputs(folder, manifest)):
         agents = [
-            _agent(settings, kind, seed, given)
+            _agent(settings, manifest, kind, seed, given)
             for seed in range(settings.seed, settings.seed + settings.seeds)
             for kind in kinds
         ]
@@ -154,7 +164,8 @@ def transfer(settings: TransferSettings) -> TransferResult:
         )
         write_json(settings.out / "result.json", result)
         plot_curves(result, settings.out / "curve.png")
-        _film(settings)
+        first = _folder(settings, "neural", settings.seed) / _POLICY
+        _film(settings, guest or from_file(first, manifest, settings.device))
     if result.dream_is_too_kind():
         warnings.warn(
             "The agent scores far more in the world than in real Doom, so it has probably found a "
@@ -170,7 +181,9 @@ def _folder(settings: TransferSettings, kind: str, seed: int) -> Path:
     return settings.out / f"{AGENT_NAMES[kind]}-{seed}"
 
 
-def _agent(settings: TransferSettings, kind: str, seed: int, given: Path | None) -> Agent:
+def _agent(
+    settings: TransferSettings, world: Manifest, kind: str, seed: int, given: Path | None
+) -> Agent:
     folder, game = _folder(settings, kind, seed), "neural" if kind == "neural" else "real"
     policy, steps, start = folder / _POLICY, settings.steps, None
     if (folder / "agent.json").exists():
@@ -179,8 +192,9 @@ def _agent(settings: TransferSettings, kind: str, seed: int, given: Path | None)
         steps, start = settings.fine_tune or 0, _folder(settings, "neural", seed) / _POLICY
     if kind == "neural" and given:
         folder.mkdir(exist_ok=True)
-        write_bytes(policy, given.read_bytes())
-        curve = []
+        if not is_zip(given):
+            write_bytes(policy, given.read_bytes())
+        policy, curve = given, []
     else:
         arguments, own_seed = settings.env_arguments(game, training=True), training_seed(seed)
         curve = train_policy(
@@ -195,11 +209,9 @@ def _agent(settings: TransferSettings, kind: str, seed: int, given: Path | None)
             settings.bullet_price,
             not settings.constant_rate,
         )
-    player = load_player(policy, settings.env_arguments("real"), settings.device)
-    scores = score_players({"agent": player}, settings.both_games, settings.episodes, seed)
-    agent = Agent(
-        FORMAT_VERSION, kind, seed, read_header(policy).steps, scores["agent"], list(curve)
-    )
+    player, view, steps = from_file(policy, world, settings.device)
+    scores = score_players({"agent": player}, settings.both_games(view), settings.episodes, seed)
+    agent = Agent(FORMAT_VERSION, kind, seed, steps, scores["agent"], list(curve))
     write_json(folder / "agent.json", agent)
     (folder / "state.pt").unlink(missing_ok=True)
     return agent
@@ -209,12 +221,11 @@ def _references(settings: TransferSettings, scenario: Scenario) -> dict[str, dic
     scripted = scripted_players(scenario)
     players = {"random": random_player(scenario, settings.seed)}
     players |= {name: scripted[name] for name in _REFERENCES if name in scripted}
-    return score_players(players, settings.both_games, settings.episodes, settings.seed)
+    return score_players(players, settings.both_games(), settings.episodes, settings.seed)
 
 
-def _film(settings: TransferSettings) -> None:
-    path = _folder(settings, "neural", settings.seed) / _POLICY
-    player = load_player(path, settings.env_arguments("real"), settings.device)
-    film_agent(player, settings.both_games, scoring_seed(settings.seed), settings.out / "agent.mp4")
+def _film(settings: TransferSettings, guest: Guest) -> None:
+    games, seed = settings.both_games(guest.view), scoring_seed(settings.seed)
+    film_agent(guest.player, games, seed, settings.out / "agent.mp4")
     if settings.paired:
-        film_pairs(player, settings.both_games, scoring_seed(settings.seed), settings.out)
+        film_pairs(guest.player, games, seed, settings.out)

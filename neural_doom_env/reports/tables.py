@@ -25,6 +25,8 @@ def fidelity_tables(result: dict[str, Any]) -> dict[str, Table]:
     headers = {
         "psnr": [f"next frame, {result.get('split')} episodes", "PSNR", "pooled", "over objects"],
         "events": ["event", "predicted per 100 steps", "true", "average precision"],
+        "chances": ["info's chances", "expected", "happened", "misplaced"],
+        "surprise": ["steps, by surprise", "its mean", "chances' squared error per 100 steps"],
         "reward": ["learned reward", "correlation", "predicted per step", "true"],
         "samplers": ["around objects", "spread between seeds", "edge sharpness"],
         "hud": ["HUD agrees with info", "ammo", "health", "both", "frames", "different readings"],

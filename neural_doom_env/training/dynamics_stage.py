@@ -14,6 +14,7 @@ from neural_doom_env.training.loop import Stage
 
 _CROWDS = 4  # a batch is of steps with about as many objects, so that few of its slots are empty
 _USUAL_SLOTS, _LEAST_SHARE = 8, 0.25  # with more objects it has fewer steps, and takes as long
+_SITUATIONS = 20_000
 _WEIGHTS = {"facing": 0.3, "move": 0.3}  # mostly luck, which would drown the rarer choices
 
 
@@ -34,6 +35,7 @@ def truths(steps: Steps, bounds: Tensor) -> dict[str, tuple[Tensor, Tensor]]:
         "launch": (events.launch, stays),
         "reach": (events.reach, events.launch > 0),
     }
+    numbers |= {f"extra_{number}": (x, always) for number, x in enumerate(events.extras.T)}
     vectors = {
         "stride": (events.stride, drawn & unharmed),
         "pushed": (events.stride, drawn & ~unharmed),
@@ -82,6 +84,19 @@ class DynamicsStage(Stage):
         return {"loss": torch.stack(weighted).sum()} | {
             name: x.detach() for name, x in choices.losses.items()
         }
+
+    @torch.no_grad()
+    def situations(self) -> Tensor:
+        """The game's vector [N, W] in evenly spread steps of training."""
+        steps, vectors = self.steps[False], []
+        for rows in torch.arange(
+            0, len(steps.actions), len(steps.actions) // _SITUATIONS + 1
+        ).split(512):
+            some = recursively_apply(lambda x, rows=rows: x[rows].to(self.model.device), steps)
+            choices = Recorded(truths(some, self.model.senses.bounds))
+            self.model.eval()(some.games, some.actions, choices)
+            vectors.append(choices.game)
+        return torch.cat(vectors)
 
 
 def _focused(model: Dynamics, steps: Steps) -> Steps:

@@ -12,12 +12,12 @@ from neural_doom_env.model.legacy.bearings import FULL_TURN
 from neural_doom_env.model.legacy.conditioning import Context, Events
 from neural_doom_env.model.legacy.ring_head import TURN_ACTIONS, RingHead
 from neural_doom_env.scenario import COUNTERS
+from neural_doom_env.training.classes import MOST_CLASSES
 from neural_doom_env.training.denoiser_stage import noise_context
 from neural_doom_env.training.loop import Stage
 
 _MOST_STEPS = 320
 _MID_EPISODE_SHARE = 0.1  # a reset from given frames starts mid-game with an empty memory
-_MOST_CLASSES = 64
 
 Batch = tuple[Context, Events, Tensor]
 
@@ -26,19 +26,8 @@ def change_values(timeline: Timeline) -> list[list[int]]:
     """The changes that each counter can make: the commonest ones in the recording."""
     tallies = (np.unique(column, return_counts=True) for column in timeline.changes.T)
     return [
-        sorted(values[np.argsort(-counts)[:_MOST_CLASSES]].tolist()) for values, counts in tallies
+        sorted(values[np.argsort(-counts)[:MOST_CLASSES]].tolist()) for values, counts in tallies
     ]
-
-
-def reward_values(timeline: Timeline) -> list[float]:
-    """The rewards that a step can give: all that occur, or the means of groups of like size."""
-    rewards = timeline.rewards.astype(np.float64)
-    values = np.unique(rewards.round(6))
-    if len(values) > _MOST_CLASSES:
-        sizes = np.arcsinh(rewards / np.median(np.abs(rewards[rewards != 0])))
-        groups = (sizes * (_MOST_CLASSES - 2) / np.ptp(sizes)).round()
-        values = np.array([rewards[groups == group].mean() for group in np.unique(groups)])
-    return values.round(6).tolist()
 
 
 def fit_turns(timeline: Timeline) -> Tensor:

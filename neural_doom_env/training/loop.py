@@ -27,6 +27,7 @@ _LOG_STEPS = 25
 _VALIDATIONS = 10
 _VALIDATION_BATCHES = 8
 _AVERAGING = 0.995
+_RMS_FLOOR = 1024.0
 
 
 class Stage(nn.Module):
@@ -138,8 +139,11 @@ def _ahead(device: torch.device) -> int:
 
 def _optimizer(stage: Stage, schedule: Schedule) -> torch.optim.Optimizer:
     if schedule.optimizer == "adafactor":
-        rate, decay = schedule.learning_rate, schedule.weight_decay
-        return torch.optim.Adafactor(stage.parameters(), rate, weight_decay=decay)
+        # torch multiplies the rate by each parameter's RMS, or by a floor. With a floor above all
+        # of them, the rate is a step's own size, also for weights that start at zero.
+        rate, decay = schedule.learning_rate / _RMS_FLOOR, schedule.weight_decay * _RMS_FLOOR
+        eps = (None, _RMS_FLOOR)
+        return torch.optim.Adafactor(stage.parameters(), rate, eps=eps, weight_decay=decay)
     return Muon(stage, schedule.learning_rate, schedule.weight_decay)
 
 

@@ -20,9 +20,11 @@ from neural_doom_env.manifest import FORMAT_VERSION, MAPPED_ROLES, Manifest, Pro
 from neural_doom_env.model.mapped import MappedWorld
 from neural_doom_env.model.state import walls
 from neural_doom_env.model.state.dynamics import MOST_LINES, MOST_SLOTS, TABLES, Dynamics
+from neural_doom_env.model.state.forecast import learn_the_usual
 from neural_doom_env.model.state.games import KIND, WOUNDED, Games
 from neural_doom_env.objects import kind_code
 from neural_doom_env.support.hardware import describe
+from neural_doom_env.training.classes import commonest, representatives
 from neural_doom_env.training.dynamics_stage import DynamicsStage, truths
 from neural_doom_env.training.loop import fit
 from neural_doom_env.training.picture_trainer import PictureTrainer
@@ -51,8 +53,6 @@ class MappedTrainer:
         `warm_start`, the rest start from its weights."""
         self.base, self.kept, self.warm_start = base, kept, warm_start
         self.preset, self.recording, self.scenario = preset, recording, recording.scenario
-        if not self.scenario.has_formula:
-            raise UserError("--kind mapped needs a game with a known reward, and not a config")
         kinds, crowd = defaultdict(list), 0
         for episode in recording.episodes:
             frame, name, group, numbers = sight(episode)
@@ -63,13 +63,7 @@ class MappedTrainer:
             raise UserError(f"a mapped world holds {MOST_SLOTS} objects, and this game has {crowd}")
         if any(episode.array("sectors")[:, 0].any() for episode in recording.episodes):
             raise UserError("a mapped world has no doors or lifts, and this game's sectors move")
-        lines = recording.lines()
-        lines = lines[(lines[:, 4] > 0) & (lines[:, :2] != lines[:, 2:4]).any(1), :4]
-        self.lines = torch.from_numpy(np.unique(lines, axis=0))
-        if not 0 < len(self.lines) <= MOST_LINES:
-            raise UserError(
-                f"a mapped world holds 1 to {MOST_LINES} walls, and this game has {len(self.lines)}"
-            )
+        self.lines = blocking_walls(recording.lines())
         self.names = sorted(kinds)
         self.kinds = torch.tensor(
             np.array([(0, 0, 0), *(np.median(kinds[x], 0) for x in self.names)])
@@ -156,7 +150,8 @@ class MappedTrainer:
             has_goal = any(episode.header.ending == "goal" for episode in self.recording.episodes)
             dynamics = self._network(steps, has_goal, most_counters)
         if "dynamics" not in self.kept:
-            train(DynamicsStage(dynamics, steps, validation), preset.dynamics_schedule)
+            train(stage := DynamicsStage(dynamics, steps, validation), preset.dynamics_schedule)
+            learn_the_usual(dynamics, stage.situations())
 
         starts, chosen = (
             {},
@@ -182,6 +177,9 @@ class MappedTrainer:
             )
             for name in TABLES
         }
+        extras = [torch.tensor(representatives(x.numpy()))[:, None] for x in steps.events.extras.T]
+        counts = {name: len(table) for name, table in tables.items()}
+        counts |= {f"extra_{number}": len(table) for number, table in enumerate(extras)}
         still, focus = self._focus(steps)
         dynamics = Dynamics(
             num_actions=len(self.scenario.actions),
@@ -191,7 +189,7 @@ class MappedTrainer:
             slots=self.slots,
             focus=focus,
             lines=len(self.lines),
-            options={name: len(table) for name, table in tables.items()},
+            options=counts,
             **self.preset.dynamics,
         )
         nearest = walls.clearance(self.lines, steps.games.place).min()
@@ -203,6 +201,11 @@ class MappedTrainer:
             "senses.bounds": bounds,
             "senses.most_counters": torch.tensor(most_counters),
         }
+        if extras:
+            measured |= {f"extras.options_{number}": table for number, table in enumerate(extras)}
+            before = steps.games.counters[:, 3:]
+            seen = torch.cat([before, before + steps.events.extras[:, :-1]])
+            measured["extras.limits"] = torch.stack([seen.amin(0), seen.amax(0)])
         for name, value in measured.items():
             dynamics.get_buffer(name).copy_(value)
         return dynamics
@@ -220,13 +223,12 @@ class MappedTrainer:
         )
 
 
-def commonest(values: Tensor, most: int, width: float) -> Tensor:
-    """Values [N, D] -> the middles of the `most` fullest cells of that `width` [K, D]."""
-    if not len(values):
-        return values.new_zeros(1, values.shape[1])
-    cells = (values / width).round().long().numpy()
-    _, cell, counts = np.unique(
-        cells @ 2 ** (24 * np.arange(cells.shape[1])), return_inverse=True, return_counts=True
-    )
-    fullest = np.sort(np.argsort(-counts, kind="stable")[:most])
-    return torch.stack([values[cell == each].median(0).values for each in fullest])
+def blocking_walls(lines: np.ndarray) -> Tensor:
+    """A recording's lines -> those that a mapped world keeps [L, 4]."""
+    lines = lines[(lines[:, 4] > 0) & (lines[:, :2] != lines[:, 2:4]).any(1), :4]
+    walls = torch.from_numpy(np.unique(lines, axis=0))
+    if not 0 < len(walls) <= MOST_LINES:
+        raise UserError(
+            f"a mapped world holds 1 to {MOST_LINES} walls, and this game has {len(walls)}"
+        )
+    return walls

@@ -29,10 +29,11 @@ from neural_doom_env.scenario import AMMO
 from neural_doom_env.support.hardware import describe
 from neural_doom_env.training.atlas_stage import AtlasStage, lay_out, sketches, survey
 from neural_doom_env.training.autoencoder_stage import AutoencoderStage
+from neural_doom_env.training.classes import representatives
 from neural_doom_env.training.decoder_stage import DecoderStage, compare_bars
 from neural_doom_env.training.denoiser_stage import DenoiserStage
 from neural_doom_env.training.distillation_stage import DistillationStage
-from neural_doom_env.training.head_stage import HeadStage, change_values, fit_turns, reward_values
+from neural_doom_env.training.head_stage import HeadStage, change_values, fit_turns
 from neural_doom_env.training.loop import fit
 from neural_doom_env.training.presets import Preset
 from neural_doom_env.training.pretrained import load_pretrained
@@ -252,7 +253,9 @@ class WorldTrainer:
     def _head(self) -> RingHead:
         scenario, changes, referee = self.scenario, self._agreed(change_values), None
         if not scenario.has_unit_rewards:
-            rewards = [] if scenario.has_formula else self._agreed(reward_values)
+            rewards = (
+                [] if scenario.has_formula else self._agreed(lambda x: representatives(x.rewards))
+            )
             referee = {"frame_skip": scenario.frame_skip, "rewards": rewards}
         head = RingHead(
             change_values=changes,

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from neural_doom_env.kernels.frames import to_frames
 from neural_doom_env.kernels.fused import FusedKernels, Kernels
 from neural_doom_env.manifest import Manifest, Sampling
 from neural_doom_env.model.interface import View
@@ -49,6 +50,9 @@ class World:
     def encode(self, pixels: Tensor) -> Tensor:
         return self.autoencoder.encode(pixels)
 
+    def decode(self, latents: Tensor) -> Tensor:
+        return to_frames(self.autoencoder.decode(latents))
+
     def stepper(self, sampling: Sampling, pictures: bool = True) -> "ScreenStepper":
         """It thinks in pictures, so it always has them."""
         return ScreenStepper(self, sampling)
@@ -72,11 +76,18 @@ class ScreenStepper:
         self.normals = self.student.random_numbers if self.student else math.prod(self._noise_shape)
 
     def advance(
-        self, games: Start, action: Tensor, uniform: Tensor, noise: Tensor
+        self,
+        games: Start,
+        action: Tensor,
+        uniform: Tensor,
+        noise: Tensor,
+        event_temperature: Tensor | float,
+        expected: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
+        assert event_temperature == self.sampling.event_temperature  # it has one for all games
         context = games.context(action)
         events, memory = self.next_events(games, context, uniform)
-        latent = self.next_latent(context, events, self.sampling.frame_temperature * noise)
+        latent = self.next_latent(context, events, noise)
         reward, terminated = self.ledger.settle(games.counters, events.changes, *events.verdict[:2])
         if not self.scenario.has_formula:
             _, goal, reward = events.verdict

@@ -8,6 +8,7 @@ from typing import Protocol
 from torch import Tensor
 
 _TIE = 1e-5
+_COLDEST = 1e-6
 _NEVER = -50.0  # a log chance. With less, exp takes a slow path
 
 
@@ -18,6 +19,16 @@ class Choices(Protocol):
     def exactly(self, name: str, value: Tensor) -> None:
         """Note a number [..., D] that is not left to chance."""
 
+    def situation(self, game: Tensor) -> None:
+        """Note the game's vector [B, W], once it has met the objects and before its luck."""
+
+
+def tempered(logits: Tensor, temperature: Tensor | float) -> Tensor:
+    """Logits [B, ..., K] at one temperature, or at each game's [B]."""
+    if isinstance(temperature, Tensor):
+        return logits / temperature.clamp(min=_COLDEST).view(-1, *[1] * (logits.ndim - 1))
+    return logits if temperature == 1 else logits / max(temperature, _COLDEST)
+
 
 def _option(options: Tensor, index: Tensor) -> tuple[Tensor, Tensor]:
     options = options.expand(*index.shape, -1, -1)
@@ -26,22 +37,21 @@ def _option(options: Tensor, index: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class Sampled:
-    """Takes its random numbers from `uniform` [B, N], in order."""
+    """Takes its random numbers from `uniform` [B, N], in order. A temperature may be [B]."""
 
-    def __init__(self, uniform: Tensor, temperature: float) -> None:
+    def __init__(self, uniform: Tensor, temperature: Tensor | float) -> None:
         self.uniform, self.temperature = uniform, temperature
 
     def among(self, name: str, logits: Tensor, options: Tensor) -> tuple[Tensor, Tensor]:
         count = logits.shape[1] if logits.ndim == 3 else 1
         uniform, self.uniform = self.uniform[:, :count], self.uniform[:, count:]
-        if self.temperature == 0:
-            return _option(options, logits.argmax(-1))
-        sums = (
-            (logits if self.temperature == 1 else logits / self.temperature).softmax(-1).cumsum(-1)
-        )
+        sums = tempered(logits, self.temperature).softmax(-1).cumsum(-1)
         return _option(options, (sums < uniform.reshape_as(sums[..., :1]) * sums[..., -1:]).sum(-1))
 
     def exactly(self, name: str, value: Tensor) -> None:
+        pass
+
+    def situation(self, game: Tensor) -> None:
         pass
 
 
@@ -67,6 +77,9 @@ class Recorded:
     def exactly(self, name: str, value: Tensor) -> None:
         truth, known = self.truths[name]
         self._add(name, ((value - truth).square().sum(-1) + 0.01).sqrt() / 2, known)
+
+    def situation(self, game: Tensor) -> None:
+        self.game = game
 
     def _add(self, name: str, loss: Tensor, known: Tensor) -> None:
         self.losses[name] = (loss * known).sum() / len(loss)

@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from neural_doom_env.kernels.sketch import MOST_OBJECTS
 from neural_doom_env.model.state import walls
 from neural_doom_env.model.state.choices import Choices
+from neural_doom_env.model.state.extras import Extras
 from neural_doom_env.model.state.focus import in_focus, narrow, widen_events
 from neural_doom_env.model.state.games import ARRIVALS, ENDS, FACING, KIND, PLACE, Events, Games
 from neural_doom_env.model.state.senses import Senses
@@ -73,6 +74,8 @@ class Dynamics(ModelMixin, ConfigMixin):
     radius: Tensor  # how near the player comes to a wall
     kinds: Tensor  # [kinds, 3]: each one's group, code and height
     still: Tensor  # [kinds]: 1 if it never acted in the recording
+    usual: Tensor  # [W]: the mean of the game's vector in training
+    whitening: Tensor  # [W, W]: of its departures from that
 
     @register_to_config
     def __init__(
@@ -90,10 +93,13 @@ class Dynamics(ModelMixin, ConfigMixin):
     ) -> None:
         super().__init__()
         self.senses = senses = Senses(num_actions, lines)
-        self.has_goal, self.random_numbers = has_goal, 7 + 5 * focus + 6 * ARRIVALS
+        self.has_goal = has_goal
+        self.random_numbers = 7 + 5 * focus + 6 * ARRIVALS + len(options) - len(TABLES)
         self.register_buffer("radius", torch.zeros(()))
         self.register_buffer("kinds", torch.zeros(num_kinds, 3))
         self.register_buffer("still", torch.zeros(num_kinds))
+        self.register_buffer("usual", torch.zeros(width))
+        self.register_buffer("whitening", torch.zeros(width, width))
         for name, size in TABLES.items():
             self.register_buffer(f"{name}_options", torch.zeros(options[name], size))
 
@@ -138,6 +144,8 @@ class Dynamics(ModelMixin, ConfigMixin):
         )
         for name in ("stride", "push"):
             nn.init.zeros_(self.out[name].get_parameter("weight"))
+        extras = [options[f"extra_{number}"] for number in range(len(options) - len(TABLES))]
+        self.extras = Extras(extras, width) if extras else None
 
     def step(self, games: Games, action: Tensor, choices: Choices) -> Events:
         slots = in_focus(games, self.still, self.config["focus"])
@@ -149,7 +157,8 @@ class Dynamics(ModelMixin, ConfigMixin):
         features, neighbours = senses.objects(games)
         objects = self.kind_in(games.objects[..., KIND].long()) + self.object_in(features)
         objects = self.blocks["objects"](objects)
-        game = self.blocks["player"](self.player_in(senses.player(games, action)))
+        game, further = self.player_in(senses.player(games, action)), games.counters[:, 3:]
+        game = self.blocks["player"](game + self.extras.sense(further) if self.extras else game)
         game = self.gathers[0](game, objects, present)
 
         # The player's move, and what it meets.
@@ -161,6 +170,7 @@ class Dynamics(ModelMixin, ConfigMixin):
         encounters = self.encounter_in(senses.encounters(games, turn, stride.detach()))
         objects = self.spreads[0](objects + encounters, game)
         game = self.gathers[1](game, objects, present)
+        choices.situation(game)
 
         # The engine lists no objects after an ending, so what can end a game comes before them.
         ammo = self._count(choices, "ammo", game, games, AMMO)
@@ -190,10 +200,13 @@ class Dynamics(ModelMixin, ConfigMixin):
         moves = acts & ~walls.stop(senses.lines, games.objects[..., PLACE], on_map(move, facing))
         launch = self._choose(choices, "launch", objects) * acts
         reach = self._choose(choices, "reach", objects)
+        arrivals, extras = self._arrivals(choices, game, playing), game[:, :0]
+        if self.extras:
+            outcome = torch.stack([*stride.detach().T, harm, last_tics, kills, healing], 1)
+            extras = self.extras(game, outcome, further, choices)
         return Events(
             *(turn, stride, ammo, harm, last_tics, fate, kills, healing),
-            *(facing, move * moves[..., None], launch, reach),
-            *self._arrivals(choices, game, playing),
+            *(facing, move * moves[..., None], launch, reach, *arrivals, extras),
         )
 
     def _choose(self, choices: Choices, name: str, x: Tensor) -> Tensor:

@@ -24,7 +24,7 @@ ARRIVALS = 2  # objects that can appear from nowhere in one step
 
 
 class Games(NamedTuple):
-    counters: Tensor  # [B, 3]
+    counters: Tensor  # [B, 3], and then any further ones of a config
     place: Tensor  # [B, 2]
     angle: Tensor  # [B], in radians
     strides: Tensor  # [B, 2, 2]: the last two, newest first, as all that follows
@@ -54,6 +54,7 @@ class Events(NamedTuple):
     arrival: Tensor  # [B, ARRIVALS]: a kind, or 0
     arrival_place: Tensor  # [B, ARRIVALS, 2]
     arrival_facing: Tensor  # [B, ARRIVALS, 2]
+    extras: Tensor  # [B, 0]; in a config's game, the further counters' changes, and the reward
 
     @property
     def changes(self) -> Tensor:

@@ -67,7 +67,7 @@ class Senses(nn.Module):
 
     def player(self, games: Games, action: Tensor) -> Tensor:
         """[B, player_size]"""
-        facing, counters = direction(games.angle), games.counters.float()
+        facing, counters = direction(games.angle), games.counters[:, :3].float()
         parts = [
             self._pressed(games, action),
             (games.past / 4).tanh(),

@@ -1,0 +1,32 @@
+"""The Gymnasium ids. Many tools take an id and no arguments, so each scenario has its own."""
+
+from gymnasium import register
+
+IDS = {"neural": "NeuralDoom-v0", "real": "RealDoom-v0"}
+
+_SHORT_NAMES = {
+    "basic": "Basic",
+    "defend_the_center": "DefendCenter",
+    "defend_the_line": "DefendLine",
+    "health_gathering": "HealthGathering",
+    "take_cover": "TakeCover",
+    "freedoom_e1m1": "E1M1",
+}
+_ENTRY_POINTS = {
+    "neural": ("single:NeuralDoomEnv", "ensemble:make_neural_vector_env"),
+    "real": ("real:RealDoomEnv", "real:make_real_vector_env"),
+}
+
+# Each id's game, and the arguments that it stands for.
+MEANINGS: dict[str, tuple[str, dict[str, str]]] = {name: (game, {}) for game, name in IDS.items()}
+MEANINGS |= {
+    name.replace("-", f"{short}-"): (game, {"scenario": scenario})
+    for game, name in IDS.items()
+    for scenario, short in _SHORT_NAMES.items()
+}
+
+
+def register_ids() -> None:
+    for name, (game, arguments) in MEANINGS.items():
+        single, vector = (f"neural_doom_env.envs.{x}" for x in _ENTRY_POINTS[game])
+        register(name, single, vector_entry_point=vector, kwargs=dict(arguments))

@@ -1,0 +1,65 @@
+"""What the dynamics expected of a step, and how far they should be trusted in it."""
+
+import torch
+from torch import Tensor
+
+from neural_doom_env.model.state.choices import Choices, tempered
+from neural_doom_env.model.state.dynamics import Dynamics
+from neural_doom_env.model.state.focus import in_focus
+from neural_doom_env.model.state.games import ENDS, KIND, Games
+from neural_doom_env.objects import MONSTER, pick
+from neural_doom_env.scenario import HEALTH
+
+_RIDGE = 1e-3  # of the mean variance: a direction that training never used must not rule the rest
+
+
+class Watched:
+    """Makes the choices of `inner`, and keeps what they were made from."""
+
+    def __init__(self, inner: Choices, temperature: Tensor | float = 1.0) -> None:
+        self.inner, self.temperature = inner, temperature
+        self.logits, self.chosen = dict[str, Tensor](), dict[str, Tensor]()
+
+    def among(self, name: str, logits: Tensor, options: Tensor) -> tuple[Tensor, Tensor]:
+        index, option = self.inner.among(name, logits, options)
+        self.logits[name], self.chosen[name] = logits, option[..., 0]
+        return index, option
+
+    def exactly(self, name: str, value: Tensor) -> None:
+        self.inner.exactly(name, value)
+
+    def situation(self, game: Tensor) -> None:
+        self.game = game
+
+    def chances(self, name: str) -> Tensor:
+        return tempered(self.logits[name], self.temperature).softmax(-1)
+
+
+def forecast(dynamics: Dynamics, games: Games, watched: Watched) -> Tensor:
+    """After the step of `games` that was `watched` -> [B, 4]: the chances of a kill, of damage and
+    of an ending, each given the choices before it; and the surprise."""
+    harms, health = dynamics.get_buffer("harm_options").T, games.counters[:, HEALTH]
+    damage = (watched.chances("harm") * (harms < 0)).sum(1)
+    death = (watched.chances("harm") * (health[:, None] + harms <= 0)).sum(1)
+    goal = (1 - watched.chances("last_tics")[:, 0]) * (health + watched.chosen["harm"] > 0)
+
+    # Once the fates are chosen, a kill is no longer in doubt. But a last step has no fates.
+    slots = in_focus(games, dynamics.still, dynamics.config["focus"])
+    monster = dynamics.kinds[pick(games.objects[..., KIND], slots).long(), 0] == MONSTER
+    by_fates = 1 - (1 - watched.chances("fate")[..., ENDS] * monster).prod(1)
+    at_last = (watched.chances("kills") * (dynamics.get_buffer("kills_options").T > 0)).sum(1)
+    kill = by_fates.where(watched.chosen["last_tics"] == 0, at_last)
+
+    surprise = ((watched.game - dynamics.usual) @ dynamics.whitening).square().mean(1)
+    chances = torch.stack([kill, damage, death + goal], 1).clamp(0, 1)
+    return torch.cat([chances, surprise[:, None]], 1)
+
+
+def learn_the_usual(dynamics: Dynamics, situations: Tensor) -> None:
+    """From the game's vectors in training [N, W]. Surprise is the squared Mahalanobis distance
+    from them, scaled so that their own mean is 1."""
+    centred = situations.double() - situations.mean(0)
+    variances, directions = torch.linalg.eigh(centred.T @ centred / len(centred))
+    whitening = directions * (variances + _RIDGE * variances.mean()).rsqrt()
+    dynamics.usual.copy_(situations.mean(0))
+    dynamics.whitening.copy_(whitening * (centred @ whitening).square().mean().rsqrt())
