@@ -112,7 +112,6 @@ def test_the_full_benchmark_accounts_for_a_steps_arithmetic(monkeypatch, capsys)
         (["transfer", "--fine-tune", 1, "--envs", 1025], "--envs must be at most 1,024"),
         (["transfer", "--bullet-price", "nan"], "--bullet-price"),
         (["transfer", "--agent", "shipped", "--start", "recorded"], "--agent skips"),
-        (["train", "--kind", "mapped", "--variety", "2"], "from 0 to 1"),
         (["record", "--checkpoint", "basic", "--map", "E1M2"], "takes no --map"),
         (["judge", "--agents", "a", "./a"], "twice"),
         (["train", "--kind", "mapped", "--blind-head"], "--blind-head is for --kind screen"),

@@ -104,9 +104,6 @@ class TrainSettings:
     Without this it is --base-world's kind, or `mapped` if the variables need it, or `screen`."""
     dynamics_steps: int | None = None
     """For a mapped world, in place of the preset's. --head-steps means the same there."""
-    variety: float | None = None
-    """From 0 to 1: how much a mapped world's student is paid to vary, in place of 0.95. Less draws
-    fewer stray bursts, in a game with missiles."""
 
     def __post_init__(self) -> None:
         check_choice("--kind", self.kind, (None, "screen", "mapped"))
@@ -115,8 +112,6 @@ class TrainSettings:
             raise UserError(f"{self.screen_flags[0]} is for --kind screen")
         if (self.dynamics_steps is not None or "dynamics" in self.keep) and not self.is_mapped:
             raise UserError("only --kind mapped has dynamics, to train or to keep")
-        if self.variety is not None and not (self.is_mapped and 0 <= self.variety <= 1):
-            raise UserError("--variety is for --kind mapped, and must be from 0 to 1")
         check_choice("--prediction", self.prediction, (None, "latent", "v"))
         check_seed(self.seed)
         counts = (*(f"{stage}_steps" for stage in STAGES), "context_frames", "batch_size")
@@ -246,9 +241,6 @@ def _mapped_job(settings: TrainSettings, recording: Recording) -> Job:
         schedule = replace(getattr(preset, f"{stage}_schedule"), **changes)
         preset = replace(preset, **{f"{stage}_schedule": schedule})
         flags += [f"--{stage}-steps {steps}"] * bool(steps)
-    if settings.variety is not None:
-        preset = replace(preset, variety=settings.variety)
-        flags.append(f"--variety {settings.variety}")
     flags += [f"--batch-size {settings.batch_size}"] * bool(settings.batch_size)
     flags += [f"--accumulate {settings.accumulate}"] * (settings.accumulate > 1)
     base = _load_base(settings, recording) if settings.base_world else None

@@ -18,6 +18,7 @@ from neural_doom_env.model.picture.sampler import MAX_CONTEXT_NOISE, signal_and_
 from neural_doom_env.training.loop import Stage
 
 _ROLLOUTS = (1, 2, 4, 4, 8)  # a batch has one of these lengths, and always as many steps in all
+_REPULSION = 0.95  # at 0.7 it has a third of its teacher's variety
 _PURE_NOISE_SHARE = 0.3  # every sampler starts there, and the student too
 _QUIET = 0.05  # a cell's squared difference below this is rounding
 
@@ -80,9 +81,9 @@ def distance(a: Tensor, b: Tensor) -> Tensor:
 class StudentStage(Stage):
     name = "student"
 
-    def __init__(self, model: SketchStudent, reel: Reel, repulsion: float) -> None:
+    def __init__(self, model: SketchStudent, reel: Reel) -> None:
         super().__init__()
-        self.model, self.reel, self.repulsion = model, reel, repulsion
+        self.model, self.reel = model, reel
 
     def batch(self, size: int, rng: np.random.Generator, validation: bool) -> Window:
         steps = int(rng.choice(_ROLLOUTS))
@@ -98,7 +99,7 @@ class StudentStage(Stage):
         first, second = torch.stack(dreams[1:]).chunk(2, 1)
         pull = distance(first, real) + distance(second, real)
         return {
-            "loss": (pull - self.repulsion * distance(first, second)) / 2,
+            "loss": (pull - _REPULSION * distance(first, second)) / 2,
             # 1 for the game's own variety, and 0 for a student that draws the mean.
             "spread": ((first - second).norm() / (first - real).norm()).detach(),
             "error": (first - real).detach().square().mean(),

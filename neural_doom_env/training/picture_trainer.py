@@ -105,5 +105,5 @@ class PictureTrainer:
         if not model:
             model = SketchStudent(describe_network(teacher).config, self.preset.student_noise_width)
             model.denoiser.load_state_dict(teacher.state_dict())
-        self.fit(StudentStage(model, reel, self.preset.variety), self.preset.student_schedule)
+        self.fit(StudentStage(model, reel), self.preset.student_schedule)
         return model

@@ -91,7 +91,6 @@ class MappedPreset(Record, frozen=True):
     student_schedule: Schedule
     episode_starts: int
     recorded_starts: int
-    variety: float = 0.95  # the repulsion in the student's loss
 
 
 MAPPED_PRESETS = {
