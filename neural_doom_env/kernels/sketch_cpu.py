@@ -8,6 +8,7 @@ import math
 import numpy as np
 from numba import njit
 
+from neural_doom_env.kernels.lanes import add_lit, put_painted
 from neural_doom_env.kernels.sketch import (
     FLAT_X,
     FLAT_Y,
@@ -24,7 +25,7 @@ from neural_doom_env.kernels.sketch import (
     WALL_Y,
 )
 
-Array = np.ndarray
+Array, Single = np.ndarray, np.float32
 
 _compiled = njit(cache=True, nogil=True, error_model="numpy")
 
@@ -35,32 +36,42 @@ def _shade(depth: float) -> int:
 
 
 @_compiled
-def _wrap(x: float, size: int) -> int:
-    """floor(x) % size, without a division of integers. Even a NaN stays inside."""
+def _wrap(x: Single, size: Single, inverse: Single) -> np.int32:
+    """floor(x) % size, without a division, so that it vectorizes. Even a NaN stays inside."""
     x = np.floor(x)
-    rest = int(np.int32(x - size * np.floor((x + 0.5) * (1 / size))))
-    return min(max(rest, 0), size - 1)
+    rest = x - size * np.floor((x + Single(0.5)) * inverse)
+    return np.int32(rest if (rest > Single(0)) & (rest < size) else Single(0))
+
+
+@_compiled
+def _sides(size: int) -> tuple[Single, Single]:
+    """`_wrap`'s last two arguments. Above 2**24, a float32 could round a size up."""
+    return Single(min(size, 2**24)), Single(1 / size)
 
 
 @_compiled
 def _slopes(size: int, stride: int, point: float, focal: float) -> Array:
-    return (size / 2 - point - np.arange(0, size, stride)) / (focal * size)
+    return ((size / 2 - point - np.arange(0, size, stride)) / (focal * size)).astype(Single)
 
 
 @_compiled
-def _cast(lines: Array, camera: Array, left: float) -> tuple[float, int, float]:
-    """The depth of the first wall, which it is, and how far along it."""
-    cos, sin = math.cos(camera[3]), math.sin(camera[3])
-    x, y, depth, wall, share = cos - left * sin, sin + left * cos, 1e5, 0, 0.0
+def _cast(lines: Array, camera: Array, left: Array) -> tuple[Array, Array, Array]:
+    """For each column: the depth of the first wall, which it is, and how far along it."""
+    cos, sin = np.cos(camera[3]), np.sin(camera[3])
+    x, y = cos - left * sin, sin + left * cos
+    depths, us = np.full(len(left), 1e5, Single), np.zeros(len(left), Single)
+    walls = np.zeros(len(left), np.int32)
     for line in range(len(lines)):
         along_x, along_y = lines[line, 2] - lines[line, 0], lines[line, 3] - lines[line, 1]
         to_x, to_y = lines[line, 0] - camera[0], lines[line, 1] - camera[1]
-        slant = 1 / (x * along_y - y * along_x)
-        far, part = (to_x * along_y - to_y * along_x) * slant, (to_x * y - to_y * x) * slant
-        if 0 < far < depth and abs(part - 0.5) <= 0.5001:
-            depth, wall, share = far, line, part
-    length = math.hypot(lines[wall, 2] - lines[wall, 0], lines[wall, 3] - lines[wall, 1])
-    return depth, wall, share * length
+        length = np.hypot(along_x, along_y)
+        for column in range(len(left)):
+            slant = Single(1) / (x[column] * along_y - y[column] * along_x)
+            far = (to_x * along_y - to_y * along_x) * slant
+            part = (to_x * y[column] - to_y * x[column]) * slant
+            if (far > 0) & (far < depths[column]) & (abs(part - Single(0.5)) <= Single(0.5001)):
+                depths[column], walls[column], us[column] = far, line, part * length
+    return depths, walls, us
 
 
 @_compiled
@@ -73,35 +84,47 @@ def _room(
     flat_left = _slopes(width, stride, FLAT_X, FOCAL_X)
     flat_up = _slopes(height, stride, FLAT_Y, FOCAL_Y)
     x, y, eye, angle = camera
-    ray_x = math.cos(angle) - flat_left * math.sin(angle)
-    ray_y = math.sin(angle) + flat_left * math.cos(angle)
-    sky_u = (angle + np.arctan(left)) * (SKY_COLUMNS / (2 * math.pi))
+    ray_x = np.cos(angle) - flat_left * np.sin(angle)
+    ray_y = np.sin(angle) + flat_left * np.cos(angle)
+    sky_u = (angle + np.arctan(left)) * Single(SKY_COLUMNS / (2 * math.pi))
     fars = (np.where(flat_up > 0, room[1], room[0]) - eye) / flat_up
 
-    for row in range(len(up)):
-        above, far = int(flat_up[row] > 0), fars[row]
-        start, wide, high, first_u, first_v, light = tiles[len(lines) + above]
-        if above and room[2] > 0:
-            start += _wrap(flat_up[row] * (FOCAL_Y * SKY_ROWS) - first_v, high) * wide
-            for column in range(len(left)):
-                picks[0, row, column] = start + _wrap(sky_u[column] - first_u, wide)
-            picks[1, row] = light * SHADES
-            continue
-        for column in range(len(left)):
-            u, v = x - first_u + far * ray_x[column], y - first_v + far * ray_y[column]
-            picks[0, row, column] = start + _wrap(v, high) * wide + _wrap(u, wide)
-        picks[1, row] = light * SHADES + _shade(far)
-
-    depths = np.empty(len(left), np.float32)
+    depths, walls, us = _cast(lines, camera, left)
+    eyes, highs, inverses = np.empty((3, len(left)), Single)
+    starts, wides, lights = np.empty((3, len(left)), np.int32)
     for column in range(len(left)):
-        depth, wall, u = _cast(lines, camera, left[column])
-        start, wide, high, first_u, first_v, light = tiles[wall]
-        start += _wrap(u - first_u, wide)
-        depths[column], light = depth, light * SHADES + _shade(depth)
-        for row in range(len(up)):
-            if depth < fars[row]:
-                picks[0, row, column] = start + _wrap(eye - first_v + up[row] * depth, high) * wide
-                picks[1, row, column] = light
+        start, wide, high, first_u, first_v, light = tiles[walls[column]]
+        starts[column], wides[column] = (
+            start + _wrap(Single(us[column] - first_u), *_sides(wide)),
+            wide,
+        )
+        lights[column] = light * SHADES + _shade(depths[column])
+        eyes[column], (highs[column], inverses[column]) = eye - first_v, _sides(high)
+
+    nearest = depths.min()
+    for row in range(len(up)):
+        above, far, texel, lit = int(flat_up[row] > 0), fars[row], picks[0, row], picks[1, row]
+        start, wide, high, first_u, first_v, light = tiles[len(lines) + above]
+        across, down = _sides(wide), _sides(high)
+        if above and room[2] > 0:
+            start += _wrap(Single(flat_up[row] * (FOCAL_Y * SKY_ROWS) - first_v), *down) * wide
+            for column in range(len(left)):
+                texel[column] = start + _wrap(sky_u[column] - Single(first_u), *across)
+            lit[:] = light * SHADES
+        else:
+            origin_u, origin_v = Single(x - first_u), Single(y - first_v)
+            for column in range(len(left)):
+                u, v = origin_u + far * ray_x[column], origin_v + far * ray_y[column]
+                texel[column] = start + _wrap(v, *down) * wide + _wrap(u, *across)
+            lit[:] = light * SHADES + _shade(far)
+        slope = up[row]
+        for column in range(len(left) if nearest < far else 0):
+            down_it = _wrap(eyes[column] + slope * depths[column], highs[column], inverses[column])
+            if depths[column] < far:
+                texel[column], lit[column] = (
+                    starts[column] + down_it * wides[column],
+                    lights[column],
+                )
     return depths
 
 
@@ -140,6 +163,26 @@ def _objects(
 
 
 @_compiled
+def _gains(light: Array, shrink: int) -> Array:
+    gains = np.zeros((light.size // 3, 4), Single)
+    gains[:, :3] = light.reshape(-1, 3) / (255 * shrink**2)
+    return gains.reshape(-1)
+
+
+@_compiled
+def _light_row(texels: Array, gains: Array, picks: Array, row: int, sums: Array) -> None:
+    """Fill `sums` [W * 4] with a row of the sketch, each pixel from its square of `picks`."""
+    width = len(sums) // 4
+    shrink = picks.shape[2] // width
+    sums[:] = 0
+    for fine in range(row * shrink, (row + 1) * shrink):
+        for first in range(shrink):
+            texel, lit = picks[0, fine, first::shrink], picks[1, fine, first::shrink]
+            for column in range(width):
+                add_lit(sums, 4 * column, texels, 4 * texel[column], gains, 4 * lit[column])
+
+
+@_compiled
 def sketch(
     lines: Array,
     room: Array,
@@ -151,22 +194,19 @@ def sketch(
     screen: Array,
     out: Array,
 ) -> None:
-    """Add to `out` [B, H, W, 3]."""
-    shrink = screen[3]
-    gains = light.reshape(-1, 3) * np.float32(1 / (255 * shrink**2))
-    picks = np.empty((2, out.shape[1] * shrink, out.shape[2] * shrink), np.uint32)
-    columns = (np.arange(picks.shape[2]) // shrink).astype(np.uint32)
+    """Fill `out` [B, H, W, 3]."""
+    (height, width), shrink = out.shape[1:3], screen[3]
+    picks = np.empty((2, height * shrink, width * shrink), np.int32)
+    gains, sums = _gains(light, shrink), np.empty(4 * width, Single)
     for game in range(len(out)):
         depths = _room(lines, room, tiles, cameras[game], screen, picks)
         _objects(tiles, texels, cameras[game], objects[game], screen, depths, picks)
-        for row in range(picks.shape[1]):
-            pixels = out[game, row // shrink]
-            for column in range(picks.shape[2]):
-                texel, gain = picks[0, row, column], picks[1, row, column]
+        for row in range(height):
+            _light_row(texels, gains, picks, row, sums)
+            pixels = out[game, row].reshape(-1)
+            for column in range(width):
                 for channel in range(3):
-                    pixels[columns[column], channel] += (
-                        texels[texel, channel] * gains[gain, channel]
-                    )
+                    pixels[3 * column + channel] = sums[4 * column + channel]
 
 
 @_compiled
@@ -182,25 +222,21 @@ def frames(
     screen: Array,
     out: Array,
 ) -> None:
-    """`compose` into `out` [B, H, W, 3], a game at a time, so that its sketch stays cached."""
-    height, width = out.shape[1:3]
+    """`compose` into `out` [B, H, W, 3], a row at a time, so that its sketch stays cached."""
+    (height, width), shrink = out.shape[1:3], screen[3]
+    picks = np.empty((2, height * shrink, width * shrink), np.int32)
+    gains, sums = _gains(light, shrink), np.empty(4 * width, Single)
     side, zoom = paint.shape[3], height // (paint.shape[1] * paint.shape[3])
-    drawn = np.empty((1, height, width, 3), np.float32)
     rows, columns = np.arange(height) // zoom, np.arange(width) // zoom
     row_starts = (rows // side * paint.shape[2] * side + rows % side) * side * 4
-    column_starts = ((columns // side * side * side + columns % side) * 4).astype(np.uint32)
-    colours, gains = np.empty(width * 3, np.float32), np.empty(width * 3, np.float32)
-    zero, top, half = np.float32(0), np.float32(255), np.float32(0.5)
+    column_starts = (columns // side * side * side + columns % side) * 4
     for game in range(len(out)):
-        drawn[:] = 0
-        own = slice(game, game + 1)
-        sketch(lines, room, tiles, texels, light, cameras[own], objects[own], screen, drawn)
+        depths = _room(lines, room, tiles, cameras[game], screen, picks)
+        _objects(tiles, texels, cameras[game], objects[game], screen, depths, picks)
         for row in range(height):
-            cells = paint[game].reshape(-1)[row_starts[row] :]
+            _light_row(texels, gains, picks, row, sums)
+            pixels, cells, start = out[game, row], paint[game], row_starts[row]
             for column in range(width):
-                for channel in range(3):
-                    colours[3 * column + channel] = cells[column_starts[column] + channel]
-                    gains[3 * column + channel] = cells[column_starts[column] + 3]
-            under, pixels = drawn[0, row].reshape(-1), out[game, row].reshape(-1)
-            for at in range(width * 3):
-                pixels[at] = min(max(top * (colours[at] + gains[at] * under[at]), zero), top) + half
+                put_painted(
+                    pixels, 3 * column, cells, start + column_starts[column], sums, 4 * column
+                )

@@ -38,18 +38,18 @@ def compiled_sketch(tensors: list[Tensor], screen: list[int]) -> Tensor:
     """`tensors` are the art, the scene and, for finished frames, the paint."""
     from neural_doom_env.kernels import sketch_cpu  # slow to import, and a GPU needs none of it
 
-    out = _zeros(tensors, screen)
+    out = _empty(tensors, screen)
     is_painted = out.dtype == torch.uint8
     kernel: Callable[..., None] = sketch_cpu.frames if is_painted else sketch_cpu.sketch
     kernel(*(x.detach().contiguous().numpy() for x in tensors), np.array(screen), out.numpy())
     return out
 
 
-def _zeros(tensors: list[Tensor], screen: list[int]) -> Tensor:
+def _empty(tensors: list[Tensor], screen: list[int]) -> Tensor:
     height, width, stride, shrink = screen
     size = (len(tensors[-1]), height // stride // shrink, width // stride // shrink, 3)
     is_painted = len(tensors) > len(Art._fields + Scene._fields)
-    return tensors[-1].new_zeros(size, dtype=torch.uint8 if is_painted else torch.float32)
+    return tensors[-1].new_empty(size, dtype=torch.uint8 if is_painted else torch.float32)
 
 
 torch.library.define("neural_doom::sketch", "(Tensor[] tensors, int[] screen) -> Tensor")

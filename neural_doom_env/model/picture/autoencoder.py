@@ -46,7 +46,10 @@ class SketchAutoencoder(ModelMixin, ConfigMixin):
 
     def encode(self, pixels: Tensor) -> Tensor:
         """Every STRIDE-th pixel [B, H / STRIDE, W / STRIDE, 3], from 0 to 1 -> latents."""
-        return self.encoder(to_cells(pixels, CELL // STRIDE).flatten(3) * 8 - 2)
+        # The first layer reads 8 * pixels - 2. Its weights are far fewer to scale than the pixels.
+        weight, bias = (self.encoder.get_parameter(f"0.{name}") for name in ("weight", "bias"))
+        cells = to_cells(pixels, CELL // STRIDE).flatten(3)
+        return self.encoder[2](F.linear(cells, 8 * weight, bias - 2 * weight.sum(1)).relu_())
 
     def read(self, latents: Tensor, sketched: Tensor) -> Tensor:
         """With the sketch's own latents -> a vector for each cell [B, rows, columns, width]."""
@@ -56,11 +59,10 @@ class SketchAutoencoder(ModelMixin, ConfigMixin):
 
     def paint(self, vectors: Tensor, shrink: int = 1) -> Tensor:
         """[..., width] -> colours and gains [..., side, side, 4], with side = CELL / shrink."""
-        side, weight, bias = CELL // shrink, self.out.weight, self.out.bias
+        # A hidden unit that is always 1 carries the last bias, which saves a pass over the paint.
+        side, weight = CELL // shrink, torch.cat([self.out.weight, self.out.bias[:, None]], 1)
         if shrink > 1:  # the last layer is linear, so it can average before it draws
-            weight, bias = (
-                x.unflatten(0, (side, shrink, side, shrink, 4)).mean((1, 3)).flatten(0, 2)
-                for x in (weight, bias)
-            )
-        hidden = self.middle(vectors.relu()).relu_()
-        return F.linear(hidden, weight, bias).unflatten(-1, (side, side, 4))
+            weight = weight.unflatten(0, (side, shrink, side, shrink, 4)).mean((1, 3)).flatten(0, 2)
+        middle = F.pad(self.middle.weight, (0, 0, 0, 1)), F.pad(self.middle.bias, (0, 1), value=1.0)
+        hidden = F.linear(vectors.relu(), *middle).relu_()
+        return F.linear(hidden, weight).unflatten(-1, (side, side, 4))
