@@ -135,10 +135,10 @@ def test_recording_3():
     assert episode.array("sectors").tolist() == [[0, 0, 0, 300]]
 
 
-def test_world_4_mapped(make):
-    env = make(
-        "NeuralDoom-v0", checkpoint=SAMPLES / "world-4-mapped", obs_type="state", device="cpu"
-    )
+@pytest.mark.parametrize(("obs_type", "mean"), [("state", 0.03681), ("screen", 59.02)])
+def test_world_4_mapped(obs_type, mean, make):
+    world = SAMPLES / "world-4-mapped"
+    env = make("NeuralDoom-v0", checkpoint=world, obs_type=obs_type, device="cpu")
     env.reset(seed=0)
-    assert env.unwrapped.world_hash == "4809ca1e4b83c784"
-    assert env.step(1)[0].sum() == pytest.approx(10.073, abs=0.01)
+    assert env.unwrapped.world_hash == "63f7be09a431fe8d"
+    assert env.step(1)[0].mean() == pytest.approx(mean, rel=0.005)
