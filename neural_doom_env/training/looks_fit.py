@@ -23,6 +23,7 @@ _FITTED, _PIXELS = 700, 1200  # sightings of a side that make its looks, and pix
 _JUDGED_PIXELS = 150  # enough to tell a sighting's pose
 _SIGHTINGS_A_POSE = 25
 _CELLS = (4,) * 8 + (2,) * 5  # units to a texel in each round: coarse looks cannot memorise
+_FAR, _FAR_EVERY = 3, 5  # every fifth pixel is drawn from a box three times as wide
 _LEAST_GAIN = 0.5  # a deeper tint cannot be undone
 
 
@@ -98,6 +99,9 @@ class LooksFitter:
         x, y, wide, high = x - rim, y - rim, wide + 2 * rim, high + 2 * rim
         owner = torch.repeat_interleave((wide * high).clamp(max=most))
         luck = torch.rand(2, len(owner), generator=self.rng)
+        # Some lie far out. Otherwise the edge of a large look, seen alone at the screen's side,
+        # could join a small one, where nothing would contradict it.
+        luck[:, ::_FAR_EVERY] = 0.5 + _FAR * (luck[:, ::_FAR_EVERY] - 0.5)
         x, y = x[owner] + (luck[0] * wide[owner]).long(), y[owner] + (luck[1] * high[owner]).long()
         inside = (x >= 0) & (x < width) & (y >= 0) & (y < height)
         owner, x, y = owner[inside], x[inside], y[inside]
@@ -132,7 +136,12 @@ class LooksFitter:
         best = self._best(seen)
         count = min(1 + len(best.row) // _SIGHTINGS_A_POSE, POSES)
         samples = unlit(self._samples(best, _PIXELS // 3))
-        pose = torch.arange(len(best.row)) % count
+        # They start apart by size, or several looks would settle on the commonest pose.
+        size = self.album.boxes[best.row, best.slot, 3] * best.ahead
+        spread = size.argsort().argsort() / len(size) + 2 * (size / size.quantile(0.98)).clamp(
+            max=1
+        )
+        pose = ((spread - spread.min()) * count / (spread.max() - spread.min() + 1e-3)).long()
         for cell in _CELLS:
             looks = _means(samples, pose, count, cell)
             pose = _nearest(samples, looks, len(best.row))
