@@ -1,6 +1,6 @@
 """Three cures for a wrong dream: vary it, avoid where it is unsure, and mix in real play.
 
-Usage: python sim_to_real.py [STEPS [plain|temperatures|wary|real]]
+Usage: python sim_to_real.py [STEPS [SEED]]
 """
 
 import sys
@@ -11,8 +11,9 @@ from stable_baselines3.common.vec_env import VecEnvWrapper
 from neural_doom_env import compare
 from neural_doom_env.agents import falling_rate, make_ppo, make_vec_env, with_bullet_price
 
-steps = int(sys.argv[1]) if len(sys.argv) > 1 else 120_000
-GAMES, MOST_SURPRISE, PENALTY = 32, 3.0, 0.1
+STEPS = int(sys.argv[1]) if len(sys.argv) > 1 else 120_000
+SEED = int(sys.argv[2]) if len(sys.argv) > 2 else 0
+GAMES, MOST_SURPRISE, PENALTY = 32, 2.5, 0.1
 
 
 class Wary(VecEnvWrapper):
@@ -28,7 +29,7 @@ class Wary(VecEnvWrapper):
 
 
 def games(**arguments):
-    return make_vec_env("NeuralDoom-v0", GAMES, seed=0, obs_type="state", **arguments)
+    return make_vec_env("NeuralDoom-v0", GAMES, seed=SEED, obs_type="state", **arguments)
 
 
 RECIPES = {
@@ -37,9 +38,9 @@ RECIPES = {
     "wary": lambda: Wary(games(details=True)),
     "real": lambda: games(real_envs=4),
 }
-for name in sys.argv[2:] or RECIPES:
-    venv = RECIPES[name]()
-    model = make_ppo(with_bullet_price(venv), seed=0, learning_rate=falling_rate).learn(steps)
+for name, make in RECIPES.items():
+    venv = make()
+    model = make_ppo(with_bullet_price(venv), SEED, learning_rate=falling_rate).learn(STEPS)
     venv.close()
-    result = compare(model, episodes=min(steps, 50), seed=1)
+    result = compare(model, episodes=min(STEPS, 50), seed=SEED)
     print(f"{name}: {result.dream} in the dream. Return in real Doom: {result.real}")

@@ -59,6 +59,11 @@ def pick(rows: Tensor, index: Tensor) -> Tensor:
     )
 
 
+def look_up(table: Tensor, index: Tensor) -> Tensor:
+    """`table[index]` for a table [N], by an operation that is known never to wait for a GPU."""
+    return table.index_select(0, index.flatten()).view_as(index)
+
+
 def nearest(objects: Tensor, pose: Tensor, count: int) -> Tensor:
     """Rows [B, N, COLUMNS] -> the `count` that are nearest to the player at `pose` [B, 3]."""
     objects = F.pad(objects, (0, 0, 0, max(count - objects.shape[1], 0)))

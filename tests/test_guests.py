@@ -68,7 +68,7 @@ def test_a_zip_plays_as_it_would_in_sb3(basic, view, stack, build, tmp_path):
     for _ in range(7):
         newest = torch.utils._pytree.tree_map(lambda x: np.split(x, stack, -1)[-1], seen)
         actions = guest.player(newest, steps)
-        np.testing.assert_equal(told[-1], (seen, state))
+        np.testing.assert_equal(told[-1], (seen, state if steps.any() else None))
         wanted, state = model.predict(seen, state, steps == 0, deterministic=True)
         assert actions.tolist() == wanted.tolist()
         seen, _, ended, _ = venv.step(np.array([2, 3]))

@@ -119,7 +119,8 @@ def test_the_report_needs_no_other_file_and_says_what_it_skipped(report):
     assert all(link.startswith("data:") for link in re.findall(r'(?:src|href)="([^"]*)', page))
     assert "LPIPS is skipped" in page and "FVD is skipped" in page and NAME not in page
     result = json.loads((report / "result.json").read_text())
-    assert all(set(metrics) == {"psnr"} for metrics in result["rollouts"]["guesses"].values())
+    measured = set().union(*result["rollouts"]["guesses"].values())
+    assert measured - {"object_detail"} == {"psnr", "detail"}
     assert result["hud"]["real"]["health"] > 0.9
 
 

@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 from neural_doom_env.evaluation.rollouts import fine_detail
-from neural_doom_env.objects import GROUP, ID, ITEM, MONSTER, X, Y
+from neural_doom_env.kernels.sketch import WIDTH
+from neural_doom_env.model.state.games import KIND, PLACE, WOUNDS
+from neural_doom_env.objects import GROUP, ID, ITEM, MISSILE, MONSTER, X, Y
 
 WAIT, FIRE, RIGHT, LEFT = range(4)
 SEEN = {"obs_type": "screen", "details": True}
@@ -35,7 +37,8 @@ def play(env, actions, seed=0):
 def test_medkits_are_where_they_were_when_the_player_looks_back(make_vec):
     envs = make_vec("NeuralDoom-v0", 8, scenario="health_gathering", **SEEN)
     envs.reset(seed=0)
-    first, *_, before = envs.step(np.full(8, WAIT))
+    for _ in range(3):  # a new player cannot turn at once
+        first, *_, before = envs.step(np.full(8, WAIT))
     for action in [RIGHT] * 9 + [WAIT] + [LEFT] * 9 + [WAIT]:
         last, *_, after = envs.step(np.full(8, action))
     for old, new in zip(before["objects"], after["objects"], strict=True):
@@ -50,7 +53,10 @@ def test_medkits_are_where_they_were_when_the_player_looks_back(make_vec):
 @pytest.mark.parametrize("size", [(120, 160), (240, 320)])
 @pytest.mark.parametrize("scenario", ["defend_the_center", "health_gathering"])
 def test_frames_have_real_dooms_detail(scenario, size, make):
-    games = [make(x, scenario=scenario, screen_size=size) for x in ("NeuralDoom-v0", "RealDoom-v0")]
+    games = [
+        make(x, scenario=scenario, screen_size=size, details=True)
+        for x in ("NeuralDoom-v0", "RealDoom-v0")
+    ]
     dream, real = (detail(play(env, [RIGHT] * 20)["frames"]) for env in games)
     assert 0.8 < dream / real < 1.15
 
@@ -94,3 +100,18 @@ def test_the_player_turns_as_in_the_engine(make):
         for x in ("NeuralDoom-v0", "RealDoom-v0")
     )
     assert np.ptp(real) > 30 and (dream - real + 180) % 360 == pytest.approx(180, abs=0.1)
+
+
+def test_a_flying_fireball_is_drawn_with_no_piece_of_a_burst(make_vec):
+    envs = make_vec("NeuralDoomTakeCover-v0", 64, obs_type="state")
+    envs.reset(seed=0)
+    world, widths = envs.simulator.world, []
+    for step in range(60):
+        envs.step(np.full(64, 1 + step // 10 % 2))
+        games = envs.simulator.state.games
+        group = world.dynamics.kinds[games.objects[..., KIND].long(), 0]
+        coming = (group == MISSILE) & (games.objects[..., WOUNDS] == 0)
+        coming &= (games.objects[..., PLACE] - games.place[:, None])[..., 0].abs() > 60
+        tiles = world.sketcher.scene(games).objects[..., 3][coming].long()
+        widths += world.sketcher.art.tiles[tiles, WIDTH].tolist()
+    assert len(widths) > 500 and np.mean(np.array(widths) > 24) < 0.02

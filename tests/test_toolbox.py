@@ -161,3 +161,11 @@ def test_a_world_is_surprised_by_a_wild_dream(make_vec):
     usual, wild = np.mean(surprises, 0).reshape(16, 2).mean(0)
     assert 0.2 < usual < 2 and wild > 1.5 * usual
     assert (envs.restore_state(envs.clone_state())[1]["surprise"] == surprises[-1]).all()
+
+
+def test_every_kind_of_env_tells_its_chances(make, keep):
+    view = {"obs_type": "state", "details": True}
+    env, venv = make(NEURAL, **view), keep(make_vec_env(NEURAL, 2, 0, **view))
+    env.reset(seed=0), venv.reset()
+    for info in (env.step(1)[4], venv.step(np.ones(2, int))[3][0]):
+        assert info["chances"].shape == (3,) and info["surprise"] > 0

@@ -17,7 +17,7 @@ OBS_TYPES = ("dict", "screen", "latent", "state")
 
 Seeds = int | Sequence[int | None] | None
 
-DETAILS = ("pose", "objects")
+DETAILS = ("pose", "objects", "chances", "surprise")
 
 _FLOAT = np.finfo(np.float32)
 

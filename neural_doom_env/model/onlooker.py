@@ -23,9 +23,10 @@ from neural_doom_env.model.state.dynamics import Dynamics
 from neural_doom_env.model.state.games import CLOCKS, ID, KIND, MOVES, PLACE, Games
 from neural_doom_env.objects import direction, on_map, seen_along
 
-_PLACES, _ANGLES, _BEST, _TRIES = 48, 96, 24, 24  # of the camera's search
+_POSES, _ANGLES, _BEST, _TRIES = 4608, 96, 24, 24  # of the camera's search
 _COLUMNS, _DEPTHS, _MOST_FOUND = 60, (40, 60, 90, 130, 190, 280, 400, 560, 800), 12
 _LEAST_GAIN = 0.5  # of squared error, summed over the frame, for an object to count as there
+_APART = 48  # map units, across the line of sight
 _SHRINK, _AT_ONCE = 2, 256
 
 
@@ -99,15 +100,18 @@ class Onlooker:
 
     def camera(self) -> Tensor:
         """x, y and angle."""
-        places = self.starts.place.unique(dim=0)
-        places = places[:: -(-len(places) // _PLACES)]
-        angles = torch.arange(_ANGLES, device=self.device) * (2 * torch.pi / _ANGLES)
+        recorded = torch.cat([self.starts.place, self.starts.angle[:, None]], 1).unique(dim=0)
+        least, most = recorded.aminmax(dim=0)
+        *reach, turning = recorded.std(0, correction=0).tolist()
+        count = _ANGLES if turning else 1  # what a player never does is not searched
+        angles = recorded[0, 2] + torch.arange(count, device=self.device) * (2 * torch.pi / count)
+        luck = torch.rand(_POSES // count, 2, generator=self.rng).to(self.device)
+        places = (least[:2] + luck * (most - least)[:2]).unique(dim=0)
         grid = torch.cat(
-            [places.repeat_interleave(_ANGLES, 0), angles.repeat(len(places))[:, None]], 1
+            [places.repeat_interleave(count, 0), angles.repeat(len(places))[:, None]], 1
         )
         # A room may look alike from several sides, and then a recorded pose is the likeliest.
-        poses = torch.cat([torch.cat([self.starts.place, self.starts.angle[:, None]], 1), grid])
-        reach = self.starts.place.std(0, correction=0).tolist()
+        poses, reach = torch.cat([recorded, grid]), [*reach, min(turning, 0.2)]
         for shrink, spread in ((8, 0.3), (4, 0.1), (2, 0.02)):
 
             def error(poses: Tensor, shrink: int = shrink) -> Tensor:
@@ -117,9 +121,7 @@ class Onlooker:
                 )
                 return errors.where(_is_inside(self.dynamics, poses[:, :2]), torch.inf)
 
-            poses = self._search(
-                poses, error, [spread * x for x in (*reach, 0.2)], _BEST * shrink // 8
-            )
+            poses = self._search(poses, error, [spread * x for x in reach], _BEST * shrink // 8)
         return torch.cat([poses[0, :2], poses[0, 2:].remainder(2 * torch.pi)])
 
     def objects(self, pose: Tensor) -> Tensor:
@@ -130,7 +132,7 @@ class Onlooker:
             torch.tensor(_DEPTHS).log(),
             torch.linspace(-0.5, 0.5, _COLUMNS) / FOCAL_X,
         ).to(self.device)
-        paint = self._usual_paint(pose)
+        paint, tiles = self._usual_paint(pose), self._usual_tiles()
 
         def places(guesses: Tensor) -> Tensor:
             offsets = guesses[..., 1:2].exp() * F.pad(guesses[..., 2:], (1, 0), value=1)
@@ -139,14 +141,16 @@ class Onlooker:
         def errors(guesses: Tensor) -> Tensor:
             """[N, objects, 3] -> [N]"""
             kinds = guesses[..., 0].long()
-            looks = [self.sketcher.heights[kinds], self.sketcher.looks[kinds, 0].amax(-1).float()]
+            looks = [self.sketcher.heights[kinds], tiles[kinds]]
             drawn = torch.cat([places(guesses), torch.stack(looks, -1)], -1)
             wrong = self._residuals(pose.expand(len(drawn), 3), drawn, _SHRINK, paint)
             return torch.cat([x.var(1).sum(1) * x.shape[1] * _SHRINK**2 for x in wrong])  # any tint
 
         def with_one_more(guesses: Tensor) -> Tensor:
             error = errors(torch.cat([found.expand(len(guesses), -1, -1), guesses[:, None]], 1))
-            return error.where(_is_inside(self.dynamics, places(guesses)), torch.inf)
+            # A second copy behind an object would always mend a little of the first one's error.
+            apart = (guesses[:, 2:] - found[:, 2]).abs() * found[:, 1].exp() > _APART
+            return error.where(_is_inside(self.dynamics, places(guesses)) & apart.all(1), torch.inf)
 
         # What helps alone is all that can help beside others, so the wide search is made once.
         alone, least = with_one_more(grid), errors(found[None])
@@ -173,6 +177,14 @@ class Onlooker:
         ahead, left = seen_along(objects[:, PLACE] - pose[:2], direction(pose[2])).unbind(1)
         return objects[(objects[:, KIND] > 0) & (left.abs() * 2 * FOCAL_X > ahead)]
 
+    def _usual_tiles(self) -> Tensor:
+        """[kinds]: the look that each has most often in the recorded states, or else any."""
+        kinds, drawn = self.starts.objects[..., KIND], self.sketcher.scene(self.starts).objects
+        tiles = self.sketcher.looks[:, 0].amax(-1).float()
+        for kind in kinds.unique().long().tolist():
+            tiles[kind] = drawn[..., 3][kinds == kind].cpu().mode().values
+        return tiles
+
     def _usual_paint(self, pose: Tensor) -> Tensor:
         """[H, W, 4], so that the weapon is not taken for an object."""
         latents, autoencoder = self.starts.latents, self.artist.autoencoder
@@ -185,7 +197,8 @@ class Onlooker:
         self, poses: Tensor, objects: Tensor, shrink: int, paint: Tensor | None = None
     ) -> Iterator[Tensor]:
         """Some sketches at a time, less the frame [N, pixels, 3]."""
-        screen = self.artist.screen._replace(stride=min(shrink, 2), shrink=max(shrink // 2, 1))
+        stride = 2 if shrink > _SHRINK else 1  # a far monster could fall between two columns
+        screen = self.artist.screen._replace(stride=stride, shrink=shrink // stride)
         pixels = self.frame[:, :: screen.stride, :: screen.stride].permute(0, 3, 1, 2) / 255
         target = F.avg_pool2d(pixels, screen.shrink).permute(0, 2, 3, 1)
         eye = self.sketcher.heights[:1].expand(len(poses), 1)

@@ -62,7 +62,7 @@ class PainterStage(Stage):
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         real, drawn, cells, targets, under = batch
         latents, sketched = self.model.encode(real).float(), self.model.encode(drawn).float()
-        size = (latents - sketched).square().mean().sqrt()
+        size = ((latents - sketched).square().mean() + 1e-12).sqrt()  # a sketch may be perfect
         noise = _MOST_NOISE * torch.rand_like(latents[:, :1, :1, :1]) * torch.randn_like(latents)
         vectors = self.model.read(latents + noise, sketched).flatten(1, 2)
         vectors = vectors.take_along_dim(cells[..., None], 1).flatten(0, 1)

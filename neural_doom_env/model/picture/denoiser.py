@@ -7,7 +7,6 @@ tints, and whatever of an object the sketch has wrong.
 from typing import Any, NamedTuple
 
 import torch
-import torch.nn.functional as F
 from diffusers import ConfigMixin, ModelMixin
 from diffusers.configuration_utils import register_to_config
 from torch import Tensor, nn
@@ -108,7 +107,8 @@ class SketchDenoiser(ModelMixin, ConfigMixin):
 
     def read(self, cues: Cues, context_noise: Tensor, extra: Tensor | float = 0.0) -> Any:
         """What all denoising steps share. `context_noise` [B] is how much `cues.before` has."""
-        actions = F.one_hot(cues.actions, self.config["num_actions"] + 1).flatten(1)
+        choices = torch.arange(self.config["num_actions"] + 1, device=context_noise.device)
+        actions = (cues.actions[..., None] == choices).flatten(1)
         told = self.events_in(torch.cat([actions, cues.events, context_noise[:, None]], 1))
         columns = self.marks_in(cues.marks.unflatten(1, (-1, TOKEN[1])).flatten(2)) + extra
         tokens = self.latents_in(_to_tokens(torch.cat([cues.sketched, cues.before], -1)))

@@ -13,7 +13,7 @@ from neural_doom_env.kernels import sketch as kernel
 from neural_doom_env.kernels.sketch import SHADES, Art, Scene, Screen
 from neural_doom_env.kernels.sketch_op import fast_sketch
 from neural_doom_env.model.state.games import CLOCKS, FACING, KIND, MOVES, PLACE, Games
-from neural_doom_env.objects import pick, seen_along
+from neural_doom_env.objects import look_up, pick, seen_along
 
 VIEWS, POSES = 8, 6  # a kind has a look for each side that it is seen from, and each pose
 
@@ -91,7 +91,7 @@ class Sketcher(ModelMixin, ConfigMixin):
         out = self.object_out(told + self.object_in(senses))
         views = out[..., 1:].unflatten(-1, (VIEWS, POSES)).flatten(0, 1)
         logits = pick(views, views_of(games).view(-1, 1)).view(*kind.shape, POSES)
-        return eye, self.heights[kind] + _HEIGHT_UNIT * out[..., 0], logits
+        return eye, look_up(self.heights, kind) + _HEIGHT_UNIT * out[..., 0], logits
 
     def tiles_of(self, games: Games) -> Tensor:
         """[B, slots, POSES]"""

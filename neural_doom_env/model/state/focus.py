@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from neural_doom_env.model.state.games import FACING, KIND, PLACE, Events, Games
-from neural_doom_env.objects import pick
+from neural_doom_env.objects import look_up, pick
 
 OBJECTS_OWN = ("fate", "facing", "move", "launch", "reach")
 
@@ -18,7 +18,7 @@ def in_focus(games: Games, still: Tensor, count: int) -> Tensor:
     """Slots [B, count], the empty ones last. `still` [kinds] is 1 for a kind that never acts."""
     kind = games.objects[..., KIND].long()
     distance = (games.objects[..., PLACE] - games.place[:, None]).norm(dim=-1)
-    rank = (distance + _FAR * still[kind]).where(kind > 0, 2 * _FAR)
+    rank = (distance + _FAR * look_up(still, kind)).where(kind > 0, 2 * _FAR)
     return rank.argsort(dim=1, stable=True)[:, :count]
 
 

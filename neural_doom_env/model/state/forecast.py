@@ -7,7 +7,7 @@ from neural_doom_env.model.state.choices import Choices, tempered
 from neural_doom_env.model.state.dynamics import Dynamics
 from neural_doom_env.model.state.focus import in_focus
 from neural_doom_env.model.state.games import ENDS, KIND, Games
-from neural_doom_env.objects import MONSTER, pick
+from neural_doom_env.objects import MONSTER, look_up, pick
 from neural_doom_env.scenario import HEALTH
 
 _RIDGE = 1e-3  # of the mean variance: a direction that training never used must not rule the rest
@@ -45,7 +45,7 @@ def forecast(dynamics: Dynamics, games: Games, watched: Watched) -> Tensor:
 
     # Once the fates are chosen, a kill is no longer in doubt. But a last step has no fates.
     slots = in_focus(games, dynamics.still, dynamics.config["focus"])
-    monster = dynamics.kinds[pick(games.objects[..., KIND], slots).long(), 0] == MONSTER
+    monster = look_up(dynamics.kinds[:, 0], pick(games.objects[..., KIND], slots).long()) == MONSTER
     by_fates = 1 - (1 - watched.chances("fate")[..., ENDS] * monster).prod(1)
     at_last = (watched.chances("kills") * (dynamics.get_buffer("kills_options").T > 0)).sum(1)
     kill = by_fates.where(watched.chosen["last_tics"] == 0, at_last)
