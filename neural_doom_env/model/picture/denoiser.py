@@ -1,7 +1,7 @@
 """The diffusion model, and its one-step student. Both draw the next latent, given its sketch.
 
-What they draw is how the frame departs from the sketch: the weapon, flashes, blood, explosions and
-tints, and whatever of an object the sketch has wrong.
+What they draw is how the frame departs from the sketch: the weapon, flashes, blood and tints, and
+whatever of an object the sketch has wrong.
 """
 
 from typing import Any, NamedTuple
