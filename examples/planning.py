@@ -11,7 +11,7 @@ import numpy as np
 EPISODES = int(sys.argv[1]) if len(sys.argv) > 1 else 3
 MOST_STEPS = int(sys.argv[2]) if len(sys.argv) > 2 else None
 FIRE, RIGHT, LEFT = 1, 2, 3
-HORIZON, TRIES, DISCOUNT, BULLET_PRICE = 10, 4, 0.9, 0.2
+HORIZON, TRIES, DISCOUNT, BULLET_PRICE = 10, 8, 0.9, 0.5
 
 # Every plan turns for a while, fires, and waits for the bullet. The last just keeps looking.
 PLANS = np.array(
