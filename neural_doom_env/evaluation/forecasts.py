@@ -10,6 +10,7 @@ from neural_doom_env.data.steps import follow
 from neural_doom_env.model.mapped import MappedWorld
 from neural_doom_env.model.state.choices import Sampled
 from neural_doom_env.model.state.forecast import Watched, forecast
+from neural_doom_env.model.state.games import Games
 
 EVENTS = ("kill", "damage", "ending")
 
@@ -25,7 +26,7 @@ def measure_forecasts(world: MappedWorld, episodes: list[Episode], seed: int) ->
     steps = follow(episodes, manifest.scenario, manifest.object_names, dynamics.config["slots"])
     generator, parts = torch.Generator().manual_seed(seed), []
     for rows in torch.arange(len(steps.actions)).split(_BATCH):
-        games = steps.games._make(x[rows].to(dynamics.device) for x in steps.games)
+        games = Games(*(x[rows].to(dynamics.device) for x in steps.games))
         uniform = torch.rand(len(rows), dynamics.random_numbers, generator=generator)
         watched = Watched(Sampled(uniform.to(dynamics.device), 1.0))
         dynamics.step(games, steps.actions[rows].to(dynamics.device), watched)

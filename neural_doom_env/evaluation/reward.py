@@ -9,6 +9,7 @@ from neural_doom_env.data.steps import follow
 from neural_doom_env.evaluation.clips import EitherWorld, replay
 from neural_doom_env.model.mapped import MappedWorld
 from neural_doom_env.model.state.choices import Sampled
+from neural_doom_env.model.state.games import Games
 
 _DRAWS = 16
 
@@ -43,7 +44,7 @@ def measure_reward(world: EitherWorld, episodes: list[Episode], seed: int) -> di
 def _mapped_rows(world: MappedWorld, episode: Episode, generator: torch.Generator) -> np.ndarray:
     manifest, dynamics, device = world.manifest, world.dynamics, world.dynamics.device
     steps = follow([episode], manifest.scenario, manifest.object_names, dynamics.config["slots"])
-    games, actions = steps.games._make(x.to(device) for x in steps.games), steps.actions.to(device)
+    games, actions = Games(*(x.to(device) for x in steps.games)), steps.actions.to(device)
     uniforms = torch.rand(_DRAWS, len(actions), dynamics.random_numbers, generator=generator)
     drawn = [dynamics.step(games, actions, Sampled(x.to(device), 1.0)).extras for x in uniforms]
     return np.stack([episode.array("rewards"), torch.stack(drawn)[..., -1].mean(0).cpu().numpy()])

@@ -9,6 +9,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
+_intrinsic: Any = intrinsic  # its own type counts the first argument, which Numba supplies
+
 _FLOAT, _BYTE, _INT = ir.FloatType(), ir.IntType(8), ir.IntType(32)
 
 
@@ -35,7 +37,7 @@ def _shuffle(builder: Any, value: Any, order: list[int]) -> Any:
     return builder.shuffle_vector(value, value, ir.Constant(_lanes(_INT, len(order)), order))
 
 
-@intrinsic
+@_intrinsic
 def add_lit(_: Any, sums: Any, at: Any, texels: Any, texel: Any, gains: Any, gain: Any) -> Any:
     """sums[at:at + 4] += texels[texel:texel + 4] * gains[gain:gain + 4]"""
 
@@ -48,7 +50,7 @@ def add_lit(_: Any, sums: Any, at: Any, texels: Any, texel: Any, gains: Any, gai
     return types.void(sums, types.intp, texels, types.intp, gains, types.intp), emit
 
 
-@intrinsic
+@_intrinsic
 def put_painted(_: Any, out: Any, at: Any, paint: Any, dab: Any, sketch: Any, under: Any) -> Any:
     """out[at:at + 3] = paint[dab:dab + 3] + paint[dab + 3] * sketch[under:under + 3], as uint8"""
 

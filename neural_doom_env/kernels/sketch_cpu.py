@@ -25,7 +25,8 @@ from neural_doom_env.kernels.sketch import (
     WALL_Y,
 )
 
-Array, Single = np.ndarray, np.float32
+Array = np.ndarray
+Single = np.float32
 
 _compiled = njit(cache=True, nogil=True, error_model="numpy")
 
