@@ -80,17 +80,11 @@ def table(result: Any, settings: Any) -> None:
     def figure(row: dict[str, Any], game: str) -> str:
         return "{:.4g} ({:.4g} to {:.4g})".format(*(row[game + x] for x in ("", "_low", "_high")))
 
+    games = ("dream", "real")
     _table(
-        ["run", "agent", "seeds", "steps", "dream return", "real return"],
+        ["run", "agent", "seeds", *(f"{game} return" for game in games)],
         (
-            [
-                x["run"],
-                x["agent"],
-                x["seeds"],
-                f"{x['steps']:,}",
-                figure(x, "dream"),
-                figure(x, "real"),
-            ]
+            [x["run"], x["agent"], x["seeds"], *(figure(x, g) for g in games)]
             for x in result["rows"]
         ),
     )
