@@ -114,3 +114,14 @@ def test_a_dream_that_is_too_kind(dream, real, too_kind):
     returns = {"neural": dream, "real": real}
     scores = {game: replace(score, returns=returns[game]) for game, score in agent.scores.items()}
     assert replace(result, agents=[replace(agent, scores=scores)]).dream_is_too_kind() == too_kind
+
+
+def test_improve_takes_any_presets_name_for_a_shipped_world(tmp_path, monkeypatch):
+    def stop(settings):
+        assert settings.is_mapped and settings.preset == "gpu"
+        raise InterruptedError
+
+    monkeypatch.setattr("neural_doom_env.pipelines.improve.record", lambda _: None)
+    monkeypatch.setattr("neural_doom_env.pipelines.improve.train", stop)
+    with pytest.raises(InterruptedError):
+        improve.improve(improve.ImproveSettings(checkpoint="basic", preset="gpu", out=tmp_path))

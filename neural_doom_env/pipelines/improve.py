@@ -179,6 +179,8 @@ def _round(
         changes |= {"base_world": str(world), "warm_start": True}
         if settings.checkpoint and scenario.roams:  # a few real steps would shrink its map
             changes["keep"] = ("atlas",)
+    elif is_mapped:  # a base world brings its kind, and then takes any preset's name
+        changes["kind"] = "mapped"
     trained = train(dataclasses.replace(fitting, **changes))
 
     arguments = game_arguments(None, trained["world"], device=device)
@@ -230,7 +232,7 @@ def _stage_steps(settings: ImproveSettings, scenario: Scenario) -> dict[str, int
 def _mapped_steps(settings: ImproveSettings) -> dict[str, Any]:
     """A base world's sketcher and autoencoder are kept."""
     preset = mapped_preset(settings.preset)
-    return {"kind": "mapped"} | {
+    return {
         f"{stage}_steps": max(round(getattr(preset, f"{stage}_schedule").steps * _USUAL_SHARE), 1)
         for stage in ("dynamics", "denoiser", "student")
     }
