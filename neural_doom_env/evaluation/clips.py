@@ -8,7 +8,7 @@ import torch
 
 from neural_doom_env.checkpoint import World
 from neural_doom_env.data.episode import Episode
-from neural_doom_env.data.steps import follow
+from neural_doom_env.data.steps import Steps, follow
 from neural_doom_env.errors import UserError
 from neural_doom_env.model.interface import Games
 from neural_doom_env.model.legacy.context import states_along
@@ -45,12 +45,17 @@ def replay(world: EitherWorld, episode: Episode) -> Replay:
     return Replay(frames, actions, states)
 
 
+def recorded_steps(world: MappedWorld, episodes: list[Episode]) -> Steps:
+    """As this world's states and events, on the CPU."""
+    manifest, slots = world.manifest, world.dynamics.config["slots"]
+    return follow(episodes, manifest.scenario, manifest.object_names, slots)
+
+
 def _mapped_replay(
     world: MappedWorld, episode: Episode, frames: np.ndarray, actions: np.ndarray
 ) -> Replay:
-    manifest, device, artist = world.manifest, world.dynamics.device, world.artist()
-    slots = world.dynamics.config["slots"]
-    games: Games = follow([episode], manifest.scenario, manifest.object_names, slots).games
+    device, artist = world.dynamics.device, world.artist()
+    games: Games = recorded_steps(world, [episode]).games
     if len(frames) > len(actions):  # there is a state before each step, and none after the last
         frames, actions = frames[:-1], actions[:-1]
     parts = zip(

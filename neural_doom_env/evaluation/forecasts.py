@@ -6,9 +6,8 @@ import numpy as np
 import torch
 
 from neural_doom_env.data.episode import Episode
-from neural_doom_env.data.steps import follow
+from neural_doom_env.evaluation.clips import recorded_steps
 from neural_doom_env.model.mapped import MappedWorld
-from neural_doom_env.model.state.choices import Sampled
 from neural_doom_env.model.state.forecast import Watched, forecast
 from neural_doom_env.model.state.games import Games
 
@@ -22,13 +21,12 @@ _BATCH = 1024
 @torch.no_grad()
 def measure_forecasts(world: MappedWorld, episodes: list[Episode], seed: int) -> dict[str, Any]:
     """Each real step is dreamed once from its true state, as the env would."""
-    manifest, dynamics = world.manifest, world.dynamics
-    steps = follow(episodes, manifest.scenario, manifest.object_names, dynamics.config["slots"])
+    dynamics, steps = world.dynamics, recorded_steps(world, episodes)
     generator, parts = torch.Generator().manual_seed(seed), []
     for rows in torch.arange(len(steps.actions)).split(_BATCH):
         games = Games(*(x[rows].to(dynamics.device) for x in steps.games))
         uniform = torch.rand(len(rows), dynamics.random_numbers, generator=generator)
-        watched = Watched(Sampled(uniform.to(dynamics.device), 1.0))
+        watched = Watched(uniform.to(dynamics.device), 1.0)
         dynamics.step(games, steps.actions[rows].to(dynamics.device), watched)
         parts.append(forecast(dynamics, games, watched).cpu().numpy())
     events, expected = steps.events, np.concatenate(parts)

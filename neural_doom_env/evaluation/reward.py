@@ -5,8 +5,7 @@ import torch
 
 from neural_doom_env.checkpoint import World
 from neural_doom_env.data.episode import Episode
-from neural_doom_env.data.steps import follow
-from neural_doom_env.evaluation.clips import EitherWorld, replay
+from neural_doom_env.evaluation.clips import EitherWorld, recorded_steps, replay
 from neural_doom_env.model.mapped import MappedWorld
 from neural_doom_env.model.state.choices import Sampled
 from neural_doom_env.model.state.games import Games
@@ -42,8 +41,11 @@ def measure_reward(world: EitherWorld, episodes: list[Episode], seed: int) -> di
 
 
 def _mapped_rows(world: MappedWorld, episode: Episode, generator: torch.Generator) -> np.ndarray:
-    manifest, dynamics, device = world.manifest, world.dynamics, world.dynamics.device
-    steps = follow([episode], manifest.scenario, manifest.object_names, dynamics.config["slots"])
+    dynamics, device, steps = (
+        world.dynamics,
+        world.dynamics.device,
+        recorded_steps(world, [episode]),
+    )
     games, actions = Games(*(x.to(device) for x in steps.games)), steps.actions.to(device)
     uniforms = torch.rand(_DRAWS, len(actions), dynamics.random_numbers, generator=generator)
     drawn = [dynamics.step(games, actions, Sampled(x.to(device), 1.0)).extras for x in uniforms]

@@ -18,7 +18,6 @@ from neural_doom_env.model.picture.artist import Artist
 from neural_doom_env.model.picture.autoencoder import CELL, STRIDE, SketchAutoencoder
 from neural_doom_env.model.picture.denoiser import TOKEN, SketchDenoiser, SketchStudent
 from neural_doom_env.model.picture.sketcher import Sketcher
-from neural_doom_env.model.state.choices import Sampled
 from neural_doom_env.model.state.dynamics import TABLES, Dynamics
 from neural_doom_env.model.state.forecast import Watched, forecast
 from neural_doom_env.model.state.games import (
@@ -131,7 +130,7 @@ class MappedStepper:
         event_temperature: Tensor | float,
         expected: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
-        choices = Watched(Sampled(uniform, event_temperature), event_temperature)
+        choices = Watched(uniform, event_temperature)
         events = self.dynamics.step(games, action, choices)
         if expected is not None:
             expected.copy_(forecast(self.dynamics, games, choices))

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from neural_doom_env.model.state.choices import Choices, tempered
+from neural_doom_env.model.state.choices import Sampled, tempered
 from neural_doom_env.model.state.dynamics import Dynamics
 from neural_doom_env.model.state.focus import in_focus
 from neural_doom_env.model.state.games import ENDS, KIND, Games
@@ -13,20 +13,17 @@ from neural_doom_env.scenario import HEALTH
 _RIDGE = 1e-3  # of the mean variance: a direction that training never used must not rule the rest
 
 
-class Watched:
-    """Makes the choices of `inner`, and keeps what they were made from."""
+class Watched(Sampled):
+    """It also keeps what its choices were made from."""
 
-    def __init__(self, inner: Choices, temperature: Tensor | float = 1.0) -> None:
-        self.inner, self.temperature = inner, temperature
+    def __init__(self, uniform: Tensor, temperature: Tensor | float) -> None:
+        super().__init__(uniform, temperature)
         self.logits, self.chosen = dict[str, Tensor](), dict[str, Tensor]()
 
     def among(self, name: str, logits: Tensor, options: Tensor) -> tuple[Tensor, Tensor]:
-        index, option = self.inner.among(name, logits, options)
+        index, option = super().among(name, logits, options)
         self.logits[name], self.chosen[name] = logits, option[..., 0]
         return index, option
-
-    def exactly(self, name: str, value: Tensor) -> None:
-        self.inner.exactly(name, value)
 
     def situation(self, game: Tensor) -> None:
         self.game = game
