@@ -36,7 +36,7 @@ class Habits(gym.Wrapper):
         super().__init__(env)
         self.name = "learning ppo"
         self.randomness: tuple[float, ...] = LEARNING_RANDOMNESS
-        self._peaceful_share = 0.0
+        self.peaceful_share = 0.0
         self._rng = np.random.default_rng(seed)
         # Among a level's many actions, standing still would hardly ever be drawn.
         self._liking = np.ones(len(scenario.actions))
@@ -56,7 +56,7 @@ class Habits(gym.Wrapper):
         self._chance = share / (share + self._mean_hold * (1 - share))
         self._taste = rng.dirichlet(self._liking)
         self._mirrored = rng.random() < self._mirror_share
-        self._peaceful = rng.random() < self._peaceful_share
+        self._peaceful = rng.random() < self.peaceful_share
         self._hold = 0
         self.env.set_wrapper_attr("policy", f"{self.name}, {share:.0%} random")
         return self._seen(screen), info
@@ -75,7 +75,7 @@ class Habits(gym.Wrapper):
 
     def stop_learning(self, name: str = "trained ppo") -> None:
         self.name, self.randomness = name, PLAYING_RANDOMNESS
-        self._peaceful_share = _PEACEFUL_SHARE
+        self.peaceful_share = _PEACEFUL_SHARE
 
     def _seen(self, screen: np.ndarray) -> np.ndarray:
         return screen[:, ::-1].copy() if self._mirrored else screen

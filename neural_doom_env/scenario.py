@@ -25,6 +25,8 @@ COUNTERS = ("ammo", "kills", "health")
 AMMO, KILLS, HEALTH = range(3)
 
 POSE = ("POSITION_X", "POSITION_Y", "ANGLE")
+# What a level's player holds. It decides fights and shows on the HUD, but is not observed.
+INVENTORY = ("ARMOR", "SELECTED_WEAPON", "AMMO2", "AMMO3")
 
 # What a world's counters can hold. A script that kills at once leaves a health near -1,000,000,
 # which says no more than this one does and would swamp a network.
@@ -99,6 +101,12 @@ class Scenario(Record, frozen=True):
     def further_counters(self) -> tuple[str, ...]:
         """Those of a config's variables that are neither COUNTERS nor POSE."""
         return tuple(x for x in self.variables if x not in (*self.counter_variables, *POSE))
+
+    @property
+    def carried_counters(self) -> tuple[str, ...]:
+        """All that a mapped world counts beside COUNTERS."""
+        unseen = (x for x in INVENTORY if self.is_level and x not in self.further_counters)
+        return (*self.further_counters, *unseen)
 
     @property
     def needs_a_map(self) -> bool:

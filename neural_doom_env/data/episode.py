@@ -115,6 +115,14 @@ class Episode:
             )
         return dict(zip(ACTOR_COLUMNS, self.array("actors").T, strict=True))
 
+    def heights(self) -> np.ndarray:
+        """[steps + 1, sectors, 2]: floors and ceilings. An ending repeats the last frame's."""
+        table = self.array("sectors")
+        frame, sector = table[:, :2].astype(int).T
+        latest = np.zeros((self.header.steps + 1, sector.max() + 1), int)
+        latest[frame, sector] = np.arange(len(table))
+        return table[np.maximum.accumulate(latest), 2:]
+
     def frames(self, start: int = 0, stop: int | None = None) -> np.ndarray:
         """[N, H, W, 3] uint8. Frame t is what the player saw before step t."""
         return self._pictures("frames", (3,), start, stop)

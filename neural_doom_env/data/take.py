@@ -32,7 +32,7 @@ class Take:
 
     def __init__(self, scenario: Scenario, engine: Any, seed: int, view: Any) -> None:
         self._scenario, self._engine, self._seed = scenario, engine, seed
-        further = (x for x in scenario.further_counters if x not in _MORE_VARIABLES)
+        further = (x for x in scenario.carried_counters if x not in _MORE_VARIABLES)
         self._names = (*scenario.counter_variables, *_MORE_VARIABLES, *further)
         self.steps: list[tuple[int, float, int]] = []  # action, reward and tics
         self._views: list[Any] = []

@@ -97,8 +97,14 @@ class Engine:
         wad: Location | None = None,
         arena: Location | None = None,
         actors: bool = False,
+        stuck_messages: bool = False,
     ) -> None:
-        """With `labels` come the actors and the sectors too: all that a recording keeps."""
+        """With `labels` come the actors and the sectors too: all that a recording keeps.
+
+        With its messages off, ViZDoom leaves "A secret is revealed!" and the like on screen for
+        good. Only the replay of an older recording wants those `stuck_messages`.
+        """
+        self._hides_messages = scenario.is_level and scenario.has_formula and not stuck_messages
         self._scenario, self._files = scenario, (wad, arena)
         self._buffers = (labels, automap, labels or actors)
         self._stop: weakref.finalize | None = None
@@ -121,6 +127,9 @@ class Engine:
         if os.name == "posix":
             self._game.set_vizdoom_path(str(_write_launcher(folder)))
         self._game.init()
+        if self._hides_messages:
+            self._game.send_game_command("viz_ignore_render_mode 1")  # or it undoes the next
+            self._game.send_game_command("con_midtime -1")
 
     def close(self) -> None:
         """End the process. The next episode starts another."""

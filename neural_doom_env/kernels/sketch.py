@@ -45,12 +45,17 @@ class Screen(NamedTuple):
     stride: int = 1  # only every nth row and column is drawn
     shrink: int = 1  # and then squares of this side are averaged
 
-    def slopes(self, x: float, y: float, device: torch.device) -> tuple[Tensor, Tensor]:
-        """How far left [W] and up [H] each pixel's point (x, y) lies, one unit ahead."""
+    def slopes(
+        self, x: float, y: float, device: torch.device, view: Tensor | float = 1.0
+    ) -> tuple[Tensor, Tensor]:
+        """How far left [W] and up [H] each pixel's point (x, y) lies, one unit ahead.
+
+        `view` is the share of the screen above a status bar.
+        """
         rows, columns = (torch.arange(0, n, self.stride, device=device) for n in self[:2])
         return (
             (self.width / 2 - x - columns) / (FOCAL_X * self.width),
-            (self.height / 2 - y - rows) / (FOCAL_Y * self.height),
+            ((view * self.height + 0.5) // 1 / 2 - y - rows) / (FOCAL_Y * self.height),
         )
 
 

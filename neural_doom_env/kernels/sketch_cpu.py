@@ -4,6 +4,7 @@ Nothing here checks an index: `Sketcher.check` does, once, when a world is loade
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -28,34 +29,34 @@ from neural_doom_env.kernels.sketch import (
 Array = np.ndarray
 Single = np.float32
 
-_compiled = njit(cache=True, nogil=True, error_model="numpy")
+compiled = njit(cache=True, nogil=True, error_model="numpy")
 
 
-@_compiled
-def _shade(depth: float) -> int:
+@compiled
+def shade_at(depth: float) -> int:
     return min(max(int(SHADE_DEPTH / depth), 0), SHADES - 1)
 
 
-@_compiled
-def _wrap(x: Single, size: Single, inverse: Single) -> np.int32:
+@compiled
+def wrap(x: Single, size: Single, inverse: Single) -> np.int32:
     """floor(x) % size, without a division, so that it vectorizes. Even a NaN stays inside."""
     x = np.floor(x)
     rest = x - size * np.floor((x + Single(0.5)) * inverse)
     return np.int32(rest if (rest > Single(0)) & (rest < size) else Single(0))
 
 
-@_compiled
-def _sides(size: int) -> tuple[Single, Single]:
-    """`_wrap`'s last two arguments. Above 2**24, a float32 could round a size up."""
+@compiled
+def sides_of(size: int) -> tuple[Single, Single]:
+    """`wrap`'s last two arguments. Above 2**24, a float32 could round a size up."""
     return Single(min(size, 2**24)), Single(1 / size)
 
 
-@_compiled
-def _slopes(size: int, stride: int, point: float, focal: float) -> Array:
+@compiled
+def slopes(size: int, stride: int, point: float, focal: float) -> Array:
     return ((size / 2 - point - np.arange(0, size, stride)) / (focal * size)).astype(Single)
 
 
-@_compiled
+@compiled
 def _cast(lines: Array, camera: Array, left: Array) -> tuple[Array, Array, Array]:
     """For each column: the depth of the first wall, which it is, and how far along it."""
     cos, sin = np.cos(camera[3]), np.sin(camera[3])
@@ -75,15 +76,15 @@ def _cast(lines: Array, camera: Array, left: Array) -> tuple[Array, Array, Array
     return depths, walls, us
 
 
-@_compiled
+@compiled
 def _room(
     lines: Array, room: Array, tiles: Array, camera: Array, screen: Array, picks: Array
 ) -> Array:
     """Fill `picks` [2, H, W] with each pixel's texel and light -> the depth of its column [W]."""
     height, width, stride, _ = screen
-    left, up = _slopes(width, stride, WALL_X, FOCAL_X), _slopes(height, stride, WALL_Y, FOCAL_Y)
-    flat_left = _slopes(width, stride, FLAT_X, FOCAL_X)
-    flat_up = _slopes(height, stride, FLAT_Y, FOCAL_Y)
+    left, up = slopes(width, stride, WALL_X, FOCAL_X), slopes(height, stride, WALL_Y, FOCAL_Y)
+    flat_left = slopes(width, stride, FLAT_X, FOCAL_X)
+    flat_up = slopes(height, stride, FLAT_Y, FOCAL_Y)
     x, y, eye, angle = camera
     ray_x = np.cos(angle) - flat_left * np.sin(angle)
     ray_y = np.sin(angle) + flat_left * np.cos(angle)
@@ -96,31 +97,31 @@ def _room(
     for column in range(len(left)):
         start, wide, high, first_u, first_v, light = tiles[walls[column]]
         starts[column], wides[column] = (
-            start + _wrap(Single(us[column] - first_u), *_sides(wide)),
+            start + wrap(Single(us[column] - first_u), *sides_of(wide)),
             wide,
         )
-        lights[column] = light * SHADES + _shade(depths[column])
-        eyes[column], (highs[column], inverses[column]) = eye - first_v, _sides(high)
+        lights[column] = light * SHADES + shade_at(depths[column])
+        eyes[column], (highs[column], inverses[column]) = eye - first_v, sides_of(high)
 
     nearest = depths.min()
     for row in range(len(up)):
         above, far, texel, lit = int(flat_up[row] > 0), fars[row], picks[0, row], picks[1, row]
         start, wide, high, first_u, first_v, light = tiles[len(lines) + above]
-        across, down = _sides(wide), _sides(high)
+        across, down = sides_of(wide), sides_of(high)
         if above and room[2] > 0:
-            start += _wrap(Single(flat_up[row] * (FOCAL_Y * SKY_ROWS) - first_v), *down) * wide
+            start += wrap(Single(flat_up[row] * (FOCAL_Y * SKY_ROWS) - first_v), *down) * wide
             for column in range(len(left)):
-                texel[column] = start + _wrap(sky_u[column] - Single(first_u), *across)
+                texel[column] = start + wrap(sky_u[column] - Single(first_u), *across)
             lit[:] = light * SHADES
         else:
             origin_u, origin_v = Single(x - first_u), Single(y - first_v)
             for column in range(len(left)):
                 u, v = origin_u + far * ray_x[column], origin_v + far * ray_y[column]
-                texel[column] = start + _wrap(v, *down) * wide + _wrap(u, *across)
-            lit[:] = light * SHADES + _shade(far)
+                texel[column] = start + wrap(v, *down) * wide + wrap(u, *across)
+            lit[:] = light * SHADES + shade_at(far)
         slope = up[row]
         for column in range(len(left) if nearest < far else 0):
-            down_it = _wrap(eyes[column] + slope * depths[column], highs[column], inverses[column])
+            down_it = wrap(eyes[column] + slope * depths[column], highs[column], inverses[column])
             if depths[column] < far:
                 texel[column], lit[column] = (
                     starts[column] + down_it * wides[column],
@@ -129,7 +130,7 @@ def _room(
     return depths
 
 
-@_compiled
+@compiled
 def _objects(
     tiles: Array,
     texels: Array,
@@ -141,8 +142,8 @@ def _objects(
 ) -> None:
     """Draw them over `picks`, from far to near."""
     height, width, stride, _ = screen
-    left = _slopes(width, stride, OBJECT_X, FOCAL_X)
-    up = _slopes(height, stride, OBJECT_Y, FOCAL_Y)
+    left = slopes(width, stride, OBJECT_X, FOCAL_X)
+    up = slopes(height, stride, OBJECT_Y, FOCAL_Y)
     cos, sin = math.cos(camera[3]), math.sin(camera[3])
     x, y = objects[:, 0] - camera[0], objects[:, 1] - camera[1]
     aheads = x * cos + y * sin
@@ -151,7 +152,7 @@ def _objects(
         if not (objects[slot, 3] > 0 and ahead > NEAREST):
             continue
         start, wide, high, first_u, first_v, light = tiles[int(objects[slot, 3])]
-        eye, light = camera[2] - objects[slot, 2], light * SHADES + _shade(ahead)
+        eye, light = camera[2] - objects[slot, 2], light * SHADES + shade_at(ahead)
         for column in range(len(left)):
             u = beside - left[column] * ahead - first_u
             if not (0 <= u < wide and ahead < depths[column]):
@@ -163,14 +164,14 @@ def _objects(
                     picks[0, row, column], picks[1, row, column] = texel, light
 
 
-@_compiled
-def _gains(light: Array, shrink: int) -> Array:
+@compiled
+def gains_of(light: Array, shrink: int) -> Array:
     gains = np.zeros((light.size // 3, 4), Single)
     gains[:, :3] = light.reshape(-1, 3) / (255 * shrink**2)
     return gains.reshape(-1)
 
 
-@_compiled
+@compiled
 def _light_row(texels: Array, gains: Array, picks: Array, row: int, sums: Array) -> None:
     """Fill `sums` [W * 4] with a row of the sketch, each pixel from its square of `picks`."""
     width = len(sums) // 4
@@ -183,61 +184,55 @@ def _light_row(texels: Array, gains: Array, picks: Array, row: int, sums: Array)
                 add_lit(sums, 4 * column, texels, 4 * texel[column], gains, 4 * lit[column])
 
 
-@_compiled
-def sketch(
-    lines: Array,
-    room: Array,
-    tiles: Array,
-    texels: Array,
-    light: Array,
-    cameras: Array,
-    objects: Array,
-    screen: Array,
-    out: Array,
-) -> None:
-    """Fill `out` [B, H, W, 3]."""
-    (height, width), shrink = out.shape[1:3], screen[3]
-    picks = np.empty((2, height * shrink, width * shrink), np.int32)
-    gains, sums = _gains(light, shrink), np.empty(4 * width, Single)
-    for game in range(len(out)):
-        depths = _room(lines, room, tiles, cameras[game], screen, picks)
-        _objects(tiles, texels, cameras[game], objects[game], screen, depths, picks)
-        for row in range(height):
-            _light_row(texels, gains, picks, row, sums)
-            pixels = out[game, row].reshape(-1)
-            for column in range(width):
-                for channel in range(3):
-                    pixels[3 * column + channel] = sums[4 * column + channel]
+@compiled
+def put_sketch(texels: Array, gains: Array, picks: Array, out: Array) -> None:
+    """Light `picks` into `out` [H, W, 3]."""
+    sums = np.empty(4 * out.shape[1], Single)
+    for row in range(len(out)):
+        _light_row(texels, gains, picks, row, sums)
+        pixels = out[row].reshape(-1)
+        for column in range(out.shape[1]):
+            for channel in range(3):
+                pixels[3 * column + channel] = sums[4 * column + channel]
 
 
-@_compiled
-def frames(
-    lines: Array,
-    room: Array,
-    tiles: Array,
-    texels: Array,
-    light: Array,
-    cameras: Array,
-    objects: Array,
-    paint: Array,
-    screen: Array,
-    out: Array,
-) -> None:
-    """`compose` into `out` [B, H, W, 3], a row at a time, so that its sketch stays cached."""
-    (height, width), shrink = out.shape[1:3], screen[3]
-    picks = np.empty((2, height * shrink, width * shrink), np.int32)
-    gains, sums = _gains(light, shrink), np.empty(4 * width, Single)
-    side, zoom = paint.shape[3], height // (paint.shape[1] * paint.shape[3])
-    rows, columns = np.arange(height) // zoom, np.arange(width) // zoom
-    row_starts = (rows // side * paint.shape[2] * side + rows % side) * side * 4
+@compiled
+def put_frame(texels: Array, gains: Array, picks: Array, paint: Array, out: Array) -> None:
+    """`compose` into `out` [H, W, 3], a row at a time, so that its sketch stays cached."""
+    (height, width), side = out.shape[:2], paint.shape[2]
+    zoom, sums = height // (len(paint) * side), np.empty(4 * width, Single)
+    columns = np.arange(width) // zoom
     column_starts = (columns // side * side * side + columns % side) * 4
+    for row in range(height):
+        _light_row(texels, gains, picks, row, sums)
+        start = (row // zoom // side * paint.shape[1] * side + row // zoom % side) * side * 4
+        pixels = out[row]
+        for column in range(width):
+            put_painted(pixels, 3 * column, paint, start + column_starts[column], sums, 4 * column)
+
+
+@compiled
+def _pick(art: Any, scene: Any, game: int, screen: Array, picks: Array) -> None:
+    (lines, room, tiles, texels, _), camera = art, scene[0][game]
+    depths = _room(lines, room, tiles, camera, screen, picks)
+    _objects(tiles, texels, camera, scene[1][game], screen, depths, picks)
+
+
+@compiled
+def sketch(art: Any, scene: Any, screen: Array, out: Array) -> None:
+    """Fill `out` [B, H, W, 3]."""
+    picks = np.empty((2, out.shape[1] * screen[3], out.shape[2] * screen[3]), np.int32)
+    gains = gains_of(art[4], screen[3])
     for game in range(len(out)):
-        depths = _room(lines, room, tiles, cameras[game], screen, picks)
-        _objects(tiles, texels, cameras[game], objects[game], screen, depths, picks)
-        for row in range(height):
-            _light_row(texels, gains, picks, row, sums)
-            pixels, cells, start = out[game, row], paint[game], row_starts[row]
-            for column in range(width):
-                put_painted(
-                    pixels, 3 * column, cells, start + column_starts[column], sums, 4 * column
-                )
+        _pick(art, scene, game, screen, picks)
+        put_sketch(art[3], gains, picks, out[game])
+
+
+@compiled
+def frames(art: Any, scene: Any, paint: Array, screen: Array, out: Array) -> None:
+    """Fill `out` [B, H, W, 3] with the sketch under its paint."""
+    picks = np.empty((2, out.shape[1] * screen[3], out.shape[2] * screen[3]), np.int32)
+    gains = gains_of(art[4], screen[3])
+    for game in range(len(out)):
+        _pick(art, scene, game, screen, picks)
+        put_frame(art[3], gains, picks, paint[game], out[game])

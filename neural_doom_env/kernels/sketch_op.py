@@ -3,90 +3,87 @@
 import functools
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from neural_doom_env.kernels import examples, level
 from neural_doom_env.kernels.compose import compose
-from neural_doom_env.kernels.sketch import SHADES, Art, Scene, Screen, sketch
+from neural_doom_env.kernels.level import LevelArt, LevelScene
+from neural_doom_env.kernels.sketch import Art, Scene, Screen, sketch
+
+AnyArt = Art | LevelArt
+AnyScene = Scene | LevelScene
 
 MOST_STRAY = 0.01  # of the pixels: at a texel's edge, rounding decides
 _checking = threading.Lock()
 
 
-def fast_sketch(art: Art, scene: Scene, screen: Screen) -> Tensor:
+def fast_sketch(art: AnyArt, scene: AnyScene, screen: Screen) -> Tensor:
     """[B, H, W, 3], from 0 to 1."""
     if _is_compiled(scene):
-        return torch.ops.neural_doom.sketch([*art, *scene], list(screen))
-    return sketch(art, scene, screen)
+        return torch.ops.neural_doom.sketch([*art], [*scene], None, list(screen))
+    return reference(art, scene, screen)
 
 
-def fast_frames(art: Art, scene: Scene, screen: Screen, paint: Tensor) -> Tensor:
+def fast_frames(art: AnyArt, scene: AnyScene, screen: Screen, paint: Tensor) -> Tensor:
     """The sketch under its `paint`, as uint8."""
     if _is_compiled(scene):
         return compiled_frames(art, scene, screen, paint)
-    return compose(paint, sketch(art, scene, screen))
+    return compose(paint, reference(art, scene, screen))
 
 
-def compiled_frames(art: Art, scene: Scene, screen: Screen, paint: Tensor) -> Tensor:
-    return torch.ops.neural_doom.sketch([*art, *scene, paint], list(screen))
+def reference(art: Any, scene: Any, screen: Screen) -> Tensor:
+    return (level.sketch if isinstance(art, LevelArt) else sketch)(art, scene, screen)
 
 
-def compiled_sketch(tensors: list[Tensor], screen: list[int]) -> Tensor:
-    """`tensors` are the art, the scene and, for finished frames, the paint."""
-    from neural_doom_env.kernels import sketch_cpu  # slow to import, and a GPU needs none of it
+def compiled_frames(art: AnyArt, scene: AnyScene, screen: Screen, paint: Tensor) -> Tensor:
+    return torch.ops.neural_doom.sketch([*art], [*scene], paint, list(screen))
 
-    out = _empty(tensors, screen)
-    is_painted = out.dtype == torch.uint8
-    kernel: Callable[..., None] = sketch_cpu.frames if is_painted else sketch_cpu.sketch
-    kernel(*(x.detach().contiguous().numpy() for x in tensors), np.array(screen), out.numpy())
+
+def arrays(tensors: Iterable[Tensor]) -> tuple[np.ndarray, ...]:
+    return tuple(x.detach().contiguous().numpy() for x in tensors)
+
+
+def _compiled(
+    art: list[Tensor], scene: list[Tensor], paint: Tensor | None, screen: list[int]
+) -> Tensor:
+    from neural_doom_env.kernels import level_cpu, sketch_cpu  # slow, and a GPU needs neither
+
+    kernels: Any = level_cpu if len(art) == len(LevelArt._fields) else sketch_cpu
+    height, width, stride, shrink = screen
+    size = (len(scene[0]), height // stride // shrink, width // stride // shrink, 3)
+    out = scene[0].new_empty(size, dtype=torch.float32 if paint is None else torch.uint8)
+    kernel, rest = (kernels.sketch, ()) if paint is None else (kernels.frames, arrays([paint]))
+    kernel(arrays(art), arrays(scene), *rest, np.array(screen), out.numpy())
     return out
 
 
-def _empty(tensors: list[Tensor], screen: list[int]) -> Tensor:
-    height, width, stride, shrink = screen
-    size = (len(tensors[-1]), height // stride // shrink, width // stride // shrink, 3)
-    is_painted = len(tensors) > len(Art._fields + Scene._fields)
-    return tensors[-1].new_empty(size, dtype=torch.uint8 if is_painted else torch.float32)
+torch.library.define(
+    "neural_doom::sketch", "(Tensor[] art, Tensor[] scene, Tensor? paint, int[] screen) -> Tensor"
+)
+torch.library.impl("neural_doom::sketch", "cpu", _compiled)
 
 
-torch.library.define("neural_doom::sketch", "(Tensor[] tensors, int[] screen) -> Tensor")
-torch.library.impl("neural_doom::sketch", "cpu", compiled_sketch)
-
-
-def _is_compiled(scene: Scene) -> bool:
+def _is_compiled(scene: AnyScene) -> bool:
     with _checking:
-        return scene.camera.is_cpu and _passes_its_check()
-
-
-def example(seed: int, device: torch.device | str = "cpu") -> tuple[Art, Scene]:
-    """A crooked room with random art, and some objects in it."""
-    rng = np.random.default_rng(seed)
-    corners = 300 * np.array([(-1, -1), (-1, 1), (1, 1), (1, -1)]) + rng.uniform(-90, 90, (4, 2))
-    sizes = rng.integers([0, 8, 8, -20, -4, 0], [4000, 40, 40, 0, 4, 3], (9, 6))
-    texels = rng.integers(256, size=(6000, 4)) // [1, 1, 1, 128]
-    camera = rng.uniform([-99, -99, 30, 0], [99, 99, 50, 6.28], (4, 4))
-    objects = rng.uniform([-300, -300, 0, 0], [300, 300, 30, 0], (4, 12, 4))
-    objects[..., 3] = rng.choice([0, 6, 7, 8], (4, 12))
-    lines, light = np.c_[corners, np.roll(corners, 1, 0)], rng.random((3, SHADES, 3))
-    tables = (lines, [0.0, 99, seed % 2], sizes, texels.astype(np.uint8), light, camera, objects)
-    tensors = [torch.tensor(x, device=device) for x in tables]
-    tensors = [x.float() if x.is_floating_point() else x for x in tensors]
-    return Art(*tensors[:5]), Scene(*tensors[5:])
+        return scene.camera.is_cpu and _passes_its_check(isinstance(scene, LevelScene))
 
 
 def stray_share(
-    frames: Callable[[Art, Scene, Screen, Tensor], Tensor],
+    frames: Callable[..., Tensor],
     seed: int,
     screen: Screen,
     zoom: int = 1,
     device: torch.device | str = "cpu",
+    is_level: bool = False,
 ) -> float:
     """How many of an example's pixels a kernel for `frames` draws otherwise than the reference."""
-    art, scene = example(seed, device)
-    drawn = sketch(art, scene, screen)
+    art, scene = (examples.level if is_level else examples.room)(seed, device)
+    drawn = reference(art, scene, screen)
     rows, columns = (n // 2 // zoom for n in drawn.shape[1:3])
     numbers = np.random.default_rng(seed).uniform(-0.2, 1, (len(drawn), rows, columns, 2, 2, 4))
     paint = torch.tensor(numbers).to(drawn)
@@ -95,9 +92,10 @@ def stray_share(
 
 
 @functools.cache
-def _passes_its_check() -> bool:
+def _passes_its_check(is_level: bool) -> bool:
     try:
-        if (share := stray_share(compiled_frames, 1, Screen(30, 40))) > MOST_STRAY:
+        share = stray_share(compiled_frames, 1, Screen(30, 40), is_level=is_level)
+        if share > MOST_STRAY:
             raise ValueError(f"{share:.0%} of its pixels differ")
     except Exception as error:  # a compiler can fail in any way, and none is fatal
         warnings.warn(f"The compiled sketch failed its check; using torch's: {error}", stacklevel=2)

@@ -13,11 +13,13 @@ import numpy as np
 
 from neural_doom_env.agents import paper_collector
 from neural_doom_env.agents.collector import Habits, collecting_envs, play
+from neural_doom_env.agents.explorer import Explorer, Lore
 from neural_doom_env.agents.human_reward import HumanLikeReward
 from neural_doom_env.agents.learning import learn
 from neural_doom_env.agents.policy_file import load_policy, save_policy
 from neural_doom_env.agents.ppo import SCREEN_SIZE, make_ppo
 from neural_doom_env.agents.shaping import with_health_bonus
+from neural_doom_env.data.plan import plan_of
 from neural_doom_env.data.recorder import Recorder
 from neural_doom_env.data.recording import (
     Recording,
@@ -176,8 +178,10 @@ def _collect(settings: RecordSettings) -> None:
         create_recording(out, scenario, wads, settings.command(), game.arena, lines)
         first, paths = new_episode_paths(out)
 
+        lore = Lore(plan_of(lines)) if settings.policy == "scripted" and scenario.is_level else None
+
         def make_env(index: int) -> gym.Env:
-            return _agents_env(settings, game, paths, seed=(settings.seed, first, index))
+            return _agents_env(settings, game, paths, (settings.seed, first, index), lore)
 
         with closing(collecting_envs(make_env, settings.games)) as venv:
             # No engine seed may come twice, in a resumed run or in a run with the next seed:
@@ -186,7 +190,7 @@ def _collect(settings: RecordSettings) -> None:
             if settings.policy in _UNTRAINED:
                 venv.seed(seed)
                 venv.action_space.seed(seed)
-                player = seeker(scenario) if settings.policy == "scripted" else None
+                player = seeker(scenario) if _seeks(settings, scenario) else None
                 play(player, venv, _steps(out), settings.learn_steps + settings.play_steps)
             else:
                 model = _learner(settings, venv, seed, device)
@@ -212,11 +216,15 @@ def _check_walls(scenario: Scenario, lines: np.ndarray) -> None:
         raise UserError(f"{error}. No other world has {names}: take them out") from None
 
 
+def _seeks(settings: RecordSettings, scenario: Scenario) -> bool:
+    return settings.policy == "scripted" and not scenario.is_level
+
+
 def _real(settings: RecordSettings, game: Game) -> RealDoomEnv:
     paper = settings.policy == "paper"
     size = paper_collector.SCREEN_SIZE if paper else SCREEN_SIZE
     return RealDoomEnv(
-        obs_type="state" if settings.policy == "scripted" else "screen",
+        obs_type="state" if _seeks(settings, game.scenario) else "screen",
         screen_size=None if settings.policy == "scripted" else size,
         max_episode_steps=_MOST_STEPS,
         labels=True,
@@ -232,7 +240,7 @@ def _learner(settings: RecordSettings, venv: Any, seed: int, device: Any) -> Any
 
 
 def _agents_env(
-    settings: RecordSettings, game: Game, paths: Iterator[Path], seed: tuple[int, ...]
+    settings: RecordSettings, game: Game, paths: Iterator[Path], seed: tuple[int, ...], lore: Lore | None = None
 ) -> gym.Env:
     scenario, recorder = game.scenario, Recorder(_real(settings, game), lambda: next(paths))
     if settings.policy == "random":
@@ -243,7 +251,7 @@ def _agents_env(
     if settings.policy == "scripted":
         habits = Habits(recorder, scenario, seed, mirrors=False)
         habits.stop_learning("scripted")
-        return habits
+        return Explorer(habits, scenario, lore, seed) if lore else habits
     # A level's own reward is too rare to lead anyone out of the first room.
     env = HumanLikeReward(recorder, _REWARD_SCALE) if scenario.is_level else recorder
     return Habits(env, scenario, seed)

@@ -26,13 +26,17 @@ def replay(source: Path, out: Path, wad: Path | None) -> None:
     with (
         claim(out, "record --replay", {}, {"recording": old.content}),
         closing(Engine(old.scenario, labels=True, wad=wad, arena=old.arena)) as engine,
+        closing(Engine(old.scenario, True, False, wad, old.arena, stuck_messages=True)) as older,
         progress("Replaying", len(old.episodes)) as report,
     ):
         create_recording(out, old.scenario, old.wads, old.commands[0], old.arena, read_map(*game))
         for done, episode in enumerate(old.episodes, 1):
             if not (path := out / "episodes" / episode.path.name).exists():
-                header = episode.header
-                _play_again(episode, old.scenario, engine).write(path, header.policy, header.ending)
+                try:
+                    take = _play_again(episode, old.scenario, engine)
+                except UserError:
+                    take = _play_again(episode, old.scenario, older)
+                take.write(path, episode.header.policy, episode.header.ending)
             report(done, "episodes")
 
 

@@ -1,0 +1,71 @@
+"""A scripted player of a level: it walks along a way, opens what blocks it, and shoots monsters."""
+
+import numpy as np
+import torch
+
+from neural_doom_env.kernels.rays import RAY_SIZE, Plan, cast
+from neural_doom_env.scenario import Scenario
+
+_EYE, _WIDTH = 41, 18  # in map units
+_LOOK_AHEAD, _WINDOW = 44, 12  # map units, and points of the way
+_TURN = np.radians(7)  # the least that a step can turn
+_SIDES = ("RIGHT", "LEFT")
+
+
+def bearing(pose: np.ndarray, target: np.ndarray) -> float:
+    """In radians to the left, for a `pose` as in `info`."""
+    x, y = target[:2] - pose[:2]
+    return float((np.arctan2(y, x) - np.radians(pose[2]) + np.pi) % (2 * np.pi) - np.pi)
+
+
+def nearest_in_sight(
+    plan: Plan, heights: np.ndarray, eye: np.ndarray, targets: np.ndarray, reach: float
+) -> np.ndarray | None:
+    """Of `targets` [N, 3], from the feet at `eye` [3]."""
+    offsets = targets - eye
+    distance, rays = np.hypot(*offsets[:, :2].T), np.zeros((len(targets), RAY_SIZE), np.float32)
+    rays[:, :2], rays[:, 4:6], rays[:, [2, 3, 6]] = eye[:2], eye[2] + _EYE, offsets
+    near = np.flatnonzero((distance < reach) & (abs(offsets[:, 2]) < 0.6 * distance + _EYE))
+    if not len(near):
+        return None
+    faces = cast(plan, torch.tensor(heights[None]).float(), torch.from_numpy(rays[None, near]))[1]
+    seen = near[faces[0].numpy() < 0]
+    return targets[seen[distance[seen].argmin()]] if len(seen) else None
+
+
+class Pilot:
+    def __init__(self, scenario: Scenario) -> None:
+        self.press = lambda *buttons: scenario.nearest_action(buttons)
+        self._since_shot = self._ammo = 0
+        self.follow(np.zeros((0, 2)))
+
+    def follow(self, way: np.ndarray) -> None:
+        """Places [N, 2], a body's width apart at most."""
+        self.way, self.stuck = way, 0  # steps without progress
+
+    def walk(self, pose: np.ndarray) -> int:
+        """It drops the points that it has passed, but for the last."""
+        passed = int(np.hypot(*(self.way[:_WINDOW] - pose[:2]).T).argmin())
+        self.way, self.stuck = self.way[passed:], 0 if passed else self.stuck + 1
+        beyond = np.hypot(*(self.way[:_WINDOW] - pose[:2]).T) > _LOOK_AHEAD
+        off = bearing(pose, self.way[beyond.argmax() if beyond.any() else len(beyond) - 1])
+        side = _SIDES[off > 0]
+        if abs(off) > 5 * _TURN or (self.stuck > 2 and abs(off) > 2 * _TURN):
+            return self.press(f"TURN_{side}")
+        if self.stuck % 10 == 4:  # a second press would shut a door that is opening
+            return self.press("MOVE_FORWARD", "USE")
+        if self.stuck % 10 == 9:
+            return self.press("MOVE_FORWARD", f"MOVE_{_SIDES[self.stuck // 10 % 2]}")
+        return self.press("MOVE_FORWARD", f"TURN_{side}" if abs(off) > _TURN else "")
+
+    def fight(self, pose: np.ndarray, monster: np.ndarray, ammo: int) -> int:
+        """At a distance it lets go between shots, since a held trigger scatters them."""
+        self._since_shot, self._ammo = 0 if ammo < self._ammo else self._since_shot + 1, ammo
+        off, distance = bearing(pose, monster), np.hypot(*(monster[:2] - pose[:2]))
+        side = _SIDES[off > 0]
+        fire = "ATTACK" if distance < 200 or self._since_shot > 2 else ""
+        if abs(off) * distance < _WIDTH:
+            return self.press(fire, "MOVE_BACKWARD" if distance < 100 else "")
+        if abs(off) < 0.7 * _TURN:
+            return self.press(f"MOVE_{side}", fire if abs(off) * distance < 1.5 * _WIDTH else "")
+        return self.press(f"TURN_{side}")
