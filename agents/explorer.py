@@ -11,20 +11,20 @@ import numpy as np
 
 from neural_doom_env.agents.collector import Habits
 from neural_doom_env.data.paths import CELL, HEADROOM, STEP, Paths
-from neural_doom_env.evaluation.pilot import Pilot, bearing, nearest_in_sight
+from neural_doom_env.evaluation.pilot import Pilot, bearing, target_in_sight
 from neural_doom_env.kernels.rays import Plan
 from neural_doom_env.objects import ITEM, MONSTER, SCENERY, group_of
 from neural_doom_env.scenario import AMMO, HEALTH, POSE, Scenario
 
 # The share of an episode's steps that are random. With much, it would never get far.
-_RANDOMNESS = (0.0, 0.0, 0.0, 0.03, 0.03, 0.03, 0.03, 0.1, 0.1, 0.1, 0.25, 0.5, 1.0)
+_RANDOMNESS = (0.0,) * 6 + (0.03,) * 5 + (0.1, 0.1, 0.1, 0.25, 0.5, 1.0)
 
-_WISHES = ((), ("far",), ("far",), ("far",), ("keys", "far"), ("keys", "exit"), ("exit",), ("exit",))
+_WISHES = ("", "far", "far", "far", "keys far", "keys far", "keys exit", "exit far", "exit far")
 _PEACEFUL_SHARE = 0.08
-_REACHES = (90, 90, 150, 250, 400, 640)  # it runs past monsters that are farther
-_DISTRICT = 256
+_REACHES = (90, 250, 400, 500, 500, 640)  # it runs past monsters that are farther
+_DISTRICT = 512
 _ARM = 32  # how far from a wall it stands to try it
-_PATIENCE, _LONGEST_FIGHT = 34, 60  # in steps
+_PATIENCE, _LONGEST_FIGHT = 48, 60  # in steps
 _DETOUR = 12  # in cells, for an item
 
 
@@ -42,13 +42,17 @@ class Lore:
         near, far = (self.paths.cell(self.middles + x * out) for x in (_ARM, 1.6 * _ARM))
         self.stands = np.where(self.paths.cost[near] <= self.paths.cost[far] + 2, near, far)
         self.tries = np.zeros(len(self.stands))  # of each face
-        self.crowds = np.zeros((2**16 // _DISTRICT,) * 2)  # steps in each district of any map
+        # For each district of any map: the steps taken in it, and the journeys begun to it.
+        self.crowds, self.quests = np.zeros((2, 2**16 // _DISTRICT, 2**16 // _DISTRICT))
         sectors = int(plan.sides.max()) + 1
         self.lowest, self.highest = (np.full((sectors, 2), x) for x in (np.inf, -np.inf))
         self.exit: int | None = None
 
     def note(self, heights: np.ndarray, place: np.ndarray) -> None:
-        self.lowest, self.highest = np.minimum(self.lowest, heights), np.maximum(self.highest, heights)
+        self.lowest, self.highest = (
+            np.minimum(self.lowest, heights),
+            np.maximum(self.highest, heights),
+        )
         self.crowds[*(place // _DISTRICT).astype(int)] += 1
 
     def obstructions(self, heights: np.ndarray) -> np.ndarray:
@@ -69,7 +73,7 @@ class Explorer(gym.Wrapper):
         self._rng = np.random.default_rng([*seed, 1])
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
-        self._wishes = set(_WISHES[self._rng.integers(len(_WISHES))])
+        self._wishes = set(self._rng.choice(_WISHES).split())
         self._reach = self._rng.choice(_REACHES)
         self._locked: dict[int, int] = {}  # sectors, and until when
         self._given_up, self._face = set[int](), None  # objects; and where it is bound
@@ -104,12 +108,13 @@ class Explorer(gym.Wrapper):
             self._keys, self._locked = keys, {}
 
         monsters = np.array([x[3:6] for x in actors if group_of(x.category, 0) == MONSTER])
-        feet = np.array([*pose[:2], z])
-        monster = nearest_in_sight(lore.plan, self._heights, feet, monsters.reshape(-1, 3), self._reach)
+        reach = self._reach if game.counters[AMMO] else min(_REACHES)
+        monster = target_in_sight(
+            lore.plan, self._heights, self._pose, z, monsters.reshape(-1, 3), reach
+        )
         self._fighting = 0 if monster is None else self._fighting + 1
         if monster is not None and self._fighting % (2 * _LONGEST_FIGHT) < _LONGEST_FIGHT:
-            if game.counters[AMMO] or np.hypot(*(monster - feet)[:2]) < 100:
-                return pilot.fight(self._pose, monster, game.counters[AMMO])
+            return pilot.fight(self._pose, monster, game.counters[AMMO])
 
         if pilot.stuck > _PATIENCE:
             self._give_up()
@@ -131,8 +136,8 @@ class Explorer(gym.Wrapper):
     def _try(self, face: int) -> int:
         pilot, middle = self._pilot, self._lore.middles[face]
         pilot.stuck += 1
-        if abs(off := bearing(self._pose, middle)) > 0.2:
-            return pilot.press("TURN_LEFT" if off > 0 else "TURN_RIGHT")
+        if turn := pilot.face(bearing(self._pose, middle)):
+            return turn
         if np.hypot(*(middle - self._pose[:2])) > 1.8 * _ARM:
             return pilot.press("MOVE_FORWARD")
         self._finish(1)
@@ -162,20 +167,31 @@ class Explorer(gym.Wrapper):
         locked = [sector for sector, until in self._locked.items() if until > self._steps]
         lowest, highest = lore.lowest.copy(), lore.highest.copy()
         lowest[locked] = highest[locked] = self._heights[locked]
-        solid = [x[3:5] for x in actors if group_of(x.category, 0) == SCENERY and x.category != "Gore"]
+        solid = [
+            x[3:5] for x in actors if group_of(x.category, 0) == SCENERY and x.category != "Gore"
+        ]
         distance, before = paths.search(
-            self._pose[:2], lowest, highest, np.array(solid).reshape(-1, 2)
+            self._pose[:2], self._heights, lowest, highest, np.array(solid).reshape(-1, 2)
         )
-        items = [x for x in actors if group_of(x.category, 0) == ITEM and x.id not in self._given_up]
+        items = [
+            x for x in actors if group_of(x.category, 0) == ITEM and x.id not in self._given_up
+        ]
         cells = {x.id: int(paths.cell(np.array(x[3:5]))) for x in items}
-        items = sorted((x for x in items if distance[cells[x.id]] < np.inf), key=lambda x: distance[cells[x.id]])
+        items = sorted(
+            (x for x in items if distance[cells[x.id]] < np.inf),
+            key=lambda x: distance[cells[x.id]],
+        )
         wanted = ("Weapon", "Ammo", "Armor", "Powerup", *["Health"] * (health < 90))
         detour = _DETOUR * (1 + (health < 50 or self._game.counters[AMMO] < 8))
         near = [x for x in items if distance[cells[x.id]] < detour and x.category in wanted]
         keys = [x for x in items if x.category == "Key"]
         if near or (keys and "keys" in self._wishes):
             errand = "object", (near or keys)[0].id
-        elif "exit" in self._wishes and lore.exit is not None and distance[lore.stands[lore.exit]] < np.inf:
+        elif (
+            "exit" in self._wishes
+            and lore.exit is not None
+            and distance[lore.stands[lore.exit]] < np.inf
+        ):
             errand = "face", lore.exit
         else:
             if self._face is None or distance[lore.stands[self._face]] == np.inf:
@@ -194,9 +210,14 @@ class Explorer(gym.Wrapper):
         is_door = (beyond >= 0) & (np.diff(lore.highest)[beyond, 0] == 0)
         cost = (1 + 6 * lore.tries) * self._rng.uniform(1, 2, len(distance))
         cost /= (1 + 8 * (is_door & (lore.tries < 1))) * np.sqrt(lore.lengths.clip(max=32))
-        crowd = lore.crowds[*(lore.paths.places[lore.stands] // _DISTRICT).astype(int).T]
-        if self._wishes and self._rng.random() < 0.3 + (self._steps < 30):
-            cost *= (distance + 200) * (30 + crowd)
+        districts = tuple((lore.paths.places[lore.stands] // _DISTRICT).astype(int).T)
+        is_far = "far" in self._wishes and (self._steps < 30 or self._rng.random() < 0.15)
+        if is_far:  # a place where many have died on the way must not draw everyone
+            cost *= (
+                (distance + 200) * (30 + lore.crowds[districts]) * (1 + lore.quests[districts]) ** 2
+            )
         else:
-            cost *= (distance + 10) * np.sqrt(30 + crowd)
-        return int(np.where(lore.obstructions(self._heights), cost, np.inf).argmin())
+            cost *= (distance + 10) * np.sqrt(30 + lore.crowds[districts])
+        face = int(np.where(lore.obstructions(self._heights), cost, np.inf).argmin())
+        lore.quests[districts[0][face], districts[1][face]] += is_far
+        return face

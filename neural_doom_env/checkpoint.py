@@ -35,9 +35,11 @@ from neural_doom_env.model.legacy.world import World
 from neural_doom_env.model.mapped import MappedWorld
 from neural_doom_env.model.picture.autoencoder import SketchAutoencoder
 from neural_doom_env.model.picture.denoiser import SketchDenoiser, SketchStudent
+from neural_doom_env.model.picture.level_sketcher import LevelSketcher
 from neural_doom_env.model.picture.sketcher import Sketcher
 from neural_doom_env.model.state.dynamics import Dynamics
 from neural_doom_env.model.state.games import Games
+from neural_doom_env.model.state.level import LevelDynamics
 from neural_doom_env.reports.card import CARD_FILE, model_card
 from neural_doom_env.scenario import ARENA_FILE
 from neural_doom_env.support.limits import MOST_WORLD_BYTES
@@ -52,8 +54,8 @@ _ARCHITECTURES: dict[str, dict[str, Any]] = {
     "atlas": {"Atlas": Atlas},
 }
 _MAPPED_ARCHITECTURES: dict[str, dict[str, Any]] = {
-    "dynamics": {"Dynamics": Dynamics},
-    "sketcher": {"Sketcher": Sketcher},
+    "dynamics": {"Dynamics": Dynamics, "LevelDynamics": LevelDynamics},
+    "sketcher": {"Sketcher": Sketcher, "LevelSketcher": LevelSketcher},
     "autoencoder": {"SketchAutoencoder": SketchAutoencoder},
     "denoiser": {"SketchDenoiser": SketchDenoiser},
     "student": {"SketchStudent": SketchStudent},
@@ -116,14 +118,17 @@ def load_world(
 
 def _pack(games: Any) -> dict[str, Tensor]:
     if isinstance(games, Games):
-        return games._replace(latents=games.latents.half())._asdict()
+        tensors = games._replace(latents=games.latents.half())._asdict()
+        return {name: x for name, x in tensors.items() if x.numel()}
     return pack(games)
 
 
 def _unpack(manifest: Manifest, tensors: dict[str, Tensor], device: torch.device) -> Any:
-    games: Any = Games(**tensors) if manifest.dynamics else unpack(tensors)
     if manifest.dynamics:
-        games = games._replace(latents=games.latents.float())
+        none = dict.fromkeys(Games._fields[-3:], torch.zeros(len(tensors["age"]), 0))  # an arena's
+        games: Any = Games(**none | tensors | {"latents": tensors["latents"].float()})
+    else:
+        games = unpack(tensors)
     return games._make(part.to(device) for part in games)
 
 

@@ -26,7 +26,8 @@ AMMO, KILLS, HEALTH = range(3)
 
 POSE = ("POSITION_X", "POSITION_Y", "ANGLE")
 # What a level's player holds. It decides fights and shows on the HUD, but is not observed.
-INVENTORY = ("ARMOR", "SELECTED_WEAPON", "AMMO2", "AMMO3")
+WEAPON = "SELECTED_WEAPON"
+INVENTORY = ("ARMOR", WEAPON, "AMMO2", "AMMO3")
 
 # What a world's counters can hold. A script that kills at once leaves a health near -1,000,000,
 # which says no more than this one does and would swamp a network.
@@ -115,8 +116,8 @@ class Scenario(Record, frozen=True):
 
     @property
     def observed_counters(self) -> list[int]:
-        """Where each of `gamevariables` stands among COUNTERS, the further counters, and POSE."""
-        carried = (*self.counter_variables, *self.further_counters, *POSE)
+        """Where each of `gamevariables` stands among COUNTERS, the carried counters, and POSE."""
+        carried = (*self.counter_variables, *self.carried_counters, *POSE)
         return [carried.index(name) for name in self.variables]
 
     def pressing(self, most: int | None) -> Scenario:

@@ -141,7 +141,7 @@ def test_recorded_events_lead_to_the_recorded_objects(recording):
     data = Recording([recording])
     episode = max(data.episodes, key=lambda each: each.header.steps)
     games, actions, events, *_ = follow(
-        [episode], data.scenario, sorted(set(sight(episode).name)), 8
+        [episode], data.scenario, sorted(set(sight(episode).names)), 8
     )
     made = after(games, actions, events, newcomers(games, events)).objects[:-1]
     assert events.kills.sum() and (events.arrival > 0).any()
@@ -151,7 +151,7 @@ def test_recorded_events_lead_to_the_recorded_objects(recording):
 
 def test_a_missile_is_wounded_once_and_lies_still_while_it_bursts(tmp_path):
     record(RecordSettings(tmp_path, "take_cover", 0, 100, envs=1, policy="random"))
-    _, _, group, numbers = sight(Recording([tmp_path]).episodes[0])
+    _, _, group, numbers, _ = sight(Recording([tmp_path]).episodes[0])
     own = numbers[numbers[:, 0] == numbers[group == MISSILE, 0].min()]
     (hit,), moves = own[:, -1].nonzero(), np.diff(own[:, 1:3], axis=0).any(1)
     assert len(hit) == 1 and moves[: hit[0] - 1].all()

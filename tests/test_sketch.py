@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from neural_doom_env.checkpoint import load_world
 from neural_doom_env.data.album import gather
 from neural_doom_env.data.recording import Recording
+from neural_doom_env.kernels import examples, sketch_op
 from neural_doom_env.kernels import sketch as kernel
-from neural_doom_env.kernels import sketch_op
 from neural_doom_env.kernels.sketch import Scene, Screen, sketch
 from neural_doom_env.training.room_fit import fit_room
 from neural_doom_env.training.texels import pack
@@ -33,7 +33,7 @@ def test_a_wrong_compiled_sketch_gives_way_to_torch(monkeypatch):
 
 @pytest.mark.parametrize("wild", [float("nan"), float("inf"), 1e30, -1e30])
 def test_a_wild_state_reads_nothing_outside_the_tables(wild):
-    art, (camera, objects) = sketch_op.example(0)
+    art, (camera, objects) = examples.room(0)
     camera[range(4), range(4)], objects[:, range(3), range(3)] = wild, wild
     drawn = sketch_op.fast_sketch(art, Scene(camera, objects), Screen(24, 32))
     assert ((drawn >= 0) & (drawn <= 1)).all()

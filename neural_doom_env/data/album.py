@@ -11,6 +11,7 @@ from neural_doom_env.data.episode import Episode
 from neural_doom_env.data.recording import Recording
 from neural_doom_env.data.steps import follow
 from neural_doom_env.model.state.games import ID, KIND, Games
+from neural_doom_env.model.state.terrain import Terrain
 
 _VALIDATION_SHARE = 16
 
@@ -34,11 +35,13 @@ class Album(NamedTuple):
         return Games(*(x[rows] for x in self.games))
 
 
-def gather(recording: Recording, names: list[str], slots: int, most: int) -> Album:
+def gather(
+    recording: Recording, names: list[str], slots: int, most: int, terrain: Terrain | None = None
+) -> Album:
     """Whole episodes from all over the recording, with about `most` frames to train on."""
     train, scenario = _some(recording.split("train"), most), recording.scenario
     chosen = train + _some(recording.split("validation"), most // _VALIDATION_SHARE)
-    steps = follow(chosen, scenario, names, slots)
+    steps = follow(chosen, scenario, names, slots, terrain)
     order = steps.episode.argsort(stable=True)
     count, screen = len(order), (scenario.height, scenario.width)
     album = Album(
@@ -47,7 +50,7 @@ def gather(recording: Recording, names: list[str], slots: int, most: int) -> Alb
         torch.empty(count, *screen, dtype=torch.uint8),
         torch.empty(count),
         torch.zeros(count, slots),
-        torch.zeros(count, slots, 5, dtype=torch.int64),
+        torch.zeros(count, slots, 5, dtype=torch.int16),
         sum(episode.header.steps for episode in train),
     )
     first = 0
@@ -66,6 +69,14 @@ def gather(recording: Recording, names: list[str], slots: int, most: int) -> Alb
 
 def _some(episodes: Sequence[Episode], frames: int) -> list[Episode]:
     shuffled = [episodes[i] for i in np.random.default_rng(0).permutation(len(episodes))]
+    # A kind that is rarely met must be among them, or it could not be drawn.
+    best: dict[str, tuple[float, Episode]] = {}
+    for episode in shuffled:
+        sprites = episode.sprites()
+        for number, area in enumerate(np.bincount(sprites["kind"], sprites["height"] ** 2)):
+            name = episode.header.kinds[number].name
+            best[name] = max(best.get(name, (0, episode)), (area, episode), key=lambda x: x[0])
+    shuffled = list(dict.fromkeys([*(episode for _, episode in best.values()), *shuffled]))
     return shuffled[: 1 + np.searchsorted(np.cumsum([x.header.steps for x in shuffled]), frames)]
 
 

@@ -47,11 +47,17 @@ class Paths:
         return np.ravel_multi_index(tuple(index.T), self.shape, mode="clip")
 
     def search(
-        self, start: np.ndarray, lowest: np.ndarray, highest: np.ndarray, obstacles: np.ndarray
+        self,
+        start: np.ndarray,
+        now: np.ndarray,
+        lowest: np.ndarray,
+        highest: np.ndarray,
+        obstacles: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each cell's distance from `start`, and the cell before it on the way.
 
-        `lowest` and `highest` [sectors, 2] bound the floors and ceilings. `obstacles` are [N, 2].
+        `lowest` and `highest` [sectors, 2] bound the floors and ceilings, which are as `now`.
+        `obstacles` are [N, 2].
         """
         low, lintel = np.full(len(self.places), -np.inf), np.full(len(self.places), np.inf)
         np.maximum.at(low, self._cells, lowest[self._touched, 0])
@@ -59,6 +65,7 @@ class Paths:
         high = np.maximum(low, highest[self.sector, 0])
         is_awkward = (high > low) | (low > lowest[self.sector, 0] + STEP)  # a lift, or a brink
         cost = np.where(lintel - low < HEADROOM, np.inf, self.cost + 8 * is_awkward)
+        cost += 16 * (now[:, 1] - now[:, 0] < HEADROOM)[self.sector]  # a door takes time
         around = CELL * np.mgrid[-2:3, -2:3].reshape(2, -1).T
         cost[self.cell((obstacles[:, None] + around).reshape(-1, 2))] += 12
         return _dijkstra(int(self.cell(start)), self.shape[1], cost, low, high)

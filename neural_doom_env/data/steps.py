@@ -1,6 +1,6 @@
 """Recorded episodes as a mapped world's states, and the events that led from each to the next."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,20 +10,23 @@ from torch import Tensor
 from neural_doom_env.data.episode import Episode
 from neural_doom_env.model.state import games as state
 from neural_doom_env.model.state.games import ARRIVALS, FACING, KIND, PLACE, Events, Games
-from neural_doom_env.objects import MISSILE, MONSTER, direction, group_of, pick, seen_along
+from neural_doom_env.model.state.terrain import Terrain
+from neural_doom_env.objects import ITEM, MISSILE, MONSTER, direction, group_of, pick, seen_along
 from neural_doom_env.scenario import AMMO, COUNTERS, HEALTH, KILLS, POSE, Scenario
 
 _SPLASH = 96  # blood appears this near to whoever was hit, at most
 _MUZZLE, _STRAY = 96, 8  # a new object is another's if it lies ahead of it within these
+_MOST_NEW = 16  # objects in one step
 
 
 class Sighting(NamedTuple):
     """An episode's objects, a row for each in each frame."""
 
     frame: np.ndarray
-    name: np.ndarray
+    kind: np.ndarray  # among `names`
     group: np.ndarray
     numbers: np.ndarray  # id, x, y, z, angle, and whether it was wounded in the step before
+    names: list[str]
 
 
 class Steps(NamedTuple):
@@ -49,25 +52,40 @@ def sight(episode: Episode) -> Sighting:
     bursts = np.flatnonzero(np.isin(ids, ids[group == MISSILE]) & (group != MISSILE))
     group[bursts], wounded[bursts[np.unique(ids[bursts], return_index=True)[1]]] = MISSILE, 1
     numbers = np.stack([ids, *place.T, actors["z"], actors["angle"], wounded], 1).astype(np.float32)
-    names = np.array([each.name for each in kinds])[kind]
-    return Sighting(*(x[group > 0] for x in (frame, names, group, numbers)))
+    frame, kind, group, numbers = (x[group > 0] for x in (frame, kind, group, numbers))
+    return Sighting(frame, kind, group, numbers, [each.name for each in kinds])
 
 
-def follow(episodes: Sequence[Episode], scenario: Scenario, names: list[str], slots: int) -> Steps:
-    """All episodes go forward together, so the first rows are their first steps."""
+def follow(
+    episodes: Sequence[Episode],
+    scenario: Scenario,
+    names: list[str],
+    slots: int,
+    terrain: Terrain | None = None,
+    keep: Callable[[Steps], Steps] = lambda steps: steps,
+) -> Steps:
+    """All episodes go forward together, so the first rows are their first steps.
+
+    A level needs its `terrain`. `keep` may cut each step down to what is needed of it.
+    """
     lengths = torch.tensor([episode.header.steps for episode in episodes])
     rows = (lengths + 1).cumsum(0) - lengths - 1
-    columns = zip(*(_columns(episode, scenario, names, slots) for episode in episodes), strict=True)
-    seen, poses, counters, actions, last_tics, rewards = (
-        torch.from_numpy(np.concatenate(x)) for x in columns
+    columns = (_columns(episode, scenario, names, slots, terrain) for episode in episodes)
+    seen, poses, counters, actions, last_tics, rewards, heights = (
+        torch.from_numpy(np.concatenate(x)) for x in zip(*columns, strict=True)
     )
     poses[:, 2].deg2rad_()
     games = state.begin(counters[rows], poses[rows, :2], poses[rows, 2], _objects(seen[rows]))
+    if terrain:
+        games = state.in_level(games, heights[rows, 0], heights[rows, 1:], len(names) + 1)
+    items = {x.name for e in episodes for x in e.header.kinds if group_of(x.category, 0) == ITEM}
+    is_item = torch.tensor([name in items for name in ("", *names)])
     steps, numbers = [], torch.arange(len(episodes))
     while len(rows):
         change = (counters[rows + 1] - counters[rows]).float()
         moved = poses[rows + 1] - poses[rows]
         fates, new = _fates(games.objects, seen[rows + 1], last_tics[rows] == 0)
+        risen = heights[rows + 1] - heights[rows]
         events = Events(
             turn=(moved[:, 2] + torch.pi).remainder(2 * torch.pi) - torch.pi,
             stride=moved[:, :2],
@@ -77,13 +95,21 @@ def follow(episodes: Sequence[Episode], scenario: Scenario, names: list[str], sl
             kills=change[:, KILLS],
             healing=change[:, HEALTH].clamp(min=0),
             extras=torch.cat([change[:, len(COUNTERS) :], rewards[rows]], 1),
+            rise=risen[:, :1],
+            shifts=risen[:, 1:],
             **fates,
         )
-        steps.append(Steps(games, actions[rows], events, last_tics[rows] == 0, numbers))
-        games = state.after(games, actions[rows], events, new)._replace(counters=counters[rows + 1])
+        steps.append(keep(Steps(games, actions[rows], events, last_tics[rows] == 0, numbers)))
+        taken = is_item[games.objects[..., KIND].long()] & (events.fate == state.ENDS)
+        games = state.after(games, actions[rows], events, new, taken if terrain else None)
+        games = games._replace(counters=counters[rows + 1])
         going = lengths > len(steps)
         games = Games(*(x[going] for x in games))
         rows, lengths, numbers = rows[going] + 1, lengths[going], numbers[going]
+    return joined(steps)
+
+
+def joined(steps: Sequence[Steps]) -> Steps:
     all_games, all_actions, all_events, drawn, owners = zip(*steps, strict=True)
     return Steps(
         Games(*map(torch.cat, zip(*all_games, strict=True))),
@@ -95,24 +121,30 @@ def follow(episodes: Sequence[Episode], scenario: Scenario, names: list[str], sl
 
 
 def _columns(
-    episode: Episode, scenario: Scenario, names: list[str], slots: int
+    episode: Episode, scenario: Scenario, names: list[str], slots: int, terrain: Terrain | None
 ) -> list[np.ndarray]:
     """Each with a row before every step, and one after the last."""
-    header, (frame, name, _, numbers) = episode.header, sight(episode)
+    header, (frame, kind, _, numbers, own_names) = episode.header, sight(episode)
     seen = np.zeros((header.steps + 1, slots, 1 + numbers.shape[1]), np.float32)
     # A world can be shown a recording that has other kinds, or more objects, than it can hold.
-    frame, name, numbers = (x[np.isin(name, names)] for x in (frame, name, numbers))
-    slot = np.arange(len(frame)) - np.searchsorted(frame, frame)
-    rows = np.c_[1 + np.searchsorted(names, name), numbers]
+    kind = np.array([names.index(x) + 1 if x in names else 0 for x in own_names], int)[kind]
+    frame, kind, numbers = (x[kind > 0] for x in (frame, kind, numbers))
+    slot, rows = np.arange(len(frame)) - np.searchsorted(frame, frame), np.c_[kind, numbers]
     seen[frame[slot < slots], slot[slot < slots]] = rows[slot < slots]
     last_tics = np.zeros(header.steps + 1, np.float32)
     if header.frames == header.steps:
         last_tics[-2] = episode.array("tics")[-1].clip(1, scenario.frame_skip)
     actions = np.append(episode.array("actions"), 0).astype(np.int64)
-    counters = np.c_[episode.counters(scenario), episode.variables(scenario.further_counters)]
+    counters = np.c_[episode.counters(scenario), episode.variables(scenario.carried_counters)]
     rewards = np.pad(episode.array("rewards"), (0, 1))[:, None]
-    learned = rewards[:, :0] if scenario.has_formula else rewards
-    return [seen, episode.variables(POSE), counters.astype(np.int64), actions, last_tics, learned]
+    heights = rewards[:, :0]  # the player's, and those that move
+    if terrain:
+        moving = episode.heights().reshape(len(rewards), -1)[:, terrain.moving.cpu().numpy()]
+        heights = np.c_[episode.variables(("POSITION_Z",)), moving]
+    elif scenario.has_formula:
+        rewards = rewards[:, :0]
+    poses = episode.variables(POSE)
+    return [seen, poses, counters.astype(np.int64), actions, last_tics, rewards, heights]
 
 
 def _objects(seen: Tensor) -> Tensor:
@@ -121,18 +153,23 @@ def _objects(seen: Tensor) -> Tensor:
 
 
 def _fates(before: Tensor, seen: Tensor, drawn: Tensor) -> tuple[dict[str, Tensor], Tensor]:
-    """The objects' part of the events, and the new ones [B, slots, FIELDS]."""
+    """The objects' part of the events, and the new ones [B, N, FIELDS]."""
     now, present = _objects(seen), before[..., KIND] > 0
-    same = (before[:, :, None, :2] == now[:, None, :, :2]).all(-1) & present[
-        ..., None
-    ]  # kind and id
-    stays, index = same.max(2)
+    # An object that becomes another kind, as a monster does a corpse, ends and is new.
+    old_keys, keys = (x[..., state.ID].long() * 2**16 + x[..., KIND].long() for x in (before, now))
+    ordered, order = keys.sort()
+    index = order.gather(1, torch.searchsorted(ordered, old_keys).clamp(max=keys.shape[1] - 1))
+    stays = (keys.gather(1, index) == old_keys) & present
+    is_new = (now[..., KIND] > 0) & (
+        torch.zeros_like(keys).scatter_add(1, index, stays.long()) == 0
+    )
     itself = pick(now, index).where(stays[..., None], before)
     facing, place = itself[..., FACING], itself[..., PLACE]
     wounded = seen[..., -1].gather(1, index)
     fate = (state.WOUNDED * wounded).where(stays, state.ENDS) * (present & drawn[:, None])
 
-    is_new = (now[..., KIND] > 0) & ~same.any(1)
+    newest = (~is_new).byte().argsort(dim=1, stable=True)[:, :_MOST_NEW]
+    now, is_new = pick(now, newest), pick(is_new, newest)
     ahead, left = seen_along(now[:, None, :, PLACE] - place[:, :, None], facing[:, :, None]).unbind(
         -1
     )

@@ -56,7 +56,9 @@ def varied_views(episodes: Sequence[Episode], scenario: Scenario, most: int) -> 
     views.cameras[:, 3].deg2rad_()
     for episode in episodes:
         own = np.flatnonzero((chosen >= 0) & (chosen < episode.header.frames))
-        for table, read in zip(views[1:], (episode.heights, episode.frames, episode.labels), strict=True):
+        for table, read in zip(
+            views[1:], (episode.heights, episode.frames, episode.labels), strict=True
+        ):
             table[own] = torch.from_numpy(read()[chosen[own]])
         chosen = chosen - episode.header.frames
     return views

@@ -48,7 +48,7 @@ def replay(world: EitherWorld, episode: Episode) -> Replay:
 def recorded_steps(world: MappedWorld, episodes: list[Episode]) -> Steps:
     """As this world's states and events, on the CPU."""
     manifest, slots = world.manifest, world.dynamics.config["slots"]
-    return follow(episodes, manifest.scenario, manifest.object_names, slots)
+    return follow(episodes, manifest.scenario, manifest.object_names, slots, world.terrain)
 
 
 def _mapped_replay(

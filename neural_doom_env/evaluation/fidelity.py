@@ -14,8 +14,8 @@ from neural_doom_env.model.legacy.event_head import EventHead
 from neural_doom_env.model.legacy.starts import Start
 from neural_doom_env.model.mapped import MappedWorld
 from neural_doom_env.model.state.choices import Sampled
-from neural_doom_env.model.state.dynamics import Dynamics
 from neural_doom_env.model.state.games import Games
+from neural_doom_env.model.state.rules import Rules
 from neural_doom_env.scenario import AMMO, COUNTERS, HEALTH, KILLS
 from neural_doom_env.support.progress import progress
 
@@ -125,7 +125,7 @@ def _forecast(head: EventHead, states: Start, actions: Tensor) -> Tensor:
 
 
 def _sampled_forecast(
-    dynamics: Dynamics, states: Games, actions: Tensor, generator: torch.Generator
+    dynamics: Rules, states: Games, actions: Tensor, generator: torch.Generator
 ) -> Tensor:
     """As `_forecast`, from how often each event is drawn."""
     shape, draws = (len(actions), dynamics.random_numbers), []

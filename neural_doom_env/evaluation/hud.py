@@ -3,9 +3,8 @@
 import numpy as np
 import torch
 
-from neural_doom_env.checkpoint import World
 from neural_doom_env.data.episode import Episode
-from neural_doom_env.evaluation.clips import simulate
+from neural_doom_env.evaluation.clips import EitherWorld, simulate
 from neural_doom_env.model.legacy.hud import PLACES, digit_boxes, digits
 from neural_doom_env.scenario import TICS_PER_SECOND, Scenario
 
@@ -46,7 +45,7 @@ class HudReader:
 
 
 def measure_hud(
-    world: World, teaching: list[Episode], episodes: list[Episode], seed: int
+    world: EitherWorld, teaching: list[Episode], episodes: list[Episode], seed: int
 ) -> dict[str, dict[str, float]]:
     """The share of frames whose numbers read right: in real episodes, which checks the reader, and
     in dreams of a minute or until death, from the level's start with those episodes' actions."""

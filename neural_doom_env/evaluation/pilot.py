@@ -18,10 +18,11 @@ def bearing(pose: np.ndarray, target: np.ndarray) -> float:
     return float((np.arctan2(y, x) - np.radians(pose[2]) + np.pi) % (2 * np.pi) - np.pi)
 
 
-def nearest_in_sight(
-    plan: Plan, heights: np.ndarray, eye: np.ndarray, targets: np.ndarray, reach: float
+def target_in_sight(
+    plan: Plan, heights: np.ndarray, pose: np.ndarray, z: float, targets: np.ndarray, reach: float
 ) -> np.ndarray | None:
-    """Of `targets` [N, 3], from the feet at `eye` [3]."""
+    """Of `targets` [N, 3], one that is near and needs little turning."""
+    eye = np.array([*pose[:2], z])
     offsets = targets - eye
     distance, rays = np.hypot(*offsets[:, :2].T), np.zeros((len(targets), RAY_SIZE), np.float32)
     rays[:, :2], rays[:, 4:6], rays[:, [2, 3, 6]] = eye[:2], eye[2] + _EYE, offsets
@@ -30,14 +31,25 @@ def nearest_in_sight(
         return None
     faces = cast(plan, torch.tensor(heights[None]).float(), torch.from_numpy(rays[None, near]))[1]
     seen = near[faces[0].numpy() < 0]
-    return targets[seen[distance[seen].argmin()]] if len(seen) else None
+    efforts = [distance[x] * (1 + abs(bearing(pose, targets[x]))) for x in seen]
+    return targets[seen[np.argmin(efforts)]] if len(seen) else None
 
 
 class Pilot:
     def __init__(self, scenario: Scenario) -> None:
-        self.press = lambda *buttons: scenario.nearest_action(buttons)
+        self._scenario, self._turning = scenario, False
         self._since_shot = self._ammo = 0
         self.follow(np.zeros((0, 2)))
+
+    def press(self, *buttons: str) -> int:
+        self._turning = any(button.startswith("TURN") for button in buttons)
+        return self._scenario.nearest_action(buttons)
+
+    def face(self, off: float) -> int | None:
+        """A turn, unless it would overshoot. A held key turns twice as fast."""
+        if abs(off) < _TURN * (1.4 if self._turning else 0.6):
+            return None
+        return self.press(f"TURN_{_SIDES[off > 0]}")
 
     def follow(self, way: np.ndarray) -> None:
         """Places [N, 2], a body's width apart at most."""
@@ -56,7 +68,9 @@ class Pilot:
             return self.press("MOVE_FORWARD", "USE")
         if self.stuck % 10 == 9:
             return self.press("MOVE_FORWARD", f"MOVE_{_SIDES[self.stuck // 10 % 2]}")
-        return self.press("MOVE_FORWARD", f"TURN_{side}" if abs(off) > _TURN else "")
+        return self.press(
+            "MOVE_FORWARD", f"TURN_{side}" if abs(off) > _TURN * (1 + self._turning / 2) else ""
+        )
 
     def fight(self, pose: np.ndarray, monster: np.ndarray, ammo: int) -> int:
         """At a distance it lets go between shots, since a held trigger scatters them."""
@@ -65,7 +79,8 @@ class Pilot:
         side = _SIDES[off > 0]
         fire = "ATTACK" if distance < 200 or self._since_shot > 2 else ""
         if abs(off) * distance < _WIDTH:
-            return self.press(fire, "MOVE_BACKWARD" if distance < 100 else "")
-        if abs(off) < 0.7 * _TURN:
-            return self.press(f"MOVE_{side}", fire if abs(off) * distance < 1.5 * _WIDTH else "")
-        return self.press(f"TURN_{side}")
+            return self.press(fire, "MOVE_BACKWARD" if distance < 64 else "")
+        is_close = abs(off) * distance < 1.5 * _WIDTH
+        if abs(off) > 0.6 * _TURN:
+            return self.face(off) or self.press(fire if is_close else "")
+        return self.press(f"MOVE_{side}", fire if is_close else "")

@@ -52,4 +52,6 @@ def level(seed: int, device: torch.device | str = "cpu") -> tuple[LevelArt, Leve
     objects[..., 4] = rng.integers(3, size=(4, 12))
     heights = rng.uniform([-30, 65], [40, 140], (4, 3, 2))
     art = (lines, sides, *borders_of(sides, 3), [0.8], tiles, texels, palette, light)
-    return LevelArt(*_tensors(device, *art)), LevelScene(*_tensors(device, camera, objects, heights))
+    return LevelArt(*_tensors(device, *art)), LevelScene(
+        *_tensors(device, camera, objects, heights)
+    )

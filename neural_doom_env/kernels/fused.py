@@ -11,11 +11,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from neural_doom_env.kernels import frames, latents, noise, sketch, sketch_op
+from neural_doom_env.kernels import frames, latents, level, noise, sketch, sketch_op
 from neural_doom_env.kernels.compose import compose
-from neural_doom_env.kernels.sketch import Art, Scene, Screen
+from neural_doom_env.kernels.sketch import Screen
+from neural_doom_env.kernels.sketch_op import AnyArt, AnyScene
 
-KERNEL_NAMES = ("draw", "blend", "push", "to_frames", "sketch")
+KERNEL_NAMES = ("draw", "blend", "push", "to_frames", "sketch", "level")
 
 _THREADS = 256
 
@@ -27,10 +28,10 @@ def source() -> str:
     folder = Path(__file__).parent
     constants = [
         f"constexpr {type(value).__name__} {name} = {value};"
-        for name, value in vars(sketch).items()
+        for name, value in (vars(sketch) | vars(level)).items()
         if isinstance(value, int | float)
     ]
-    names = ("common", "noise", "latents", "frames", "sketch")
+    names = ("common", "noise", "latents", "frames", "sketch", "level")
     return "\n".join([*constants, *((folder / f"{name}.cu").read_text() for name in names)])
 
 
@@ -74,15 +75,18 @@ class FusedKernels:
         self._launch("to_frames", out.numel() // 3, out, *data, *pixels.shape[2:], *size)
         return out
 
-    def sketch(self, art: Art, scene: Scene, screen: Screen) -> Tensor:
+    def sketch(self, art: AnyArt, scene: AnyScene, screen: Screen) -> Tensor:
         games, slots, _ = scene.objects.shape
         rows, columns = (side // screen.stride // screen.shrink for side in screen[:2])
         out = scene.camera.new_zeros(games, rows, columns, 3)
         tensors = [x.contiguous() for x in (*art, *scene)]
-        self._launch("sketch", games * columns, out, *tensors, len(art.lines), slots, *screen)
+        name, sizes = "sketch", [len(art.lines)]
+        if isinstance(art, level.LevelArt):
+            name, sizes = "level", [len(art.borders), len(art.firsts) - 1]
+        self._launch(name, games * columns, out, *tensors, *sizes, slots, *screen)
         return out
 
-    def painted_sketch(self, art: Art, scene: Scene, screen: Screen, paint: Tensor) -> Tensor:
+    def painted_sketch(self, art: AnyArt, scene: AnyScene, screen: Screen, paint: Tensor) -> Tensor:
         return compose(paint, self.sketch(art, scene, screen))
 
 
@@ -133,9 +137,10 @@ def compare_with_references(fused: FusedKernels, device: torch.device) -> None:
     for got, wanted in zip(results(fused), results(Kernels()), strict=True):
         tolerance = 1 if got.dtype == torch.uint8 else 1e-4
         torch.testing.assert_close(got, wanted, atol=tolerance, rtol=0)
-    stray = sketch_op.stray_share(fused.painted_sketch, 1, Screen(30, 40), device=device)
-    if stray > sketch_op.MOST_STRAY:
-        raise AssertionError(f"{stray:.0%} of the sketch's pixels differ")
+    for is_level in (False, True):
+        stray = sketch_op.stray_share(fused.painted_sketch, 1, Screen(30, 40), 1, device, is_level)
+        if stray > sketch_op.MOST_STRAY:
+            raise AssertionError(f"{stray:.0%} of the sketch's pixels differ")
 
 
 def checked_kernels(

@@ -67,18 +67,27 @@ def sketch(art: LevelArt, scene: LevelScene, screen: Screen) -> Tensor:
     along, (x, y) = art.lines[:, 2:] - art.lines[:, :2], rays(left)[..., None, :].unbind(-1)
     to_x, to_y = (art.lines[:, :2] - place)[:, None].unbind(-1)
     slant = x * along[:, 1] - y * along[:, 0]
-    depths, shares = (to_x * along[:, 1] - to_y * along[:, 0]) / slant, (to_x * y - to_y * x) / slant
+    depths, shares = (
+        (to_x * along[:, 1] - to_y * along[:, 0]) / slant,
+        (to_x * y - to_y * x) / slant,
+    )
     depths = depths.where((depths > 0) & ((shares - 0.5).abs() <= 0.5001), torch.inf)
     depths, lines = depths.topk(min(MOST_CROSSINGS, len(along)), largest=False)
     faces = 2 * lines + (slant.gather(2, lines) > 0)
     us = (shares.where(slant < 0, 1 - shares) * along.norm(dim=1)).gather(2, lines)
 
     front = torch.full((len(camera), len(up), len(left)), torch.inf, device=camera.device)
-    texel, light, is_open = torch.zeros_like(front).long(), torch.zeros_like(front).long(), front > 0
+    texel, light, is_open = (
+        torch.zeros_like(front).long(),
+        torch.zeros_like(front).long(),
+        front > 0,
+    )
     sky_u = (angle + left.atan())[:, None] * (room.SKY_COLUMNS / (2 * torch.pi))
     sky_v, owners = flat_up * (room.FOCAL_Y * room.SKY_ROWS), art.sides[:, :2].flatten()
 
-    def put(where: Tensor, tile: Tensor, u: Tensor, v: Tensor, shade: Tensor, depth: Tensor) -> None:
+    def put(
+        where: Tensor, tile: Tensor, u: Tensor, v: Tensor, shade: Tensor, depth: Tensor
+    ) -> None:
         own = texel_of(tile, *(x.nan_to_num(0, 0, 0).floor().long() for x in (u, v)))
         where = where & (depth < front) & (art.texels[own] > 0)
         texel.copy_(own.where(where, texel))
@@ -101,7 +110,9 @@ def sketch(art: LevelArt, scene: LevelScene, screen: Screen) -> Tensor:
         put(is_open & is_sky, art.tiles[art.sky], sky_u, sky_v, 0 * shade, depth)
         for side, height, shows in ((1, ceiling, z > ceiling), (0, floor, z <= floor)):
             reach = (height - eye) / flat_up
-            flat_u, flat_v = (place[:, None] + reach[..., None] * rays(flat_left)[:, None]).unbind(-1)
+            flat_u, flat_v = (place[:, None] + reach[..., None] * rays(flat_left)[:, None]).unbind(
+                -1
+            )
             put(is_open & shows, art.tiles[flats + side], flat_u, flat_v, shade_at(reach), depth)
         is_open = is_open & (z <= ceiling) & (z > floor)
         for part, base, shows in ((UPPER, lintel, z > lintel), (LOWER, sill, z <= sill)):

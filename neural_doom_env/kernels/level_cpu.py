@@ -32,7 +32,9 @@ def _crossing(lines: Array, face: int, x: Single, y: Single, dx: Single, dy: Sin
     along_x, along_y = lines[n, 2] - lines[n, 0], lines[n, 3] - lines[n, 1]
     to_x, to_y = lines[n, 0] - x, lines[n, 1] - y
     slant, part = dx * along_y - dy * along_x, to_x * dy - to_y * dx
-    if (slant > 0) != (face & 1) or not abs(part - Single(0.5) * slant) < Single(0.5001) * abs(slant):
+    if (slant > 0) != (face & 1) or not abs(part - Single(0.5) * slant) < Single(0.5001) * abs(
+        slant
+    ):
         return Single(np.inf), Single(0)
     share = Single(1) - part / slant if face & 1 else part / slant
     length = np.sqrt(along_x * along_x + along_y * along_y)
@@ -41,25 +43,44 @@ def _crossing(lines: Array, face: int, x: Single, y: Single, dx: Single, dy: Sin
 
 @_inlined
 def _upright(
-    tile: Array, u: Single, z: Single, depth: Single, shade: int, up: Array, top: int, bottom: int, picks: Array
+    tile: Array,
+    u: Single,
+    z: Single,
+    depth: Single,
+    shade: int,
+    up: Array,
+    top: int,
+    bottom: int,
+    picks: Array,
 ) -> None:
     """Rows of a wall's column, into `picks` [2, H]. The eye is at `z` on its texture."""
     start, wide, high, first_u, first_v, light = tile
     if top < bottom:
         start, (size, inverse) = start + wrap(u - Single(first_u), *sides_of(wide)), sides_of(high)
         for row in range(top, bottom):
-            picks[0, row] = start + wrap(z - Single(first_v) + up[row] * depth, size, inverse) * wide
+            picks[0, row] = (
+                start + wrap(z - Single(first_v) + up[row] * depth, size, inverse) * wide
+            )
             picks[1, row] = light * SHADES + shade
 
 
 @_inlined
-def _flat(tile: Array, ray: Any, rise: Single, up: Array, top: int, bottom: int, picks: Array) -> None:
+def _flat(
+    tile: Array, ray: Any, rise: Single, up: Array, top: int, bottom: int, picks: Array
+) -> None:
     start, wide, high, first_u, first_v, light = tile
     if top < bottom:
-        x, y, across, down = ray[0] - Single(first_u), ray[1] - Single(first_v), sides_of(wide), sides_of(high)
+        x, y, across, down = (
+            ray[0] - Single(first_u),
+            ray[1] - Single(first_v),
+            sides_of(wide),
+            sides_of(high),
+        )
         for row in range(top, bottom):
             far = rise / up[row]
-            picks[0, row] = start + wrap(y + far * ray[3], *down) * wide + wrap(x + far * ray[2], *across)
+            picks[0, row] = (
+                start + wrap(y + far * ray[3], *down) * wide + wrap(x + far * ray[2], *across)
+            )
             shade = Single(SHADE_DEPTH) / far
             picks[1, row] = light * SHADES + int(min(shade, Single(SHADES - 1)) if shade > 0 else 0)
 
@@ -72,7 +93,9 @@ def _row(rise: Single, scale: Single, horizon: Single, top: int, bottom: int) ->
 
 
 @compiled
-def _level(art: Any, camera: Array, heights: Array, screen: Array, picks: Array, front: Array) -> None:
+def _level(
+    art: Any, camera: Array, heights: Array, screen: Array, picks: Array, front: Array
+) -> None:
     """Fill `picks` [2, H, W] with each pixel's texel and light, and `front` [W, H] with depths."""
     lines, sides, borders, firsts, view, tiles, texels = art[:7]
     (height, width, stride, _), (x, y, eye, angle) = screen, camera
@@ -133,17 +156,24 @@ def _level(art: Any, camera: Array, heights: Array, screen: Array, picks: Array,
             if is_sky and tiles[flats + 2 * far + 1, 0] == 0:
                 _upright(tiles[sky], sky_u, Single(0), sky_v, 0, flat_up, first, below, solid)
             else:
-                _upright(tiles[PARTS * face + UPPER], u, -lintel, depth, shade, up, first, below, solid)
+                _upright(
+                    tiles[PARTS * face + UPPER], u, -lintel, depth, shade, up, first, below, solid
+                )
             _upright(tiles[PARTS * face + LOWER], u, -sill, depth, shade, up, above, last, solid)
             if tiles[PARTS * face + MIDDLE, 0]:
-                veils[found], found = (Single(face), u, depth, Single(below), Single(above)), found + 1
+                veils[found], found = (
+                    (Single(face), u, depth, Single(below), Single(above)),
+                    found + 1,
+                )
             depths[top:below], depths[above:bottom] = depth, depth
             near, passed, top, bottom = far, depth, below, above
 
         for number in range(found):
             face, u, depth = int(veils[number, 0]), veils[number, 1], veils[number, 2]
             top, bottom = int(veils[number, 3]), int(veils[number, 4])
-            _upright(tiles[PARTS * face + MIDDLE], u, eye, depth, shade_at(depth), up, top, bottom, veil)
+            _upright(
+                tiles[PARTS * face + MIDDLE], u, eye, depth, shade_at(depth), up, top, bottom, veil
+            )
             for row in range(top, bottom):
                 if depth < depths[row] and texels[veil[0, row]]:
                     solid[0, row], solid[1, row], depths[row] = veil[0, row], veil[1, row], depth
@@ -158,11 +188,15 @@ def _level(art: Any, camera: Array, heights: Array, screen: Array, picks: Array,
 
 
 @compiled
-def _objects(art: Any, camera: Array, objects: Array, screen: Array, picks: Array, front: Array) -> None:
+def _objects(
+    art: Any, camera: Array, objects: Array, screen: Array, picks: Array, front: Array
+) -> None:
     (view, tiles, texels), (height, width, stride, _) = art[4:7], screen
     shown = round(view[0] * height)
     left = slopes(width, stride, room.OBJECT_X, FOCAL_X)
-    up = slopes(height, stride, room.OBJECT_Y + (height - shown) / 2, FOCAL_Y)[: -(-shown // stride)]
+    up = slopes(height, stride, room.OBJECT_Y + (height - shown) / 2, FOCAL_Y)[
+        : -(-shown // stride)
+    ]
     cos, sin = math.cos(camera[3]), math.sin(camera[3])
     for slot in range(len(objects)):
         x, y = objects[slot, 0] - camera[0], objects[slot, 1] - camera[1]
@@ -203,7 +237,11 @@ def survey(art: Any, scene: Any, screen: Array, out: Array) -> None:
 @compiled
 def sketch(art: Any, scene: Any, screen: Array, out: Array) -> None:
     """Fill `out` [B, H, W, 3]."""
-    rows, columns, gains = out.shape[1] * screen[3], out.shape[2] * screen[3], gains_of(art[8], screen[3])
+    rows, columns, gains = (
+        out.shape[1] * screen[3],
+        out.shape[2] * screen[3],
+        gains_of(art[8], screen[3]),
+    )
     picks, front = np.empty((2, rows, columns), np.int32), np.empty((columns, rows), Single)
     for game in range(len(out)):
         _pick(art, scene, game, screen, picks, front)
@@ -213,7 +251,11 @@ def sketch(art: Any, scene: Any, screen: Array, out: Array) -> None:
 @compiled
 def frames(art: Any, scene: Any, paint: Array, screen: Array, out: Array) -> None:
     """`compose` into `out` [B, H, W, 3]."""
-    rows, columns, gains = out.shape[1] * screen[3], out.shape[2] * screen[3], gains_of(art[8], screen[3])
+    rows, columns, gains = (
+        out.shape[1] * screen[3],
+        out.shape[2] * screen[3],
+        gains_of(art[8], screen[3]),
+    )
     picks, front = np.empty((2, rows, columns), np.int32), np.empty((columns, rows), Single)
     for game in range(len(out)):
         _pick(art, scene, game, screen, picks, front)

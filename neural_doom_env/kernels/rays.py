@@ -41,7 +41,11 @@ def cast(plan: Plan, heights: Tensor, rays: Tensor) -> tuple[Tensor, Tensor]:
 
 def reference(lines: Tensor, sides: Tensor, heights: Tensor, rays: Tensor) -> Tensor:
     x, y, dx, dy, low, high, rise, drop = rays[..., None].unbind(2)
-    (along_x, along_y), to_x, to_y = (lines[:, 2:] - lines[:, :2]).T, lines[:, 0] - x, lines[:, 1] - y
+    (along_x, along_y), to_x, to_y = (
+        (lines[:, 2:] - lines[:, :2]).T,
+        lines[:, 0] - x,
+        lines[:, 1] - y,
+    )
     slant = dx * along_y - dy * along_x
     share, part = (to_x * along_y - to_y * along_x) / slant, (to_x * dy - to_y * dx) / slant
     both = heights.index_select(1, sides[:, :2].clamp(min=0).flatten()).unflatten(1, (-1, 2))

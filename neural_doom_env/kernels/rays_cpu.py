@@ -18,6 +18,9 @@ def cast(lines: Array, sides: Array, heights: Array, rays: Array, out: Array) ->
     for game in range(len(rays)):
         for number in range(rays.shape[1]):
             x, y, dx, dy, low, high, rise, drop = rays[game, number]
+            if dx == 0 and dy == 0:
+                out[game, number, 0], out[game, number, 1] = CLEAR, -1
+                continue
             for n in range(len(x1)):
                 to_x, to_y = x1[n] - x, y1[n] - y
                 slant = dx * along_y[n] - dy * along_x[n]

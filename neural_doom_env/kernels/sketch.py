@@ -18,7 +18,7 @@ WALL_X, WALL_Y, FLAT_X, FLAT_Y, OBJECT_X, OBJECT_Y = 0.0, 1.0, 1.0, 0.5, 0.5, 1.
 SKY_COLUMNS, SKY_ROWS = 1024, 120  # texels in a full turn, and down the screen
 SHADES, SHADE_DEPTH = 32, 2560.0  # light goes by SHADE_DEPTH / depth
 PAGE = 1024  # texels are counted in these
-MOST_OBJECTS = 128
+MOST_OBJECTS = 256
 NEAREST = 4.0  # a nearer object is not drawn
 
 # A tile's numbers. It covers WIDTH by HEIGHT map units, and has a texel for each.

@@ -16,9 +16,9 @@ from neural_doom_env.model.ledger import Ledger
 from neural_doom_env.model.onlooker import state_from
 from neural_doom_env.model.picture.artist import Artist
 from neural_doom_env.model.picture.autoencoder import CELL, STRIDE, SketchAutoencoder
-from neural_doom_env.model.picture.denoiser import TOKEN, SketchDenoiser, SketchStudent
-from neural_doom_env.model.picture.sketcher import Sketcher
-from neural_doom_env.model.state.dynamics import TABLES, Dynamics
+from neural_doom_env.model.picture.denoiser import TOKEN, SketchDenoiser, SketchStudent, read_panel
+from neural_doom_env.model.picture.level_sketcher import LevelSketcher
+from neural_doom_env.model.picture.sketcher import Poser
 from neural_doom_env.model.state.forecast import Watched, forecast
 from neural_doom_env.model.state.games import (
     FACING,
@@ -28,22 +28,29 @@ from neural_doom_env.model.state.games import (
     PLACE,
     WOUNDS,
     Games,
-    after,
     begin,
-    newcomers,
+    in_level,
 )
+from neural_doom_env.model.state.level import LevelDynamics
+from neural_doom_env.model.state.rules import TABLES, Rules
+from neural_doom_env.model.state.terrain import Terrain
 from neural_doom_env.objects import MISSILE, MOST_DETAILED, measure, nearest
 
 
 @dataclasses.dataclass(eq=False)
 class MappedWorld:
     manifest: Manifest
-    dynamics: Dynamics
-    sketcher: Sketcher
+    dynamics: Rules
+    sketcher: Poser
     autoencoder: SketchAutoencoder
     denoiser: SketchDenoiser
     student: SketchStudent
     starts: dict[str, Games]
+
+    @property
+    def terrain(self) -> Terrain | None:
+        """A level's."""
+        return self.dynamics.terrain if isinstance(self.dynamics, LevelDynamics) else None
 
     def artist(self, steps: int = 1, distilled: bool = True) -> Artist:
         student = self.student if distilled and steps == 1 else None
@@ -72,15 +79,29 @@ class MappedWorld:
     def check(self) -> None:
         """Raise ValueError if its parts do not fit each other."""
         config, scenario = self.dynamics.config, self.manifest.scenario
-        further, extras = len(scenario.further_counters), len(config["options"]) - len(TABLES)
-        own = (len(scenario.actions), scenario.frame_skip, further + (not scenario.has_formula))
+        further, extras = len(scenario.carried_counters), len(config["options"]) - len(TABLES)
+        own = (
+            len(scenario.actions),
+            scenario.frame_skip,
+            further + (scenario.is_level or not scenario.has_formula),
+        )
         if (config["num_actions"], config["frame_skip"], extras) != own:
             raise ValueError("the dynamics are another game's")
+        if {scenario.is_level, bool(self.terrain)} != {
+            isinstance(self.sketcher, LevelSketcher)
+        } or (config.get("ground") != self.sketcher.config.get("ground")):
+            raise ValueError("its parts have different maps")
+        self.dynamics.check()
         self._check_pictures()
         channels, rows, columns = self.manifest.latent_shape
         zeros = torch.zeros(1, 2), torch.zeros(1), torch.zeros(1, config["slots"], FIELDS)
         blank = begin(torch.zeros(1, 3 + further).long(), *zeros)
         blank = blank._replace(latents=torch.zeros(1, 2, rows, columns, channels))
+        if self.terrain:
+            heights = torch.zeros(1, len(self.terrain.moving))
+            blank = in_level(blank, blank.angle, heights, config["num_kinds"])
+        if self.denoiser.config["panel"] != read_panel(blank).shape[1]:
+            raise ValueError("the networks that draw are another game's")
         wanted = [(x.shape[1:], x.dtype) for x in blank]
         for games in self.starts.values():
             kinds, counts = games.objects[..., KIND], {len(x) for x in games}
@@ -108,9 +129,10 @@ class MappedWorld:
 
 class MappedStepper:
     def __init__(self, world: MappedWorld, sampling: Sampling, pictures: bool) -> None:
-        self.dynamics, self.pictures = world.dynamics, pictures
+        self.dynamics, self.terrain, self.pictures = world.dynamics, world.terrain, pictures
         self.artist = world.artist(sampling.denoising_steps)
         self.uniforms, self.normals = world.dynamics.random_numbers, self.artist.normals * pictures
+        self.has_formula = world.manifest.scenario.has_formula
         self.ledger = Ledger(world.manifest, world.dynamics.device)
 
     @property
@@ -134,13 +156,13 @@ class MappedStepper:
         events = self.dynamics.step(games, action, choices)
         if expected is not None:
             expected.copy_(forecast(self.dynamics, games, choices))
-        following = after(games, action, events, newcomers(games, events))
+        following = self.dynamics.following(games, action, events)
         last_tics, is_last = events.last_tics.clamp(min=1), events.last_tics > 0
         counters, further = games.counters[:, :3], games.counters[:, 3:]
         reward, terminated = self.ledger.settle(counters, events.changes, last_tics, is_last)
         if self.dynamics.extras:
             further.add_(events.extras[:, :-1].round().long())
-            reward, terminated = events.extras[:, -1], is_last
+            reward, terminated = reward if self.has_formula else events.extras[:, -1], is_last
         if self.pictures:
             following = following._replace(
                 latents=self.artist.next_latents(games, following, noise)
@@ -173,6 +195,9 @@ class MappedStepper:
         # A missile's burst is only a sight.
         group = group * ((group != MISSILE) | (objects[..., WOUNDS] == 0))
         (x, y), (cos, sin) = objects[..., PLACE].unbind(-1), objects[..., FACING].unbind(-1)
+        if self.terrain:
+            floors = self.terrain.heights(games.movers[..., 0])
+            height = self.terrain.floor(floors, objects[..., PLACE])
         angle = torch.atan2(sin, cos).rad2deg().remainder(360)
         pose = torch.cat([games.place, games.angle.rad2deg()[:, None]], 1)
         return torch.stack([group, code, objects[..., ID], x, y, height, angle], -1), pose

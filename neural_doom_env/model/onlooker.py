@@ -4,7 +4,7 @@ To read a frame, we search for the state whose sketch is most like it: first the
 one object after another. What is out of sight is borrowed from a recorded state.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import torch
 import torch.nn.functional as F
@@ -15,15 +15,18 @@ from neural_doom_env.errors import UserError
 from neural_doom_env.kernels.compose import painted
 from neural_doom_env.kernels.sketch import FOCAL_X, Scene
 from neural_doom_env.model.context import History
+from neural_doom_env.model.level_onlooker import LevelOnlooker
 from neural_doom_env.model.picture.artist import Artist
 from neural_doom_env.model.picture.autoencoder import from_cells
+from neural_doom_env.model.search import search
 from neural_doom_env.model.state import games as state
 from neural_doom_env.model.state import walls
-from neural_doom_env.model.state.dynamics import Dynamics
 from neural_doom_env.model.state.games import CLOCKS, ID, KIND, MOVES, PLACE, Games
+from neural_doom_env.model.state.level import LevelDynamics
+from neural_doom_env.model.state.rules import Rules
 from neural_doom_env.objects import direction, on_map, seen_along
 
-_POSES, _ANGLES, _BEST, _TRIES = 4608, 96, 24, 24  # of the camera's search
+_POSES, _ANGLES, _BEST = 4608, 96, 24  # of the camera's search
 _COLUMNS, _DEPTHS, _MOST_FOUND = 60, (40, 60, 90, 130, 190, 280, 400, 560, 800), 12
 _LEAST_GAIN = 0.5  # of squared error, summed over the frame, for an object to count as there
 _APART = 48  # map units, across the line of sight
@@ -31,7 +34,7 @@ _SHRINK, _AT_ONCE = 2, 256
 
 
 @torch.no_grad()
-def state_from(history: History, dynamics: Dynamics, artist: Artist, starts: Games) -> Games:
+def state_from(history: History, dynamics: Rules, artist: Artist, starts: Games) -> Games:
     """The state at the last frame, as a batch of one. `starts` are recorded states."""
     device = starts.place.device
     frame = torch.tensor(history.frames[-1:], device=device)
@@ -40,15 +43,21 @@ def state_from(history: History, dynamics: Dynamics, artist: Artist, starts: Gam
         None if x is None else torch.tensor(x, dtype=torch.float32, device=device)
         for x in (history.poses, history.objects)
     )
+    onlooker = (
+        LevelOnlooker(dynamics, artist, frame, starts)
+        if isinstance(dynamics, LevelDynamics)
+        else Onlooker(dynamics, artist, frame, starts)
+    )
     if poses is not None:
         poses[:, 2] = poses[:, 2].remainder(360).deg2rad()
-        if not _is_inside(dynamics, poses[-1:, :2]):
+        if not onlooker.is_inside(poses[-1:, :2]):
             raise UserError("the context's last pose lies outside the world's map")
-    onlooker = Onlooker(dynamics, artist, frame, starts)
     pose = onlooker.camera() if poses is None else poses[-1]
     objects = onlooker.objects(pose) if rows is None else _followed(rows, dynamics)
 
     games = state.begin(counters[-1:], pose[None, :2], pose[None, 2], objects[None])
+    if isinstance(onlooker, LevelOnlooker):
+        games = onlooker.complete(games)
     actions = torch.tensor(history.actions, device=device).long() + 1
     _fill(games.actions[0], actions)
     _fill(games.past[0, :, :3], counters[:, :3].diff(dim=0))
@@ -62,14 +71,7 @@ def _fill(past: Tensor, steps: Tensor) -> None:
     past[: len(steps)] = steps.flip(0)[: len(past)]
 
 
-def _is_inside(dynamics: Dynamics, places: Tensor) -> Tensor:
-    """Within the map's bounds, and not in a wall."""
-    corner, size = dynamics.senses.bounds
-    is_clear = walls.clearance(dynamics.senses.lines, places) >= dynamics.radius / 2
-    return ((places >= corner) & (places <= corner + size)).all(1) & is_clear
-
-
-def _followed(rows: Tensor, dynamics: Dynamics) -> Tensor:
+def _followed(rows: Tensor, dynamics: Rules) -> Tensor:
     """`info["objects"]` of each frame -> the last one's, with their pasts [slots, FIELDS]."""
     known = (rows[-1, :, columns.GROUP, None] > 0) & (
         rows[-1, :, columns.KIND, None] == dynamics.kinds[:, 1]
@@ -93,10 +95,16 @@ def _followed(rows: Tensor, dynamics: Dynamics) -> Tensor:
 
 
 class Onlooker:
-    def __init__(self, dynamics: Dynamics, artist: Artist, frame: Tensor, starts: Games) -> None:
+    def __init__(self, dynamics: Rules, artist: Artist, frame: Tensor, starts: Games) -> None:
         self.dynamics, self.artist, self.frame, self.starts = dynamics, artist, frame, starts
         self.sketcher, self.device = artist.sketcher, frame.device
         self.rng = torch.Generator().manual_seed(0)
+
+    def is_inside(self, places: Tensor) -> Tensor:
+        """Within the map's bounds, and not in a wall."""
+        senses, (corner, size) = self.dynamics.senses, self.dynamics.senses.bounds
+        is_clear = walls.clearance(senses.lines, places) >= self.dynamics.radius / 2
+        return ((places >= corner) & (places <= corner + size)).all(1) & is_clear
 
     def camera(self) -> Tensor:
         """x, y and angle."""
@@ -119,9 +127,9 @@ class Onlooker:
                 errors = torch.cat(
                     [(x - x.mean(1, keepdim=True)).abs().mean((1, 2)) for x in wrong]
                 )
-                return errors.where(_is_inside(self.dynamics, poses[:, :2]), torch.inf)
+                return errors.where(self.is_inside(poses[:, :2]), torch.inf)
 
-            poses = self._search(poses, error, [spread * x for x in reach], _BEST * shrink // 8)
+            poses = search(poses, error, [spread * x for x in reach], _BEST * shrink // 8, self.rng)
         return torch.cat([poses[0, :2], poses[0, 2:].remainder(2 * torch.pi)])
 
     def objects(self, pose: Tensor) -> Tensor:
@@ -150,13 +158,13 @@ class Onlooker:
             error = errors(torch.cat([found.expand(len(guesses), -1, -1), guesses[:, None]], 1))
             # A second copy behind an object would always mend a little of the first one's error.
             apart = (guesses[:, 2:] - found[:, 2]).abs() * found[:, 1].exp() > _APART
-            return error.where(_is_inside(self.dynamics, places(guesses)) & apart.all(1), torch.inf)
+            return error.where(self.is_inside(places(guesses)) & apart.all(1), torch.inf)
 
         # What helps alone is all that can help beside others, so the wide search is made once.
         alone, least = with_one_more(grid), errors(found[None])
         hopes = grid[alone.argsort()[: 8 * _BEST]]
         while len(hopes) and len(found) < _MOST_FOUND:
-            best = self._search(hopes, with_one_more, [0, 0.1, 0.01], 4)[:1]
+            best = search(hopes, with_one_more, [0, 0.1, 0.01], 4, self.rng)[:1]
             if (error := with_one_more(best)) > least - _LEAST_GAIN:
                 break
             found, least = torch.cat([found, best]), error
@@ -209,16 +217,3 @@ class Onlooker:
             return ((drawn if paint is None else painted(paint, drawn)) - target).flatten(1, 2)
 
         return map(residual, cameras.split(_AT_ONCE), objects.split(_AT_ONCE))
-
-    def _search(
-        self, guesses: Tensor, error: Callable[[Tensor], Tensor], spread: list[float], keep: int
-    ) -> Tensor:
-        """The `keep` best of `guesses` [N, D], each then nudged about in ever smaller steps."""
-        guesses = guesses[error(guesses).argsort(stable=True)[:keep]]
-        for share in (1, 0.5, 0.25):
-            nudges = torch.randn(len(guesses), _TRIES, len(spread), generator=self.rng)
-            nudges[:, 0] = 0
-            tries = guesses[:, None] + (share * torch.tensor(spread) * nudges).to(self.device)
-            least, best = error(tries.flatten(0, 1)).view(len(tries), -1).min(1)
-            guesses = tries[torch.arange(len(tries)), best][least.argsort(stable=True)]
-        return guesses

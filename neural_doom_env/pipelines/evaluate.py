@@ -24,7 +24,7 @@ from neural_doom_env.evaluation.samplers import compare_samplers
 from neural_doom_env.manifest import check_writable, find_world, note_scores
 from neural_doom_env.model.mapped import MappedWorld
 from neural_doom_env.pipelines.games import world_and_recording, world_inputs
-from neural_doom_env.pipelines.mechanics import measure_mechanics
+from neural_doom_env.pipelines.mechanics import measure_mechanics, try_level
 from neural_doom_env.reports.evaluation import write_report
 from neural_doom_env.reports.pictures import write_picture, write_video
 from neural_doom_env.scenario import TICS_PER_SECOND, Scenario
@@ -119,6 +119,11 @@ def evaluate(settings: EvaluateSettings) -> dict[str, Any]:
         }
         if isinstance(world, MappedWorld):
             result |= measure_forecasts(world, episodes, seed)
+        if isinstance(world, MappedWorld) and world.terrain:
+            runs = [episode for episode in episodes if episode.header.ending == "goal"]
+            result |= try_level(
+                world, settings.checkpoint, settings.device, runs, settings.episodes, seed
+            )
         if not scenario.has_formula:
             result["reward"] = measure_reward(world, episodes, seed)
         if scenario.is_level:

@@ -54,7 +54,8 @@ def world_and_recording(settings: Any) -> tuple[Any, Recording]:
 
 def with_objects(recording: Recording) -> Recording:
     """As a mapped world needs it. An older one is replayed, into folders that go at exit."""
-    if all(episode.has_actors for episode in recording.episodes):
+    counters = set(recording.scenario.carried_counters)
+    if all(x.has_actors and counters <= set(x.header.variables) for x in recording.episodes):
         return recording
     from neural_doom_env.pipelines.replay import replay  # only this needs ViZDoom
 

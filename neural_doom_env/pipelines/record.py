@@ -165,7 +165,7 @@ def _collect(settings: RecordSettings) -> None:
     device, wads = pick_device(settings.device), wad_hashes(*game)
     identity: dict[str, Any] = {"command line": settings.command()}
     lines = read_map(*game)
-    if scenario.needs_a_map:
+    if scenario.needs_a_map and not scenario.is_level:
         _check_walls(scenario, lines)
     policy = settings.start_policy
     if policy:
@@ -240,7 +240,11 @@ def _learner(settings: RecordSettings, venv: Any, seed: int, device: Any) -> Any
 
 
 def _agents_env(
-    settings: RecordSettings, game: Game, paths: Iterator[Path], seed: tuple[int, ...], lore: Lore | None = None
+    settings: RecordSettings,
+    game: Game,
+    paths: Iterator[Path],
+    seed: tuple[int, ...],
+    lore: Lore | None = None,
 ) -> gym.Env:
     scenario, recorder = game.scenario, Recorder(_real(settings, game), lambda: next(paths))
     if settings.policy == "random":

@@ -27,6 +27,7 @@ from neural_doom_env.scenario import Scenario
 from neural_doom_env.support.hardware import has_bf16, pick_device
 from neural_doom_env.support.limits import MOST_CONTEXT
 from neural_doom_env.support.runs import claim
+from neural_doom_env.training.level_trainer import LevelTrainer
 from neural_doom_env.training.mapped_trainer import MappedTrainer
 from neural_doom_env.training.presets import MAPPED_PRESETS, PRESETS, Preset, mapped_preset
 from neural_doom_env.training.pretrained import check_pretrained, pretrained_hashes
@@ -100,7 +101,7 @@ class TrainSettings:
     blind_head: bool = False
     """The reward head goes by the tracked objects alone, and never sees the picture."""
     kind: Literal["screen", "mapped"] | None = None
-    """`mapped` keeps every object on a map, as the shipped arenas do. `screen` also takes levels.
+    """`mapped` keeps every object on a map, as the shipped worlds do. `screen` keeps none.
     Without this it is --base-world's kind, or `mapped` if the variables need it, or `screen`."""
     dynamics_steps: int | None = None
     """For a mapped world, in place of the preset's. --head-steps means the same there."""
@@ -234,6 +235,8 @@ def _mapped_job(settings: TrainSettings, recording: Recording) -> Job:
     if settings.screen_flags:
         warnings.warn(f"A mapped world ignores {', '.join(settings.screen_flags)}.", stacklevel=2)
     preset, flags = mapped_preset(settings.preset), [f"--preset {settings.preset}"]
+    is_level = recording.scenario.is_level
+    preset = preset.for_a_level() if is_level else preset
     for stage in _MAPPED_STAGES:
         steps = getattr(settings, f"{stage}_steps", None)
         steps = steps or (settings.head_steps if stage == "dynamics" else None)
@@ -249,7 +252,9 @@ def _mapped_job(settings: TrainSettings, recording: Recording) -> Job:
         flags += ["--warm-start"] * settings.warm_start
     command = f"neural-doom train --kind mapped {' '.join(flags)} --seed {settings.seed}"
     kept = {_NEAREST_ROLES.get(role, role) for role in settings.kept}
-    trainer = MappedTrainer(preset, with_objects(recording), base, kept, settings.warm_start)
+    trainer = (LevelTrainer if is_level else MappedTrainer)(
+        preset, with_objects(recording), base, kept, settings.warm_start
+    )
     return Job(
         {"command line": command, "preset": msgspec.to_builtins(preset)},
         {"base world": base and base.manifest.rules_hash},

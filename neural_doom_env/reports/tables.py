@@ -29,6 +29,7 @@ def fidelity_tables(result: dict[str, Any]) -> dict[str, Table]:
         "surprise": ["steps, by surprise", "its mean", "chances' squared error per 100 steps"],
         "reward": ["learned reward", "correlation", "predicted per step", "true"],
         "samplers": ["around objects", "spread between seeds", "edge sharpness"],
+        "route": ["along a route to the exit", "exits", "deaths", "kills", "episode length"],
         "hud": ["HUD agrees with info", "ammo", "health", "both", "frames", "different readings"],
     }
     tables = {
@@ -38,6 +39,9 @@ def fidelity_tables(result: dict[str, Any]) -> dict[str, Table]:
     }
     if rollouts := result.get("rollouts"):
         tables["rollouts"] = _rollouts(rollouts)
+    if walls := result.get("walls"):
+        row = [f"{walls['walks']} of {walls['steps']} steps", walls["crossed"]]
+        tables["walls"] = _table(["random walks", "walls crossed"], [row])
     measures = ("episode_return", "kills", "length", "kills_without_a_shot")
     tables["mechanics"] = _table(
         ["player: neural / real", "return", "kills", "episode length", "kills without a shot"],

@@ -7,18 +7,27 @@ from torch import Tensor
 
 from neural_doom_env.data.steps import Steps
 from neural_doom_env.model.state.choices import Recorded
-from neural_doom_env.model.state.dynamics import STRIPS, Dynamics
-from neural_doom_env.model.state.focus import OBJECTS_OWN, in_focus, narrow, narrow_events
+from neural_doom_env.model.state.dynamics import STRIPS
+from neural_doom_env.model.state.focus import OBJECTS_OWN, narrow, narrow_events
 from neural_doom_env.model.state.games import ARRIVALS, ENDS, KIND
+from neural_doom_env.model.state.rules import Rules
+from neural_doom_env.scenario import AMMO, HEALTH
 from neural_doom_env.training.loop import Stage
 
 _CROWDS = 4  # a batch is of steps with about as many objects, so that few of its slots are empty
 _USUAL_SLOTS, _LEAST_SHARE = 8, 0.25  # with more objects it has fewer steps, and takes as long
 _SITUATIONS = 20_000
-_WEIGHTS = {"facing": 0.3, "move": 0.3}  # mostly luck, which would drown the rarer choices
+_WEIGHTS = {
+    "facing": 0.3,
+    "move": 0.3,
+    "shifts": 2.0,
+}  # mostly luck, which would drown the rarer choices
 
 
-def truths(steps: Steps, bounds: Tensor) -> dict[str, tuple[Tensor, Tensor]]:
+Truths = dict[str, tuple[Tensor, Tensor]]
+
+
+def truths(steps: Steps, bounds: Tensor) -> Truths:
     """For each of the dynamics' choices: what happened [..., D], and where that is known [...]."""
     events, drawn, always = steps.events, steps.drawn, torch.ones_like(steps.drawn)
     listed = (steps.games.objects[..., KIND] > 0) & drawn[:, None]
@@ -42,6 +51,8 @@ def truths(steps: Steps, bounds: Tensor) -> dict[str, tuple[Tensor, Tensor]]:
         "facing": (events.facing, stays),
         "move": (events.move, stays),
     }
+    if events.rise.shape[1]:
+        numbers, vectors = _of_a_level(steps, numbers, vectors)
     cells = (
         ((events.arrival_place - bounds[0]) / bounds[1] * STRIPS**2).floor().clamp(0, STRIPS**2 - 1)
     )
@@ -55,13 +66,32 @@ def truths(steps: Steps, bounds: Tensor) -> dict[str, tuple[Tensor, Tensor]]:
     return vectors | {name: (x[..., None], known) for name, (x, known) in numbers.items()}
 
 
+def _of_a_level(steps: Steps, numbers: Truths, vectors: Truths) -> tuple[Truths, Truths]:
+    """Its ammo also changes with the weapon. A shot is a loss that another counter has too."""
+    events, drawn, counters = steps.events, steps.drawn, steps.games.counters
+    before, changes = counters[:, 3:], events.extras[:, :-1]
+    is_shot = ((before == counters[:, AMMO, None]) & (changes == events.ammo[:, None])).any(1)
+    survives, always = counters[:, HEALTH] + events.harm > 0, torch.ones_like(drawn)
+    numbers = numbers | {
+        "ammo": (events.ammo.clamp(max=0) * is_shot, always),
+        "shown": (events.ammo, drawn),
+        "walks": (numbers["walks"][0], drawn),
+        "exits": ((~drawn & survives).float(), always),
+        "shifts": (events.shifts, drawn[:, None].expand_as(events.shifts)),
+    }
+    # The engine resets the player at the exit.
+    numbers |= {name: (x[0], drawn) for name, x in numbers.items() if name.startswith("extra")}
+    return numbers, vectors | {"stride": (events.stride, drawn), "rise": (events.rise, drawn)}
+
+
 class DynamicsStage(Stage):
     name = "dynamics"
 
-    def __init__(self, model: Dynamics, train: Steps, validation: Steps) -> None:
+    def __init__(self, model: Rules, train: Steps, validation: Steps) -> None:
+        """The steps are `focused`."""
         super().__init__()
         self.model = model
-        self.steps = {False: _focused(model, train), True: _focused(model, validation)}
+        self.steps = {False: train, True: validation}
         self.crowds = {held_out: _crowds(steps) for held_out, steps in self.steps.items()}
 
     def batch(self, size: int, rng: np.random.Generator, validation: bool) -> Steps:
@@ -99,8 +129,7 @@ class DynamicsStage(Stage):
         return torch.cat(vectors)
 
 
-def _focused(model: Dynamics, steps: Steps) -> Steps:
-    slots = in_focus(steps.games, model.still, model.config["focus"])
+def focused(steps: Steps, slots: Tensor) -> Steps:
     return steps._replace(
         games=narrow(steps.games, slots), events=narrow_events(steps.events, slots)
     )

@@ -98,7 +98,9 @@ class LevelFitter:
         out = torch.empty(len(views.frames), 2, *self.screen[:2], dtype=torch.int32)
         art = arrays(self.art._replace(tiles=tiles))
         level_cpu.survey(art, arrays(views.scene), np.array(self.screen), out.numpy())
-        cut = views._replace(frames=views.frames[:, : self.rows], labels=views.labels[:, : self.rows])
+        cut = views._replace(
+            frames=views.frames[:, : self.rows], labels=views.labels[:, : self.rows]
+        )
         return Seen(cut, *out[:, :, : self.rows].long().unbind(1))
 
     def _batches(self, most: int, size: int = _AT_ONCE) -> Iterator[Views]:
@@ -159,7 +161,9 @@ class LevelFitter:
                 is_flat[:, 1:] &= is_flat[:, :-1].clone()  # an edge may be a pixel off
                 is_flat[:, :-1] &= is_flat[:, 1:].clone()
                 is_flat &= seen.views.labels <= 1
-                tried = self.is_open & (torch.rand(len(grates), generator=self.rng) < 1 / _GRATE_TRIALS)
+                tried = self.is_open & (
+                    torch.rand(len(grates), generator=self.rng) < 1 / _GRATE_TRIALS
+                )
                 surface = self._survey(views, tried).surface[is_flat]
                 as_wall += self._count(surface, seen.views.labels[is_flat] == 0)
                 pixels += self._count(surface, torch.ones_like(surface))
@@ -172,16 +176,23 @@ class LevelFitter:
         totals, pixels = torch.zeros(2, len(self.canvases) * SHADES)
         for seen in map(self._survey, self._batches(frames)):
             bare = seen.views.labels <= 1
-            totals += torch.bincount(seen.light[bare], seen.views.frames[bare].sum(1) / 765, len(totals))
+            totals += torch.bincount(
+                seen.light[bare], seen.views.frames[bare].sum(1) / 765, len(totals)
+            )
             pixels += torch.bincount(seen.light[bare], minlength=len(totals))
-        means, weights = (totals / pixels.clamp(min=1)).view(-1, SHADES), pixels.view(-1, SHADES).sqrt()
+        means, weights = (
+            (totals / pixels.clamp(min=1)).view(-1, SHADES),
+            pixels.view(-1, SHADES).sqrt(),
+        )
         levels, best = torch.linspace(-0.4, 1, 57), (torch.inf, torch.zeros(0))
         for rate in torch.linspace(0.008, 0.032, 13):
             curves = (levels[:, None] + rate * torch.arange(SHADES)).clamp(_DIMMEST, 1)
             errors = (weights * means**2).sum(1, keepdim=True) - (
                 (weights * means) @ curves.T
             ) ** 2 / (weights @ curves.T**2 + 1e-9)
-            errors = torch.zeros(self.views.heights.shape[1], len(levels)).index_add(0, self.sector, errors)
+            errors = torch.zeros(self.views.heights.shape[1], len(levels)).index_add(
+                0, self.sector, errors
+            )
             least, level = (errors + 0.05 * (levels - 0.4) ** 2).min(1)
             best = min(best, (float(least.sum()), curves[level]), key=lambda x: x[0])
         return best[1]
@@ -240,7 +251,9 @@ class LevelFitter:
                 continue
             shown, index = shown[rows], seen.light[rows][shown[rows]]
             colour, gain = seen.views.frames[rows][shown] / 255, light.flatten()[index, None]
-            beyond = (colour - self._drawn(scenery, views.at(rows))[shown]).square().sum(1, keepdim=True)
+            beyond = (
+                (colour - self._drawn(scenery, views.at(rows))[shown]).square().sum(1, keepdim=True)
+            )
             gained = beyond - colour.square().sum(1, keepdim=True)
             # Only a wall's label can be a grate's.
             gained -= 0.03 * seen.views.labels[rows][shown][:, None]

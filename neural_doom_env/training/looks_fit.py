@@ -52,49 +52,70 @@ class Looks(NamedTuple):
 
 
 class LooksFitter:
-    def __init__(self, album: Album, gain: Tensor, glow: Tensor) -> None:
-        """`gain` and `glow` are the tints of the album's frames."""
-        self.album, self.gain, self.glow = album, gain, glow
+    def __init__(
+        self,
+        album: Album,
+        gain: Tensor,
+        glow: Tensor,
+        view: float = 1.0,
+        turns: Tensor | None = None,
+    ) -> None:
+        """`gain` and `glow` are the tints of the album's frames, and `view` is as in `LevelArt`.
+
+        If `turns` [kinds] is given, the others look the same from all sides.
+        """
+        self.album, self.gain, self.glow, self.view, self.turns = album, gain, glow, view, turns
         self.rng = torch.Generator().manual_seed(0)
         games = album.games
         self.kinds, self.views = games.objects[..., KIND].long(), views_of(games)
         places = games.objects[..., PLACE] - games.place[:, None]
         self.ahead, self.beside = seen_along(places, direction(games.angle)[:, None]).unbind(-1)
+        self.is_seen = (album.boxes[..., 3] > 0) & (self.ahead > NEAREST)
+        self.is_whole = torch.ones_like(self.is_seen)  # no wall hides a part of it
 
     def fit(self, num_kinds: int, first_light: int) -> Looks:
         looks = Looks({}, [], torch.full_like(self.kinds, -1))
+        visible = self._sightings()
         for kind in range(1, num_kinds):
-            seen = self._sightings(self.kinds == kind)
-            light = self._light(seen.at(seen.row < self.album.first_validation))
+            own = visible.at(self.kinds[visible.row, visible.slot] == kind)
+            light = self._light(own.at(own.row < self.album.first_validation), kind)
             looks.light.append(light)
-            for view in range(VIEWS):
-                seen = self._sightings((self.kinds == kind) & (self.views == view))
+            has_sides = self.turns is None or self.turns[kind]
+            for view in range(VIEWS if has_sides else 1):
+                seen = own.at(self.views[own.row, own.slot] == view) if has_sides else own
                 if not (seen.row < self.album.first_validation).any():
                     continue
                 canvases, looks.poses[seen.row, seen.slot] = self._cluster(seen, light)
                 for pose, canvas in enumerate(canvases):
                     if tile := _cropped(canvas, first_light + kind - 1):
-                        looks.tiles[kind, view, pose] = tile
+                        for side in [view] if has_sides else range(VIEWS):
+                            looks.tiles[kind, side, pose] = tile
             _borrow_views(looks.tiles, kind)
         return looks
 
-    def _sightings(self, wanted: Tensor) -> Sightings:
-        wanted = wanted & (self.album.boxes[..., 3] > 0) & (self.ahead > NEAREST)
-        row, slot = wanted.nonzero().unbind(1)
+    def _sightings(self) -> Sightings:
+        row, slot = self.is_seen.nonzero().unbind(1)
         return Sightings(row, slot, self.ahead[row, slot], self.beside[row, slot])
+
+    def _some(self, seen: Sightings) -> Sightings:
+        return seen.at(torch.randperm(len(seen.row), generator=self.rng)[: 8 * _FITTED])
+
+    def _ambient(self, row: Tensor, slot: Tensor, shade: Tensor) -> Tensor | float:
+        """The light on pixels [N, 1], apart from their kind's own."""
+        return 1.0
 
     def _best(self, seen: Sightings) -> Sightings:
         """Mostly near ones, which show more."""
         seen = seen.at(seen.row < self.album.first_validation)
         luck = -torch.rand(len(seen.row), generator=self.rng).log()
-        tinted = self.gain[seen.row] < _LEAST_GAIN
+        tinted = (self.gain[seen.row] < _LEAST_GAIN) | ~self.is_whole[seen.row, seen.slot]
         cost = luck * seen.ahead.clamp(min=100) ** 2 * (1 + 1000 * tinted)
         return seen.at(cost.argsort()[:_FITTED])
 
     def _samples(self, seen: Sightings, most: int) -> Samples:
         """Pixels in and around each box, but for those that another object may hide."""
         album, (height, width) = self.album, self.album.frames.shape[1:3]
-        label, x, y, wide, high = album.boxes[seen.row, seen.slot].unbind(1)
+        label, x, y, wide, high = album.boxes[seen.row, seen.slot].long().unbind(1)
         rim = 2 + high // 6
         x, y, wide, high = x - rim, y - rim, wide + 2 * rim, high + 2 * rim
         owner = torch.repeat_interleave((wide * high).clamp(max=most))
@@ -103,24 +124,25 @@ class LooksFitter:
         # could join a small one, where nothing would contradict it.
         luck[:, ::_FAR_EVERY] = 0.5 + _FAR * (luck[:, ::_FAR_EVERY] - 0.5)
         x, y = x[owner] + (luck[0] * wide[owner]).long(), y[owner] + (luck[1] * high[owner]).long()
-        inside = (x >= 0) & (x < width) & (y >= 0) & (y < height)
+        inside = (x >= 0) & (x < width) & (y >= 0) & (y < round(self.view * height))
         owner, x, y = owner[inside], x[inside], y[inside]
 
         row, slot, ahead, beside = seen.at(owner)
-        left, up = Screen(height, width).slopes(OBJECT_X, OBJECT_Y, row.device)
+        left, up = Screen(height, width).slopes(OBJECT_X, OBJECT_Y, row.device, self.view)
         u = (beside - left[x] * ahead).floor().long() - _LEFT
         v = (album.eye[row] - album.z[row, slot] + up[y] * ahead).floor().long() - _BOTTOM
         shown = album.labels[row, y, x]
         own, gain = shown == label[owner], self.gain[row, None].clamp(min=_LEAST_GAIN)
         colour = (album.frames[row, y, x] / 255 - self.glow[row]) / gain
+        colour = colour / self._ambient(row, slot, shade_at(ahead))
         colour = F.pad(colour, (0, 1), value=1) * own[:, None]
-        known = (own | (shown <= 1)) & (u >= 0) & (u < _SIDE) & (v >= 0) & (v < _SIDE)
+        known = own | ((shown <= 1) & self.is_whole[row, slot])
+        known &= (u >= 0) & (u < _SIDE) & (v >= 0) & (v < _SIDE)
         return Samples(*(each[known] for each in (owner, u, v, shade_at(ahead), colour)))
 
-    def _light(self, seen: Sightings) -> Tensor:
+    def _light(self, seen: Sightings, kind: int) -> Tensor:
         """From how a kind's mean brightness goes with its distance."""
-        seen = seen.at(torch.randperm(len(seen.row), generator=self.rng)[: 8 * _FITTED])
-        samples = self._samples(seen, _JUDGED_PIXELS)
+        samples = self._samples(self._some(seen), _JUDGED_PIXELS)
         own = samples.colour[:, 3] > 0
         grey = samples.colour[own, :3].mean(1, keepdim=True).expand(-1, 3)
         light = fit_light(samples.shade[own], torch.ones_like(grey), grey).clamp(min=1e-3)

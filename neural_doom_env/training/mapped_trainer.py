@@ -3,7 +3,7 @@
 import copy
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,20 +12,24 @@ import torch
 from torch import Tensor
 
 from neural_doom_env.checkpoint import describe_network
-from neural_doom_env.data.album import gather
+from neural_doom_env.data.album import Album, gather
+from neural_doom_env.data.episode import Episode
 from neural_doom_env.data.recording import Recording
 from neural_doom_env.data.steps import Steps, follow, sight
 from neural_doom_env.errors import UserError
 from neural_doom_env.manifest import FORMAT_VERSION, MAPPED_ROLES, Manifest, Provenance, Sampling
 from neural_doom_env.model.mapped import MappedWorld
+from neural_doom_env.model.picture.sketcher import Poser
 from neural_doom_env.model.state import walls
-from neural_doom_env.model.state.dynamics import MOST_LINES, MOST_SLOTS, TABLES, Dynamics
+from neural_doom_env.model.state.dynamics import MOST_LINES, Dynamics
 from neural_doom_env.model.state.forecast import learn_the_usual
 from neural_doom_env.model.state.games import KIND, WOUNDED, Games
+from neural_doom_env.model.state.rules import MOST_SLOTS, TABLES, Rules
+from neural_doom_env.model.state.terrain import Terrain
 from neural_doom_env.objects import kind_code
 from neural_doom_env.support.hardware import describe
 from neural_doom_env.training.classes import commonest, representatives
-from neural_doom_env.training.dynamics_stage import DynamicsStage, truths
+from neural_doom_env.training.dynamics_stage import DynamicsStage, focused, truths
 from neural_doom_env.training.loop import fit
 from neural_doom_env.training.picture_trainer import PictureTrainer
 from neural_doom_env.training.presets import MappedPreset
@@ -34,12 +38,14 @@ from neural_doom_env.training.presets import MappedPreset
 _OPTIONS = {"turn": (32, 0.002), "move": (160, 1.0), "reach": (32, 2.0)}
 _COUNTER_OPTIONS = (64, 1.0)
 _LARGEST_BODY = 32  # a player who never came this near a wall has not shown its size
-_NEAREST_STILL = 6
+_NEAREST_STILL, _MOST_SPARE = 6, 16
 _SPARE_SLOTS = 1.25  # a dream can be more crowded than any recorded frame
 
 
 class MappedTrainer:
     """Making one checks that the game fits, and trains nothing."""
+
+    terrain: Terrain | None = None  # a level's
 
     def __init__(
         self,
@@ -55,25 +61,28 @@ class MappedTrainer:
         self.preset, self.recording, self.scenario = preset, recording, recording.scenario
         kinds, crowd = defaultdict(list), 0
         for episode in recording.episodes:
-            frame, name, group, numbers = sight(episode)
+            frame, kind, group, numbers, names = sight(episode)
             crowd = max(crowd, int(np.bincount(frame, minlength=1).max()))
-            for each, row in zip(*np.unique(name, return_index=True), strict=True):
-                kinds[str(each)].append((group[row], kind_code(each), numbers[row, 3]))
+            for each, row in zip(*np.unique(kind, return_index=True), strict=True):
+                kinds[names[each]].append((group[row], kind_code(names[each]), numbers[row, 3]))
         if crowd > MOST_SLOTS:
             raise UserError(f"a mapped world holds {MOST_SLOTS} objects, and this game has {crowd}")
-        if any(episode.array("sectors")[:, 0].any() for episode in recording.episodes):
-            raise UserError("a mapped world has no doors or lifts, and this game's sectors move")
-        self.lines = blocking_walls(recording.lines())
+        self._read_map()
         self.names = sorted(kinds)
         self.kinds = torch.tensor(
             np.array([(0, 0, 0), *(np.median(kinds[x], 0) for x in self.names)])
         )
-        self.slots = min(round(_SPARE_SLOTS * crowd) + 2, MOST_SLOTS)
+        self.slots = min(round(_SPARE_SLOTS * crowd) + 2, crowd + _MOST_SPARE, MOST_SLOTS)
         if base:
             if new := sorted(set(kinds) - set(base.manifest.object_names)):
                 raise UserError(f"the base world has no art for {', '.join(new)}: train without it")
             self.names, self.kinds = base.manifest.object_names, base.dynamics.kinds
             self.slots = max(self.slots, base.dynamics.config["slots"])
+
+    def _read_map(self) -> None:
+        if any(episode.array("sectors")[:, 0].any() for episode in self.recording.episodes):
+            raise UserError("a mapped arena has no doors or lifts, and this game's sectors move")
+        self.lines = blocking_walls(self.recording.lines())
 
     def train(
         self,
@@ -91,18 +100,14 @@ class MappedTrainer:
         if base:
             most_counters = tuple(map(max, most_counters, base.manifest.counter_limits))  # type: ignore[assignment]
         torch.manual_seed(seed)
-        dynamics, starts = self._dynamics(train, most_counters, np.random.default_rng(seed))
+        dynamics = self._dynamics(train, most_counters)
 
-        album = gather(recording, self.names, self.slots, preset.picture_frames)
+        album = gather(recording, self.names, self.slots, preset.picture_frames, self.terrain)
         pictures = PictureTrainer(preset, album, seed, train)
-        if base:
-            sketcher, autoencoder = base.sketcher, base.autoencoder
-            reel = pictures.reel(sketcher, autoencoder, sketcher.scene(album.games))
-        else:
-            floor, ceiling = recording.episodes[0].array("sectors")[0, 2:].tolist()
-            sketcher, scenes = pictures.sketcher(self.lines, floor, ceiling, len(self.kinds))
-            autoencoder = pictures.autoencoder(sketcher, scenes)
-            reel = pictures.reel(sketcher, autoencoder, scenes)
+        sketcher, poses = (base.sketcher, None) if base else self._sketcher(pictures)
+        scenes = pictures.scenes(sketcher, poses)
+        autoencoder = base.autoencoder if base else pictures.autoencoder(sketcher, scenes)
+        reel = pictures.reel(sketcher, autoencoder, scenes)
         denoiser = self._inherited("denoiser")
         if "denoiser" not in self.kept:
             denoiser = pictures.denoiser(reel, len(self.scenario.actions), denoiser)
@@ -126,8 +131,23 @@ class MappedTrainer:
         )
         world = MappedWorld(manifest, starts={}, **networks)
         with torch.no_grad():
+            starts = self._starts(album, np.random.default_rng(seed))
             world.starts = {kind: world.artist().seen(*start) for kind, start in starts.items()}
         return world
+
+    def _sketcher(self, pictures: PictureTrainer) -> tuple[Poser, Tensor]:
+        floor, ceiling = self.recording.episodes[0].heights()[0, 0].tolist()
+        return pictures.arena_sketcher(self.lines, floor, ceiling, len(self.kinds))
+
+    def _starts(self, album: Album, rng: np.random.Generator) -> dict[str, tuple[Games, Tensor]]:
+        """With their frames."""
+        episodes, preset = self.recording.split("train"), self.preset
+        episodes = [episodes[x] for x in rng.permutation(len(episodes))[: preset.episode_starts]]
+        steps = follow(episodes, self.scenario, self.names, self.slots, self.terrain)
+        firsts = Games(*(x[: len(episodes)] for x in steps.games))
+        frames = torch.from_numpy(np.concatenate([x.frames(0, 1) for x in episodes]))
+        rows = torch.from_numpy(rng.choice(album.first_validation, preset.recorded_starts))
+        return {"episode": (firsts, frames), "recorded": (album.games_at(rows), album.frames[rows])}
 
     def _inherited(self, role: str) -> Any:
         """A copy of the base world's network, if it is to be kept or to be trained on."""
@@ -135,78 +155,66 @@ class MappedTrainer:
             return copy.deepcopy(getattr(self.base, role)).requires_grad_()
         return None
 
-    def _dynamics(
-        self, train: Callable[..., None], most_counters: tuple[int, ...], rng: np.random.Generator
-    ) -> tuple[Dynamics, dict[str, tuple[Games, Tensor]]]:
-        """With the start states, and their frames."""
-        episodes, preset = self.recording.split("train"), self.preset
-        steps, validation = (
-            follow(x, self.scenario, self.names, self.slots)
-            for x in (episodes, self.recording.split("validation"))
-        )
+    def _dynamics(self, train: Callable[..., None], most_counters: tuple[int, ...]) -> Rules:
         if dynamics := self._inherited("dynamics"):
             dynamics.register_to_config(slots=self.slots)
-        else:
-            has_goal = any(episode.header.ending == "goal" for episode in self.recording.episodes)
-            dynamics = self._network(steps, has_goal, most_counters)
-        if "dynamics" not in self.kept:
-            train(stage := DynamicsStage(dynamics, steps, validation), preset.dynamics_schedule)
-            learn_the_usual(dynamics, stage.situations())
+        if "dynamics" in self.kept:
+            return dynamics
+        steps = [self._steps(self.recording.split(name)) for name in ("train", "validation")]
+        dynamics = dynamics or self._network(steps[0], most_counters)
+        if not self.terrain:  # a level's are so already
+            steps = [focused(each, dynamics.in_focus(each.games)) for each in steps]
+        train(stage := DynamicsStage(dynamics, *steps), self.preset.dynamics_schedule)
+        learn_the_usual(dynamics, stage.situations())
+        return dynamics
 
-        starts, chosen = (
-            {},
-            {
-                "episode": rng.permutation(len(episodes))[: preset.episode_starts],
-                "recorded": rng.choice(len(steps.actions), preset.recorded_starts),
-            },
-        )
-        for kind, rows in chosen.items():
-            games = Games(*(x[rows] for x in steps.games))
-            where = zip(steps.episode[rows].tolist(), games.age.long().tolist(), strict=True)
-            frames = np.concatenate([episodes[x].frames(age, age + 1) for x, age in where])
-            starts[kind] = games, torch.from_numpy(frames)
-        return dynamics, starts
+    def _steps(self, episodes: Sequence[Episode]) -> Steps:
+        return follow(episodes, self.scenario, self.names, self.slots)
 
-    def _network(self, steps: Steps, has_goal: bool, most_counters: tuple[int, ...]) -> Dynamics:
-        points = self.lines.view(-1, 2)
+    def _options(
+        self, steps: Steps, lines: Tensor, most_counters: tuple[int, ...]
+    ) -> tuple[dict[str, Tensor], dict[str, int]]:
+        """The tables of `Rules`, by their buffers' names; and how many options each choice has."""
+        points = lines.view(-1, 2)
         bounds = torch.stack([points.amin(0), points.amax(0) - points.amin(0)])
-        happened = truths(steps, bounds)
-        tables = {
-            name: commonest(
-                happened[name][0][happened[name][1]], *_OPTIONS.get(name, _COUNTER_OPTIONS)
-            )
-            for name in TABLES
-        }
-        extras = [torch.tensor(representatives(x.numpy()))[:, None] for x in steps.events.extras.T]
+        happened = {name: x[known] for name, (x, known) in truths(steps, bounds).items()}
+        tables = {x: commonest(happened[x], *_OPTIONS.get(x, _COUNTER_OPTIONS)) for x in TABLES}
         counts = {name: len(table) for name, table in tables.items()}
-        counts |= {f"extra_{number}": len(table) for number, table in enumerate(extras)}
-        still, focus = self._focus(steps)
+        measured = {f"{name}_options": table for name, table in tables.items()} | {
+            "kinds": self.kinds,
+            "senses.bounds": bounds,
+            "senses.most_counters": torch.tensor(most_counters),
+        }
+        for number in range(steps.events.extras.shape[1]):
+            options = representatives(happened[f"extra_{number}"][:, 0].numpy())
+            measured[f"extras.options_{number}"] = torch.tensor(options)[:, None]
+            counts[f"extra_{number}"] = len(options)
+        if steps.events.extras.shape[1]:
+            before = steps.games.counters[:, 3:]
+            seen = torch.cat([before, before + steps.events.extras[:, :-1]])
+            measured["extras.limits"] = torch.stack([seen.amin(0), seen.amax(0)])
+        return measured, counts
+
+    def _network(self, steps: Steps, most_counters: tuple[int, ...]) -> Rules:
+        (tables, counts), (still, focus) = (
+            self._options(steps, self.lines, most_counters),
+            self._focus(steps),
+        )
         dynamics = Dynamics(
             num_actions=len(self.scenario.actions),
             num_kinds=len(self.kinds),
             frame_skip=self.scenario.frame_skip,
-            has_goal=has_goal,
+            has_goal=any(episode.header.ending == "goal" for episode in self.recording.episodes),
             slots=self.slots,
             focus=focus,
             lines=len(self.lines),
             options=counts,
             **self.preset.dynamics,
         )
-        nearest = walls.clearance(self.lines, steps.games.place).min()
-        measured = {f"{name}_options": table for name, table in tables.items()} | {
-            "radius": nearest.clamp(max=_LARGEST_BODY),
-            "kinds": self.kinds,
-            "still": still,
-            "senses.lines": self.lines,
-            "senses.bounds": bounds,
-            "senses.most_counters": torch.tensor(most_counters),
-        }
-        if extras:
-            measured |= {f"extras.options_{number}": table for number, table in enumerate(extras)}
-            before = steps.games.counters[:, 3:]
-            seen = torch.cat([before, before + steps.events.extras[:, :-1]])
-            measured["extras.limits"] = torch.stack([seen.amin(0), seen.amax(0)])
-        for name, value in measured.items():
+        radius = walls.clearance(self.lines, steps.games.place).min().clamp(max=_LARGEST_BODY)
+        for name, value in (
+            tables | {"radius": radius, "still": still, "senses.lines": self.lines}
+        ).items():
             dynamics.get_buffer(name).copy_(value)
         return dynamics
 
@@ -229,6 +237,6 @@ def blocking_walls(lines: np.ndarray) -> Tensor:
     walls = torch.from_numpy(np.unique(lines, axis=0))
     if not 0 < len(walls) <= MOST_LINES:
         raise UserError(
-            f"a mapped world holds 1 to {MOST_LINES} walls, and this game has {len(walls)}"
+            f"a mapped arena holds 1 to {MOST_LINES} walls, and this game has {len(walls)}"
         )
     return walls

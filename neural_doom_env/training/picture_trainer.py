@@ -1,19 +1,21 @@
 """The picture half of a mapped world: fit its art, and train its four networks in turn."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from neural_doom_env.checkpoint import describe_network
 from neural_doom_env.data.album import Album
-from neural_doom_env.kernels.sketch import PAGE, Scene, Screen
+from neural_doom_env.kernels.sketch import PAGE, Screen
+from neural_doom_env.kernels.sketch_op import AnyArt
 from neural_doom_env.model.picture.autoencoder import CELL, STRIDE, SketchAutoencoder
-from neural_doom_env.model.picture.denoiser import SketchDenoiser, SketchStudent
-from neural_doom_env.model.picture.sketcher import Sketcher, scene_of
+from neural_doom_env.model.picture.denoiser import SketchDenoiser, SketchStudent, read_panel
+from neural_doom_env.model.picture.sketcher import Poser, Sketcher
 from neural_doom_env.model.state.games import KIND
 from neural_doom_env.training.diffusion_stages import Reel, StudentStage, TeacherStage
-from neural_doom_env.training.looks_fit import LooksFitter
+from neural_doom_env.training.looks_fit import Looks, LooksFitter
 from neural_doom_env.training.loop import Stage
 from neural_doom_env.training.painter_stage import PainterStage
 from neural_doom_env.training.poser_stage import PoserStage
@@ -32,13 +34,10 @@ class PictureTrainer:
         self.screen = Screen(*album.frames.shape[1:3])
         self.shape = [preset.latent_channels, self.screen.height // CELL, self.screen.width // CELL]
 
-    def sketcher(
+    def arena_sketcher(
         self, lines: Tensor, floor: float, ceiling: float, num_kinds: int
-    ) -> tuple[Sketcher, Scene]:
-        """With the album's scenes as they really were, from which the other networks learn.
-
-        From the sketcher's own guesses at poses they would learn to doubt it, and so to blur it.
-        """
+    ) -> tuple[Sketcher, Tensor]:
+        """With the poses of the album's objects."""
         album = self.album
         room = fit_room(album, lines, floor, ceiling, self.preset.room_frames)
         tint = tints(album, torch.arange(len(album.frames)), pack(lines, *room))
@@ -46,29 +45,46 @@ class PictureTrainer:
         art = pack(
             lines, room.heights, [*room.tiles, *looks.tiles.values()], room.light + looks.light
         )
-
-        sizes = {
-            "tiles": len(art.tiles),
-            "pages": len(art.texels) // PAGE,
-            "lights": len(art.light),
-        }
         torch.manual_seed(self.seed)
-        sketcher = Sketcher(num_kinds, len(lines), sizes, self.preset.sketcher_width)
+        sketcher = Sketcher(num_kinds, len(lines), table_sizes(art), self.preset.sketcher_width)
         for name, table in art._asdict().items():
             sketcher.get_buffer(name).copy_(table)
-        for tile, look in enumerate(looks.tiles, len(room.tiles)):
-            sketcher.looks[look] = tile
-        kinds = album.games.objects[..., KIND]
-        usual = [album.eye, *(album.z[kinds == kind] for kind in range(1, num_kinds))]
-        sketcher.heights.copy_(torch.stack([x.median().nan_to_num(floor) for x in usual]))
-        # An object that the engine did not show is out of sight, so any pose will do.
-        tiles = sketcher.tiles_of(album.games).gather(2, looks.poses.clamp(min=0)[..., None])
-        self.fit(PoserStage(sketcher, album, looks.poses), self.preset.sketcher_schedule)
-        return sketcher.cpu(), scene_of(album.games, album.eye, album.z, tiles[..., 0])
+        self.pose(sketcher, looks, len(room.tiles), 0, 0)
+        return sketcher, looks.poses
 
-    def autoencoder(self, sketcher: Sketcher, scenes: Scene) -> SketchAutoencoder:
+    def pose(
+        self, sketcher: Poser, looks: Looks, first: int, feet: Tensor | int, floors: Tensor | int
+    ) -> None:
+        """Train it. The looks' tiles begin at `first`, and heights count from the last two."""
+        album, kinds = self.album, self.album.games.objects[..., KIND]
+        for tile, look in enumerate(looks.tiles, first):
+            sketcher.looks[look] = tile
+        above = album.z - floors
+        usual = [album.eye - feet, *(above[kinds == x] for x in range(1, len(sketcher.looks)))]
+        sketcher.heights.copy_(torch.stack([x.median().nan_to_num(0) for x in usual]))
+        self.fit(PoserStage(sketcher, album, looks.poses), self.preset.sketcher_schedule)
+        sketcher.cpu()
+
+    @torch.no_grad()
+    def scenes(self, sketcher: Poser, poses: Tensor | None) -> Any:
+        """The album's, with the true `poses` if they are known.
+
+        From the sketcher's own guesses the other networks would learn to doubt it, and to blur it.
+        """
+        album, parts = self.album, []
+        for rows in torch.arange(len(album.frames)).split(8 * _AT_ONCE):
+            games = album.games_at(rows)
+            if poses is None:
+                parts.append(sketcher.scene(games))
+                continue
+            # An object that the engine did not show is out of sight, so any pose will do.
+            tiles = sketcher.tiles_of(games).gather(2, poses[rows, :, None].clamp(min=0))[..., 0]
+            parts.append(sketcher.scene_of(games, album.eye[rows], album.z[rows], tiles))
+        return parts[0]._make(map(torch.cat, zip(*parts, strict=True)))
+
+    def autoencoder(self, sketcher: Poser, scenes: Any) -> SketchAutoencoder:
         def sketch(rows: Tensor) -> Tensor:
-            return sketcher.draw(Scene(*(x[rows] for x in scenes)), self.screen)
+            return sketcher.draw(scenes._make(x[rows] for x in scenes), self.screen)
 
         torch.manual_seed(self.seed)
         model = SketchAutoencoder(self.shape, **self.preset.autoencoder)
@@ -76,10 +92,10 @@ class PictureTrainer:
         return model
 
     @torch.no_grad()
-    def reel(self, sketcher: Sketcher, autoencoder: SketchAutoencoder, scenes: Scene) -> Reel:
+    def reel(self, sketcher: Poser, autoencoder: SketchAutoencoder, scenes: Any) -> Reel:
         frames, screen, latents = self.album.frames, self.screen._replace(stride=STRIDE), []
         for rows in torch.arange(len(frames)).split(_AT_ONCE):
-            sketches = sketcher.draw(Scene(*(x[rows] for x in scenes)), screen)
+            sketches = sketcher.draw(scenes._make(x[rows] for x in scenes), screen)
             pictures = frames[rows, ::STRIDE, ::STRIDE] / 255, sketches
             both = [autoencoder.encode(x.to(autoencoder.device)) for x in pictures]
             latents.append(torch.stack(both, 1).half().cpu())
@@ -91,8 +107,9 @@ class PictureTrainer:
         """Train `model`, or a new one."""
         torch.manual_seed(self.seed)
         rows, columns, channels = reel.latents.shape[2:]
+        panel = read_panel(self.album.games_at(torch.arange(1))).shape[1]
         model = model or SketchDenoiser(
-            [channels, rows, columns], num_actions, **self.preset.denoiser
+            [channels, rows, columns], num_actions, panel=panel, **self.preset.denoiser
         )
         self.fit(TeacherStage(model, reel), self.preset.denoiser_schedule)
         return model
@@ -107,3 +124,7 @@ class PictureTrainer:
             model.denoiser.load_state_dict(teacher.state_dict())
         self.fit(StudentStage(model, reel), self.preset.student_schedule)
         return model
+
+
+def table_sizes(art: AnyArt) -> dict[str, int]:
+    return {"tiles": len(art.tiles), "pages": len(art.texels) // PAGE, "lights": len(art.light)}

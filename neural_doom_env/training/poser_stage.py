@@ -6,9 +6,13 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from neural_doom_env.data.album import Album
-from neural_doom_env.model.picture.sketcher import Sketcher
+from neural_doom_env.model.picture.sketcher import Poser
+from neural_doom_env.model.state.focus import narrow
 from neural_doom_env.model.state.games import KIND, Games
+from neural_doom_env.objects import pick
 from neural_doom_env.training.loop import Stage
+
+_SLOTS = 24  # of a game, those that are seen first
 
 Batch = tuple[Games, Tensor, Tensor, Tensor]
 
@@ -16,7 +20,7 @@ Batch = tuple[Games, Tensor, Tensor, Tensor]
 class PoserStage(Stage):
     name = "sketcher"
 
-    def __init__(self, model: Sketcher, album: Album, poses: Tensor) -> None:
+    def __init__(self, model: Poser, album: Album, poses: Tensor) -> None:
         """`poses` [N, slots] are the album's, and -1 where an object is not seen."""
         super().__init__()
         self.model, self.album, self.poses = model, album, poses
@@ -24,7 +28,9 @@ class PoserStage(Stage):
     def batch(self, size: int, rng: np.random.Generator, validation: bool) -> Batch:
         album = self.album
         rows = torch.from_numpy(rng.choice(album.rows(validation), size))
-        return album.games_at(rows), album.eye[rows], album.z[rows], self.poses[rows]
+        games, poses = album.games_at(rows), self.poses[rows]
+        slots = (poses < 0).byte().argsort(dim=1, stable=True)[:, :_SLOTS]
+        return narrow(games, slots), album.eye[rows], pick(album.z[rows], slots), pick(poses, slots)
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         games, true_eye, true_z, poses = batch

@@ -74,7 +74,7 @@ class Preset(Record, frozen=True):
 
 
 class MappedPreset(Record, frozen=True):
-    """A mapped world's. It is the same for every game."""
+    """A mapped world's. It is the same for every arena."""
 
     dynamics: dict[str, int]
     sketcher_width: int
@@ -91,6 +91,22 @@ class MappedPreset(Record, frozen=True):
     student_schedule: Schedule
     episode_starts: int
     recorded_starts: int
+
+    def for_a_level(self) -> "MappedPreset":
+        """It has far more to learn, a status bar and several weapons, and always one start."""
+        longer = {
+            name: replace(schedule, steps=2 * schedule.steps)
+            for name in self.__struct_fields__
+            if isinstance(schedule := getattr(self, name), Schedule)
+        }
+        return replace(
+            self,
+            autoencoder={name: 3 * size // 2 for name, size in self.autoencoder.items()},
+            picture_frames=3 * self.picture_frames // 2,
+            room_frames=12 * self.room_frames,
+            episode_starts=1,
+            **longer,
+        )
 
 
 MAPPED_PRESETS = {

@@ -60,21 +60,26 @@ def fit_room(album: Album, lines: Tensor, floor: float, ceiling: float, frames: 
 
 def tints(album: Album, rows: Tensor, art: Art) -> tuple[Tensor, Tensor]:
     """A gain [N] and a glow [N, 3] such that each frame's room is gain * sketch + glow."""
-    gains, glows, screen = [], [], Screen(*album.frames.shape[1:3])._replace(stride=4)
+    screen, parts = Screen(*album.frames.shape[1:3], stride=4), []
     for part in rows.split(16 * _AT_ONCE):
-        drawn = sketch(art, Scene(_cameras(album, part), torch.zeros(len(part), 0, 4)), screen)
-        seen = album.frames[part, ::4, ::4] / 255
-        weight = (album.labels[part, ::4, ::4, None] <= 1) + 1e-9
-        weight = weight / weight.sum((1, 2), keepdim=True)
-        drawn_mean, seen_mean = ((weight * x).sum((1, 2), keepdim=True) for x in (drawn, seen))
-        spread = weight * (drawn - drawn_mean)
-        gain = ((spread * seen).sum((1, 2, 3)) + 1e-6) / ((spread * drawn).sum((1, 2, 3)) + 1e-6)
-        gains.append(gain)
-        glows.append((seen_mean - gain[:, None, None, None] * drawn_mean)[:, 0, 0])
+        scene = Scene(cameras(album, part), torch.zeros(len(part), 0, 4))
+        parts.append(tint(album, part, sketch(art, scene, screen)))
+    gains, glows = zip(*parts, strict=True)
     return torch.cat(gains), torch.cat(glows)
 
 
-def _cameras(album: Album, rows: Tensor) -> Tensor:
+def tint(album: Album, rows: Tensor, drawn: Tensor) -> tuple[Tensor, Tensor]:
+    """From every fourth pixel of the sketches, or of their top."""
+    seen = album.frames[rows, : 4 * drawn.shape[1] : 4, ::4] / 255
+    weight = (album.labels[rows, : 4 * drawn.shape[1] : 4, ::4, None] <= 1) + 1e-9
+    weight = weight / weight.sum((1, 2), keepdim=True)
+    drawn_mean, seen_mean = ((weight * x).sum((1, 2), keepdim=True) for x in (drawn, seen))
+    spread = weight * (drawn - drawn_mean)
+    gain = ((spread * seen).sum((1, 2, 3)) + 1e-6) / ((spread * drawn).sum((1, 2, 3)) + 1e-6)
+    return gain, (seen_mean - gain[:, None, None, None] * drawn_mean)[:, 0, 0]
+
+
+def cameras(album: Album, rows: Tensor) -> Tensor:
     games = album.games
     return torch.stack([*games.place.T, album.eye, games.angle], 1)[rows]
 
@@ -83,7 +88,7 @@ def _pixels(album: Album, rows: Tensor, lines: Tensor, heights: Tensor) -> list[
     """Those of each surface that nothing covers."""
     parts, screen = [], Screen(*album.frames.shape[1:3])
     for part in rows.split(_AT_ONCE):
-        surface, u, v, shade, _ = survey(lines, heights, _cameras(album, part), screen)
+        surface, u, v, shade, _ = survey(lines, heights, cameras(album, part), screen)
         half = (torch.arange(len(part)) % 2)[:, None, None].expand_as(u)
         numbers = torch.stack([surface, u, v, shade, half], -1).short()
         bare = album.labels[part] <= 1

@@ -107,12 +107,16 @@ def share(
         for where in (int(sector[surface]), -1) if surface < len(canvases) - 2 else ():
             stand_ins.setdefault((surface < first_flat, where), tile)
     for surface in set(is_there.nonzero()[:, 0].tolist()) - set(members):
-        near, anywhere = (stand_ins.get((surface < first_flat, x)) for x in (int(sector[surface]), -1))
+        near, anywhere = (
+            stand_ins.get((surface < first_flat, x)) for x in (int(sector[surface]), -1)
+        )
         tiles[surface] = near or anywhere or tiles[-1]
     return tiles, gains
 
 
-def _best_match(pattern: Pattern, groups: list[Group], is_wall: bool) -> tuple[Group, int, int] | None:
+def _best_match(
+    pattern: Pattern, groups: list[Group], is_wall: bool
+) -> tuple[Group, int, int] | None:
     least = [min(side, _SHORTEST_PERIOD) for side in pattern.weights.shape]
     groups = [x for x in groups if x.size[0] >= least[0] and x.size[1] >= least[1]]
     if not groups:

@@ -12,7 +12,7 @@ from neural_doom_env.kernels.sketch import Screen
 from neural_doom_env.model.picture.autoencoder import CELL, STRIDE, SketchAutoencoder
 from neural_doom_env.model.picture.denoiser import SketchDenoiser, SketchStudent, cues
 from neural_doom_env.model.picture.sampler import DDIM
-from neural_doom_env.model.picture.sketcher import Sketcher
+from neural_doom_env.model.picture.sketcher import Poser
 from neural_doom_env.model.state.games import Games
 
 _MOST_ZOOM = 4
@@ -20,7 +20,7 @@ _MOST_ZOOM = 4
 
 @dataclasses.dataclass(eq=False)
 class Artist:
-    sketcher: Sketcher
+    sketcher: Poser
     autoencoder: SketchAutoencoder
     denoiser: SketchDenoiser
     student: SketchStudent | None

@@ -12,12 +12,14 @@ from diffusers.configuration_utils import register_to_config
 from torch import Tensor, nn
 
 from neural_doom_env.kernels.sketch import FOCAL_X
-from neural_doom_env.model.state.games import CLOCKS, ID, KIND, PLACE, WOUNDS, Games
+from neural_doom_env.model.state.games import CLOCKS, KIND, PLACE, WOUNDS, Games
 from neural_doom_env.objects import direction, seen_along
+from neural_doom_env.scenario import AMMO, KILLS
 
 TOKEN = (3, 4)  # cells of a latent
 
 _ACTIONS, _CHANGES = 4, 8  # how many past ones it is told
+_LONG_CHANGES = 12  # a shotgun takes as many steps to reload
 _BEATS = (4, 8, 16)  # in steps, for the weapon's sway
 _MARKS = 3 * 2
 _CAME, _WOUNDED = CLOCKS.start, CLOCKS.start + 3
@@ -32,12 +34,13 @@ class Cues(NamedTuple):
     marks: Tensor  # [B, columns, _MARKS]: where an object has just ended, been wounded, or come
     actions: Tensor  # [B, _ACTIONS]
     events: Tensor  # [B, N]
+    panel: Tensor  # [B, N]: what a level's status bar shows. An arena has none
 
 
 def cues(last: Games, games: Games, sketched: Tensor, before: Tensor) -> Cues:
     old, new = last.objects, games.objects
     present, columns = new[..., KIND] > 0, sketched.shape[2]
-    ended = (old[..., KIND] > 0) & (old[..., ID] != new[..., ID])
+    ended = (old[..., KIND] > 0) & (old[..., :WOUNDS] != new[..., :WOUNDS]).any(-1)
     wounded, came = (new[..., WOUNDS] > 0) & (new[..., _WOUNDED] == 0), new[..., _CAME] == 0
     places = old[..., PLACE].where(ended[..., None], new[..., PLACE]) - games.place[:, None]
     ahead, left = seen_along(places, direction(games.angle)[:, None]).unbind(-1)
@@ -59,7 +62,30 @@ def cues(last: Games, games: Games, sketched: Tensor, before: Tensor) -> Cues:
         (games.counters[:, :1] > 0).float(),
         (games.age[:, None] == torch.arange(1, 5, device=old.device)).float(),
     ]
-    return Cues(sketched, before, marks, games.actions[:, :_ACTIONS], torch.cat(events, 1))
+    actions = games.actions[:, :_ACTIONS]
+    return Cues(sketched, before, marks, actions, torch.cat(events, 1), read_panel(games))
+
+
+def read_panel(games: Games) -> Tensor:
+    """The counters digit by digit, or a network would draw something between 47 and 48."""
+    if not games.taken.shape[1]:
+        return games.taken
+    values, numerals = (
+        games.counters.clamp(0, 999)[..., None],
+        torch.arange(10, device=games.age.device),
+    )
+    powers = 10 ** numerals[:3]
+    digits = (values // powers % 10)[..., None] == numerals
+    digits = digits & ((values >= powers) | (powers == 1))[..., None]  # it writes no leading zero
+    is_shown = torch.arange(digits.shape[1], device=values.device) != KILLS
+    past = games.past[:, :_LONG_CHANGES]
+    parts = [
+        digits.flatten(2) * is_shown[:, None],
+        games.taken > 0,
+        past[..., AMMO] < 0,
+        past[:, :4, 3] > 0,
+    ]
+    return torch.cat([part.flatten(1) for part in parts], 1).float()
 
 
 def _to_tokens(latents: Tensor) -> Tensor:
@@ -86,7 +112,9 @@ class SketchDenoiser(ModelMixin, ConfigMixin):
     prediction, noise_shift = "latent", 1.0
 
     @register_to_config
-    def __init__(self, latent_shape: list[int], num_actions: int, width: int, blocks: int) -> None:
+    def __init__(
+        self, latent_shape: list[int], num_actions: int, width: int, blocks: int, panel: int = 0
+    ) -> None:
         super().__init__()
         channels, rows, columns = latent_shape
         self.grid, size = (rows // TOKEN[0], columns // TOKEN[1]), channels * TOKEN[0] * TOKEN[1]
@@ -98,6 +126,8 @@ class SketchDenoiser(ModelMixin, ConfigMixin):
             nn.ReLU(),
             nn.Linear(width, width),
         )
+        if panel:  # for the whole frame, and for each token of the bottom row
+            self.panel_in = nn.Linear(panel, (1 + self.grid[1]) * width)
         self.time_in = nn.Linear(4, width)
         self.position = nn.Parameter(0.5 * torch.randn(tokens, width))
         self.mixers = nn.Sequential(*(Mixer(tokens, width) for _ in range(blocks)))
@@ -113,6 +143,10 @@ class SketchDenoiser(ModelMixin, ConfigMixin):
         columns = self.marks_in(cues.marks.unflatten(1, (-1, TOKEN[1])).flatten(2)) + extra
         tokens = self.latents_in(_to_tokens(torch.cat([cues.sketched, cues.before], -1)))
         tokens = tokens.unflatten(1, self.grid) + (columns + told[:, None])[:, None]
+        if self.config["panel"]:
+            panel = 2 * self.panel_in(cues.panel).unflatten(1, (1, 1 + self.grid[1], -1))
+            bar = nn.functional.pad(panel[:, :, 1:], (0, 0, 0, 0, self.grid[0] - 1, 0))
+            tokens = tokens + bar + panel[:, :, :1] / 2
         return cues.sketched, tokens.flatten(1, 2) + self.position
 
     def forward(self, noisy: Tensor | None, time: Tensor, reading: Any) -> Tensor:

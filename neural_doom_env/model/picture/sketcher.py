@@ -1,6 +1,6 @@
 """From a state to its sketch: the learned art, and a small network that poses each object."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 import torch
@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from neural_doom_env.kernels import sketch as kernel
 from neural_doom_env.kernels.sketch import SHADES, Art, Scene, Screen
-from neural_doom_env.kernels.sketch_op import fast_sketch
+from neural_doom_env.kernels.sketch_op import AnyArt, fast_sketch
 from neural_doom_env.model.state.games import CLOCKS, FACING, KIND, MOVES, PLACE, Games
 from neural_doom_env.objects import look_up, pick, seen_along
 
@@ -33,25 +33,15 @@ def views_of(games: Games) -> Tensor:
     return (torch.atan2(left, ahead) * (VIEWS / (2 * torch.pi))).round().long() % VIEWS
 
 
-class Sketcher(ModelMixin, ConfigMixin):
+class Poser(ModelMixin, ConfigMixin):
+    """What an arena's sketcher and a level's share."""
+
     config_name = "config.json"
     looks: Tensor  # [kinds, VIEWS, POSES]: a tile, or 0
     heights: Tensor  # [kinds]: each one's usual z, but for kind 0, which has the camera's
 
-    @register_to_config
-    def __init__(
-        self, num_kinds: Count, walls: Count, sizes: dict[str, Count], width: Count
-    ) -> None:
+    def __init__(self, num_kinds: int, width: int) -> None:
         super().__init__()
-        art = Art(
-            torch.zeros(walls, 4),
-            torch.zeros(3),
-            torch.zeros(sizes["tiles"], kernel.TILE_SIZE, dtype=torch.int64),
-            torch.zeros(sizes["pages"] * kernel.PAGE, 4, dtype=torch.uint8),
-            torch.zeros(sizes["lights"], SHADES, 3),
-        )
-        for name, table in art._asdict().items():
-            self.register_buffer(name, table)
         self.register_buffer("looks", torch.zeros(num_kinds, VIEWS, POSES, dtype=torch.int64))
         self.register_buffer("heights", torch.zeros(num_kinds))
         self.register_buffer("beats", 2 * torch.pi / torch.tensor(_BEATS))
@@ -67,8 +57,8 @@ class Sketcher(ModelMixin, ConfigMixin):
         )
 
     @property
-    def art(self) -> Art:
-        return Art(*map(self.get_buffer, Art._fields))
+    def art(self) -> AnyArt:
+        raise NotImplementedError
 
     def forward(self, games: Games) -> tuple[Tensor, Tensor, Tensor]:
         """The camera's z [B], each object's z [B, slots], and logits [B, slots, POSES]."""
@@ -98,17 +88,25 @@ class Sketcher(ModelMixin, ConfigMixin):
         rows = games.objects[..., KIND].long() * VIEWS + views_of(games)
         return torch.embedding(self.looks.flatten(0, 1), rows)
 
-    def scene(self, games: Games) -> Scene:
+    def scene(self, games: Games) -> Any:
         (eye, z, logits), tiles = self(games), self.tiles_of(games)
         pose = logits.where(tiles > 0, -torch.inf).argmax(-1, keepdim=True)
-        return scene_of(games, eye, z, tiles.gather(2, pose)[..., 0])
+        return self.scene_of(games, eye, z, tiles.gather(2, pose)[..., 0])
 
-    def draw(self, scene: Scene, screen: Screen) -> Tensor:
+    def scene_of(self, games: Games, eye: Tensor, z: Tensor, tiles: Tensor) -> Any:
+        camera = torch.stack([*games.place.unbind(1), eye, games.angle], 1)
+        places = games.objects[..., PLACE].unbind(-1)
+        return Scene(camera, torch.stack([*places, z, tiles.float()], -1))
+
+    def draw(self, scene: Any, screen: Screen) -> Tensor:
         """-> [B, H, W, 3]"""
         return fast_sketch(self.art, scene, screen)
 
     def check(self) -> None:
         """Raise ValueError if a tile lies outside the tables. The compiled sketch relies on it."""
+        raise NotImplementedError
+
+    def _check_tiles(self, surfaces: int) -> None:
         art = self.art
         tiles = art.tiles.double()  # a stranger's numbers could overflow
         sides = tiles[:, [kernel.WIDTH, kernel.HEIGHT]]
@@ -118,7 +116,7 @@ class Sketcher(ModelMixin, ConfigMixin):
             (tiles[:, kernel.START] + sides.prod(1) <= len(art.texels)).all(),
             (tiles[:, kernel.LIGHT] < len(art.light)).all(),
             ((self.looks >= 0) & (self.looks < len(tiles))).all(),
-            len(tiles) >= len(art.lines) + 2,
+            len(tiles) >= surfaces,
             [art.tiles.dtype, self.looks.dtype, art.texels.dtype]
             == [torch.int64] * 2 + [torch.uint8],
         ]
@@ -126,6 +124,25 @@ class Sketcher(ModelMixin, ConfigMixin):
             raise ValueError("the sketcher's tiles lie outside its tables")
 
 
-def scene_of(games: Games, eye: Tensor, z: Tensor, tiles: Tensor) -> Scene:
-    camera = torch.stack([*games.place.unbind(1), eye, games.angle], 1)
-    return Scene(camera, torch.stack([*games.objects[..., PLACE].unbind(-1), z, tiles.float()], -1))
+class Sketcher(Poser):
+    @register_to_config
+    def __init__(
+        self, num_kinds: Count, walls: Count, sizes: dict[str, Count], width: Count
+    ) -> None:
+        super().__init__(num_kinds, width)
+        art = Art(
+            torch.zeros(walls, 4),
+            torch.zeros(3),
+            torch.zeros(sizes["tiles"], kernel.TILE_SIZE, dtype=torch.int64),
+            torch.zeros(sizes["pages"] * kernel.PAGE, 4, dtype=torch.uint8),
+            torch.zeros(sizes["lights"], SHADES, 3),
+        )
+        for name, table in art._asdict().items():
+            self.register_buffer(name, table)
+
+    @property
+    def art(self) -> Art:
+        return Art(*map(self.get_buffer, Art._fields))
+
+    def check(self) -> None:
+        self._check_tiles(len(self.art.lines) + 2)

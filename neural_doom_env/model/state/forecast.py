@@ -4,9 +4,8 @@ import torch
 from torch import Tensor
 
 from neural_doom_env.model.state.choices import Sampled, tempered
-from neural_doom_env.model.state.dynamics import Dynamics
-from neural_doom_env.model.state.focus import in_focus
 from neural_doom_env.model.state.games import ENDS, KIND, Games
+from neural_doom_env.model.state.rules import Rules
 from neural_doom_env.objects import MONSTER, look_up, pick
 from neural_doom_env.scenario import HEALTH
 
@@ -32,7 +31,7 @@ class Watched(Sampled):
         return tempered(self.logits[name], self.temperature).softmax(-1)
 
 
-def forecast(dynamics: Dynamics, games: Games, watched: Watched) -> Tensor:
+def forecast(dynamics: Rules, games: Games, watched: Watched) -> Tensor:
     """After the step of `games` that was `watched` -> [B, 4]: the chances of a kill, of damage and
     of an ending, each given the choices before it; and the surprise."""
     harms, health = dynamics.get_buffer("harm_options").T, games.counters[:, HEALTH]
@@ -41,7 +40,7 @@ def forecast(dynamics: Dynamics, games: Games, watched: Watched) -> Tensor:
     goal = (1 - watched.chances("last_tics")[:, 0]) * (health + watched.chosen["harm"] > 0)
 
     # Once the fates are chosen, a kill is no longer in doubt. But a last step has no fates.
-    slots = in_focus(games, dynamics.still, dynamics.config["focus"])
+    slots = dynamics.in_focus(games)
     monster = look_up(dynamics.kinds[:, 0], pick(games.objects[..., KIND], slots).long()) == MONSTER
     by_fates = 1 - (1 - watched.chances("fate")[..., ENDS] * monster).prod(1)
     at_last = (watched.chances("kills") * (dynamics.get_buffer("kills_options").T > 0)).sum(1)
@@ -52,7 +51,7 @@ def forecast(dynamics: Dynamics, games: Games, watched: Watched) -> Tensor:
     return torch.cat([chances, surprise[:, None]], 1)
 
 
-def learn_the_usual(dynamics: Dynamics, situations: Tensor) -> None:
+def learn_the_usual(dynamics: Rules, situations: Tensor) -> None:
     """From the game's vectors in training [N, W]. Surprise is the squared Mahalanobis distance
     from them, scaled so that their own mean is 1."""
     centred = situations.double() - situations.mean(0)

@@ -22,6 +22,8 @@ GOES_ON, WOUNDED, ENDS = range(3)
 PAST_ACTIONS, PAST_STEPS = 16, 32
 ARRIVALS = 2  # objects that can appear from nowhere in one step
 
+_LONG_AGO = 100  # steps
+
 
 class Games(NamedTuple):
     counters: Tensor  # [B, 3], and then any further ones of a config
@@ -29,11 +31,17 @@ class Games(NamedTuple):
     angle: Tensor  # [B], in radians
     strides: Tensor  # [B, 2, 2]: the last two, newest first, as all that follows
     actions: Tensor  # [B, PAST_ACTIONS]: each plus 1, and 0 before the episode
-    past: Tensor  # [B, PAST_STEPS, 4]: the changes to the counters, and the count of arrivals
+    past: Tensor  # [B, PAST_STEPS, 4]: the changes to the counters, and arrivals or pickups
     age: Tensor  # [B], in steps
     next_id: Tensor  # [B]
     objects: Tensor  # [B, slots, FIELDS]
     latents: Tensor  # [B, 2, rows, columns, C]: the frame's and its sketch's. Or [B, 0], unseen
+    # A level's. In an arena they have no columns.
+    height: Tensor  # [B, 3]: the player's z, and its last two rises
+    movers: (
+        Tensor  # [B, M, 4]: a height, its last shift, steps since one, and the last that was one
+    )
+    taken: Tensor  # [B, kinds]: how many items of each the player has picked up
 
 
 class Events(NamedTuple):
@@ -55,6 +63,8 @@ class Events(NamedTuple):
     arrival_place: Tensor  # [B, ARRIVALS, 2]
     arrival_facing: Tensor  # [B, ARRIVALS, 2]
     extras: Tensor  # [B, 0]; in a config's game, the further counters' changes, and the reward
+    rise: Tensor  # [B, 1] in a level, and otherwise [B, 0]
+    shifts: Tensor  # [B, M]: of the heights that move
 
     @property
     def changes(self) -> Tensor:
@@ -66,7 +76,16 @@ def begin(counters: Tensor, place: Tensor, angle: Tensor, objects: Tensor) -> Ga
     count, zeros = len(place), place.new_zeros
     past = (zeros(count, 2, 2), zeros(count, PAST_ACTIONS).long(), zeros(count, PAST_STEPS, 4))
     next_id = objects[..., ID].amax(1) + 1
-    return Games(counters, place, angle, *past, zeros(count), next_id, objects, zeros(count, 0))
+    empty = (zeros(count, 0) for _ in range(4))
+    return Games(counters, place, angle, *past, zeros(count), next_id, objects, *empty)
+
+
+def in_level(games: Games, z: Tensor, heights: Tensor, num_kinds: int) -> Games:
+    """From `begin`, with the player's `z` [B] and the `heights` that move [B, M]."""
+    movers = torch.nn.functional.pad(heights[..., None], (0, 3))
+    movers[..., 2] = _LONG_AGO
+    height = torch.nn.functional.pad(z[:, None], (0, 2))
+    return games._replace(height=height, movers=movers, taken=z.new_zeros(len(z), num_kinds))
 
 
 def new_objects(kind: Tensor, ids: Tensor, place: Tensor, facing: Tensor) -> Tensor:
@@ -87,8 +106,13 @@ def newcomers(games: Games, events: Events) -> Tensor:
     )
 
 
-def after(games: Games, action: Tensor, events: Events, new: Tensor) -> Games:
-    """The next state, but for its counters and latents. `new` [B, N, FIELDS] take empty slots."""
+def after(
+    games: Games, action: Tensor, events: Events, new: Tensor, taken: Tensor | None = None
+) -> Games:
+    """The next state, but for its counters and latents. `new` [B, N, FIELDS] take empty slots.
+
+    In a level, `taken` [B, slots] are the items that the player picks up.
+    """
     old, move = games.objects, on_map(events.move, events.facing)
     wounded, moved = events.fate == WOUNDED, events.move.abs().sum(-1) > 0.1
     restarts = [
@@ -110,7 +134,8 @@ def after(games: Games, action: Tensor, events: Events, new: Tensor) -> Games:
         old[..., MOVES][..., :-2],
     ]
     stays = (old[..., KIND] > 0) & (events.fate != ENDS)
-    step = torch.cat([events.changes, (events.arrival > 0).sum(1, keepdim=True)], 1)
+    noted = events.arrival > 0 if taken is None else taken
+    step = torch.cat([events.changes, noted.sum(1, keepdim=True)], 1)
     return Games(
         games.counters,
         games.place + events.stride,
@@ -122,6 +147,17 @@ def after(games: Games, action: Tensor, events: Events, new: Tensor) -> Games:
         games.next_id.maximum(new[..., ID].amax(1) + 1),
         _admit(torch.cat(parts, -1), stays, new),
         games.latents,
+        *(games[-3:] if taken is None else _level_after(games, events, taken)),
+    )
+
+
+def _level_after(games: Games, events: Events, taken: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    (height, _, waited, begun), shift = games.movers.unbind(-1), events.shifts
+    movers = [height + shift, shift, (waited + 1) * (shift == 0), begun.where(shift == 0, shift)]
+    return (
+        torch.cat([games.height[:, :1] + events.rise, events.rise, games.height[:, 1:2]], 1),
+        torch.stack(movers, -1),
+        games.taken.scatter_add(1, games.objects[..., KIND].long(), taken.float()),
     )
 
 

@@ -7,7 +7,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from neural_doom_env.model.state import walls
 from neural_doom_env.model.state.games import (
     CLOCKS,
     FACING,
@@ -33,7 +32,7 @@ _TABLES = {
 }
 
 
-def _within(x: Tensor, limits: Tensor) -> Tensor:
+def within(x: Tensor, limits: Tensor) -> Tensor:
     return (8 - x[..., None] * (8 / limits)).clamp(min=-12).sigmoid()  # a CPU is slow near zero
 
 
@@ -47,7 +46,7 @@ class Senses(nn.Module):
     periods: Tensor
     pauses: Tensor
     shares: Tensor
-    lines: Tensor  # [L, 4]: those that block
+    lines: Tensor  # [L, 4]: an arena's walls
     bounds: Tensor  # [2, 2]: the map's corner and its size
     most_counters: Tensor
 
@@ -82,14 +81,13 @@ class Senses(nn.Module):
         ]
         return torch.cat([part.flatten(1) for part in parts], 1)
 
-    def objects(self, games: Games) -> tuple[Tensor, Tensor]:
+    def objects(self, games: Games, wall: Tensor) -> tuple[Tensor, Tensor]:
         """[B, slots, OBJECT_SIZE], and the way to each one's nearest neighbour [B, slots, 2]."""
         objects = games.objects
         place, facing, clocks = objects[..., PLACE], objects[..., FACING], objects[..., CLOCKS]
         offset = place - games.place[:, None]
         to_player, neighbour = seen_along(-offset, facing), self._neighbours(objects)
         moves = seen_along(objects[..., MOVES].unflatten(-1, (-1, 2)), facing[:, :, None])
-        wall = walls.first_hit(self.lines, place, facing)
         parts = [
             self._nearness(offset),
             F.normalize(seen_along(offset, direction(games.angle)[:, None]), dim=-1),
@@ -105,9 +103,9 @@ class Senses(nn.Module):
             (objects[..., WOUNDS, None] / self.spans[:2]).tanh(),
             self._on_map(place),
             self._on_map(objects[..., HOME]),
-            _within(wall.clamp(max=1e4), self.ranges[:4]),
+            within(wall.clamp(max=1e4), self.ranges[:4]),
             (seen_along(neighbour, facing) / 48).tanh(),
-            _within(neighbour.norm(dim=-1), self.ranges),
+            within(neighbour.norm(dim=-1), self.ranges),
         ]
         return torch.cat(parts, -1), neighbour
 
@@ -117,14 +115,14 @@ class Senses(nn.Module):
         path = games.place[:, None] + self.shares[:, None] * stride[:, None]
         gaze = direction(games.angle[:, None] + self.shares * turn[:, None])
         ahead, left = seen_along(place[:, :, None] - path[:, None], gaze[:, None]).unbind(-1)
-        aim = torch.cat([_within(left.abs(), self.widths), (left[..., None] / 32).tanh()], -1)
+        aim = torch.cat([within(left.abs(), self.widths), (left[..., None] / 32).tanh()], -1)
         offset = place - path[:, -1:]
         drift = seen_along(last_move, gaze[:, -1:])
         parts = [
             (aim * (ahead[..., None] > 0)).flatten(2),
             self._nearness(offset),
             self._nearness(offset + last_move),
-            _within((offset + last_move / 2).abs().amax(-1), self.boxes),
+            within((offset + last_move / 2).abs().amax(-1), self.boxes),
             (drift / 24).tanh(),
         ]
         return torch.cat(parts, -1)
@@ -149,7 +147,7 @@ class Senses(nn.Module):
     def _nearness(self, offset: Tensor) -> Tensor:
         circle, square = offset.norm(dim=-1), offset.abs().amax(-1)
         return torch.cat(
-            [_within(circle, self.ranges), _within(square, self.boxes), (offset / 64).tanh()], -1
+            [within(circle, self.ranges), within(square, self.boxes), (offset / 64).tanh()], -1
         )
 
     def _on_map(self, place: Tensor) -> Tensor:
