@@ -22,7 +22,7 @@ _RANDOMNESS = (0.0,) * 6 + (0.03,) * 5 + (0.1, 0.1, 0.1, 0.25, 0.5, 1.0)
 _WISHES = ("", "far", "far", "far", "keys far", "keys far", "keys exit", "exit far", "exit far")
 _PEACEFUL_SHARE = 0.08
 _REACHES = (90, 250, 400, 500, 500, 640)  # it runs past monsters that are farther
-_DISTRICT = 512
+_DISTRICT, _DOOR_TRIES = 512, 4
 _ARM = 32  # how far from a wall it stands to try it
 _PATIENCE, _LONGEST_FIGHT = 48, 60  # in steps
 _DETOUR = 12  # in cells, for an item
@@ -208,8 +208,9 @@ class Explorer(gym.Wrapper):
         lore = self._lore
         beyond = lore.plan.sides.numpy()[:, 1::-1].ravel()
         is_door = (beyond >= 0) & (np.diff(lore.highest)[beyond, 0] == 0)
-        cost = (1 + 6 * lore.tries) * self._rng.uniform(1, 2, len(distance))
-        cost /= (1 + 8 * (is_door & (lore.tries < 1))) * np.sqrt(lore.lengths.clip(max=32))
+        is_door &= lore.tries < _DOOR_TRIES  # a random action or a fight may have spoilt one
+        cost = np.where(is_door, (1 + lore.tries) / 40, 1 + 6 * lore.tries)
+        cost *= self._rng.uniform(1, 2, len(distance)) / np.sqrt(lore.lengths.clip(max=32))
         districts = tuple((lore.paths.places[lore.stands] // _DISTRICT).astype(int).T)
         is_far = "far" in self._wishes and (self._steps < 30 or self._rng.random() < 0.15)
         if is_far:  # a place where many have died on the way must not draw everyone

@@ -62,6 +62,15 @@ def level_world(level_recording, tmp_path_factory):
     return out / "world"
 
 
+@pytest.fixture(scope="session")
+def explored_level(tmp_path_factory):
+    from neural_doom_env.pipelines.record import RecordSettings, record
+
+    out = tmp_path_factory.mktemp("explored-level")
+    record(RecordSettings(out, "freedoom_e1m1", 0, 600, envs=4, seed=7, policy="scripted"))
+    return out
+
+
 @pytest.fixture
 def accelerator():
     """One in fp32. Accelerate keeps a single precision for the whole process, unless reset."""

@@ -40,10 +40,10 @@ def test_spaces_are_equal_and_hold_the_observations(make, arguments):
 
 
 @pytest.mark.parametrize("size", [(60, 80), (30, 80), (15, 20), (84, 84), (240, 320)])
-def test_a_resized_screen_is_the_area_average_of_the_whole_one(make, env_id, size):
-    scenario = "freedoom_e1m1" if size == (240, 320) else None  # an arena really draws that size
+def test_a_resized_screen_is_the_area_average_of_the_whole_one(make, env_id, size, debug_world):
+    world = debug_world if size == (240, 320) else None  # a mapped one really draws that size
     env = make(
-        env_id, scenario=scenario, obs_type="screen", screen_size=size, render_mode="rgb_array"
+        env_id, checkpoint=world, obs_type="screen", screen_size=size, render_mode="rgb_array"
     )
     screen, _ = env.reset(seed=0)
     wanted = to_frames(to_pixels(torch.from_numpy(env.render())[None]), size)[0].numpy()

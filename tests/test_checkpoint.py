@@ -27,14 +27,17 @@ def edit(folder, change):
 @pytest.mark.parametrize("name", shipped_checkpoints())
 def test_a_shipped_world_is_small_and_measured(name):
     folder, manifest = find_world(None, name)
-    assert sum(path.stat().st_size for path in folder.iterdir()) <= 8 * 2**20
+    assert (
+        sum(path.stat().st_size for path in folder.iterdir())
+        <= (12 if manifest.scenario.is_level else 8) * 2**20
+    )
     exact = ("dynamics", "sketcher", "episode_starts", "recorded_starts") * bool(manifest.dynamics)
     for path in (x for x in folder.glob("*.safetensors") if x.stem not in exact):
         tensors = safetensors.torch.load_file(path)
         tensors.pop("place", None)  # a start's position on the map, which is no weight
         assert {x.dtype for x in tensors.values() if x.is_floating_point()} == {torch.float16}
     assert manifest.wads == wad_hashes(manifest.scenario)
-    for command in ("evaluate",) if manifest.scenario.is_level else ("evaluate", "transfer"):
+    for command in ("evaluate", "transfer"):
         assert manifest.scores[command]["world_hash"] == manifest.world_hash
 
 

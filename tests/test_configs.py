@@ -274,9 +274,13 @@ def test_a_world_carries_a_configs_pose_and_further_variables(tmp_path, make, ca
     assert learned["correlation"] > 0.15
 
 
-def test_a_map_too_large_for_its_variables_is_refused_before_any_work(tmp_path, capsys):
-    (config := tmp_path / "level.cfg").write_text(
-        "available_buttons = { ATTACK }\navailable_game_variables = { HEALTH ARMOR }"
+def test_an_arena_too_large_for_its_variables_is_refused_before_any_work(
+    tmp_path, capsys, monkeypatch
+):
+    monkeypatch.setattr("neural_doom_env.training.mapped_trainer.MOST_LINES", 3)
+    (config := tmp_path / "arena.cfg").write_text(
+        "doom_scenario_path = basic.wad\navailable_buttons = { ATTACK }\n"
+        "available_game_variables = { HEALTH ARMOR }"
     )
     assert main(["record", "--scenario", str(config), "--out", str(tmp_path / "out")]) == 2
     assert "No other world has ARMOR" in capsys.readouterr().err and not (tmp_path / "out").exists()

@@ -28,6 +28,8 @@ def test_a_shipped_world_keeps_its_books_under_random_play(name, make_vec):
         assert (info["kills"] >= before["kills"])[~ended].all() and not reward[ended].any()
         if scenario.kill_ends:
             assert (info["kills"] <= 1).all()
+        elif scenario.is_level:  # which has an exit too
+            assert terminated[info["health"] <= 0].all()
         else:
             assert (terminated == (info["health"] <= 0)).all()
         before, ended = info, terminated | truncated

@@ -82,9 +82,10 @@ def test_frames_match_their_reference(launch, size, bf16):
 
 
 @pytest.mark.parametrize("screen", [Screen(24, 32), Screen(48, 64, 2), Screen(48, 64, 1, 2)])
-@given(seed=st.integers(0, 2**32))
-def test_the_sketch_matches_its_reference(launch, screen, seed):
-    assert stray_share(fused.FusedKernels(launch).painted_sketch, seed, screen) < 0.01
+@given(seed=st.integers(0, 2**32), is_level=st.booleans())
+def test_the_sketch_matches_its_reference(launch, screen, seed, is_level):
+    kernel = fused.FusedKernels(launch).painted_sketch
+    assert stray_share(kernel, seed, screen, is_level=is_level) < 0.01
 
 
 def test_a_whole_step_matches_with_the_kernels(launch, shipped, make_vec):

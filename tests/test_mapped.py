@@ -228,12 +228,6 @@ def test_a_screen_space_world_says_what_it_lacks(debug_world):
             gym.make("NeuralDoom-v0", checkpoint=debug_world, **arguments)
 
 
-def test_a_level_is_refused_with_the_limit(level_recording, tmp_path, capsys):
-    words = ["train", "--kind", "mapped", "--recording", str(level_recording)]
-    assert main([*words, "--out", str(tmp_path / "out")]) == 2
-    assert "holds 128 objects" in capsys.readouterr().err and not (tmp_path / "out").exists()
-
-
 def test_evaluate_finds_an_untrained_world_unfit(
     mapped_world, recording, tmp_path, monkeypatch, capsys
 ):

@@ -19,23 +19,25 @@ from neural_doom_env.training.texels import pack
     ("screen", "zoom"),
     [(Screen(24, 32), 1), (Screen(48, 64), 2), (Screen(48, 64, 2), 1), (Screen(48, 64, 1, 2), 1)],
 )
-@given(seed=st.integers(0, 2**32))
-def test_the_compiled_sketch_is_its_reference(screen, zoom, seed):
-    assert sketch_op.stray_share(sketch_op.compiled_frames, seed, screen, zoom) < 0.01
+@given(seed=st.integers(0, 2**32), is_level=st.booleans())
+def test_the_compiled_sketch_is_its_reference(screen, zoom, seed, is_level):
+    stray = sketch_op.stray_share(sketch_op.compiled_frames, seed, screen, zoom, is_level=is_level)
+    assert stray < 0.01
 
 
 def test_a_wrong_compiled_sketch_gives_way_to_torch(monkeypatch):
     compiled = sketch_op.compiled_frames
     monkeypatch.setattr(sketch_op, "compiled_frames", lambda *x: compiled(*x).flip(2))
     with pytest.warns(UserWarning, match="pixels differ"):
-        assert not sketch_op._passes_its_check.__wrapped__()
+        assert not sketch_op._passes_its_check.__wrapped__(False)
 
 
 @pytest.mark.parametrize("wild", [float("nan"), float("inf"), 1e30, -1e30])
-def test_a_wild_state_reads_nothing_outside_the_tables(wild):
-    art, (camera, objects) = examples.room(0)
-    camera[range(4), range(4)], objects[:, range(3), range(3)] = wild, wild
-    drawn = sketch_op.fast_sketch(art, Scene(camera, objects), Screen(24, 32))
+@pytest.mark.parametrize("example", [examples.room, examples.level])
+def test_a_wild_state_reads_nothing_outside_the_tables(wild, example):
+    art, scene = example(0)
+    scene.camera[range(4), range(4)], scene.objects[:, range(3), range(3)] = wild, wild
+    drawn = sketch_op.fast_sketch(art, scene, Screen(24, 32))
     assert ((drawn >= 0) & (drawn <= 1)).all()
 
 

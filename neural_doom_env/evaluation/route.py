@@ -92,7 +92,7 @@ def follow_routes(
 
 
 def count_crossings(envs: VectorEnv, scenario: Scenario, plan: Plan, steps: int, seed: int) -> int:
-    """How many of the engine's blocking lines players pass, who hold random keys and like to walk."""
+    """How many blocking lines players pass, who hold random keys and like to walk."""
     rng, games = np.random.default_rng(seed), envs.num_envs
     liking = np.array([1 + 3 * ("MOVE_FORWARD" in action) for action in scenario.actions])
     starts, ends = plan.lines[plan.sides[:, 2] > 0].split(2, 1)

@@ -75,7 +75,6 @@ def _of_a_level(steps: Steps, numbers: Truths, vectors: Truths) -> tuple[Truths,
     numbers = numbers | {
         "ammo": (events.ammo.clamp(max=0) * is_shot, always),
         "shown": (events.ammo, drawn),
-        "walks": (numbers["walks"][0], drawn),
         "exits": ((~drawn & survives).float(), always),
         "shifts": (events.shifts, drawn[:, None].expand_as(events.shifts)),
     }

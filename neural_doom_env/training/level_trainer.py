@@ -71,6 +71,7 @@ class LevelTrainer(MappedTrainer):
             "movers.options": commonest(events.shifts.view(-1, 1), _SHIFTS, 1.0),
             "fall_options": commonest(rises[rises[:, 0] <= 0], _FALLS, 2.0),
             "body": survey_body(self.terrain, steps),
+            "top_speed": events.stride[drawn].norm(dim=1).quantile(0.9999),
             "uses": torch.tensor(uses),
             "full_health": steps.games.counters[0, HEALTH],
         }

@@ -95,16 +95,23 @@ class MappedPreset(Record, frozen=True):
     def for_a_level(self) -> "MappedPreset":
         """It has far more to learn, a status bar and several weapons, and always one start."""
         longer = {
-            name: replace(schedule, steps=2 * schedule.steps)
+            name: replace(
+                schedule, steps=(1 if name == "sketcher_schedule" else 2) * schedule.steps
+            )
             for name in self.__struct_fields__
             if isinstance(schedule := getattr(self, name), Schedule)
         }
+        # The weapon is all the student's work, and it takes the longest to learn.
+        longer["student_schedule"] = replace(
+            self.student_schedule, steps=4 * self.student_schedule.steps
+        )
         return replace(
             self,
             autoencoder={name: 3 * size // 2 for name, size in self.autoencoder.items()},
             picture_frames=3 * self.picture_frames // 2,
             room_frames=12 * self.room_frames,
             episode_starts=1,
+            recorded_starts=self.recorded_starts // 2,
             **longer,
         )
 

@@ -21,6 +21,7 @@ TOKEN = (3, 4)  # cells of a latent
 _ACTIONS, _CHANGES = 4, 8  # how many past ones it is told
 _LONG_CHANGES = 12  # a shotgun takes as many steps to reload
 _BEATS = (4, 8, 16)  # in steps, for the weapon's sway
+_FULL_PACE = 32  # at which a level's weapon sways fully
 _MARKS = 3 * 2
 _CAME, _WOUNDED = CLOCKS.start, CLOCKS.start + 3
 _BODY, _NEAR = 24, 128  # in map units
@@ -34,7 +35,7 @@ class Cues(NamedTuple):
     marks: Tensor  # [B, columns, _MARKS]: where an object has just ended, been wounded, or come
     actions: Tensor  # [B, _ACTIONS]
     events: Tensor  # [B, N]
-    panel: Tensor  # [B, N]: what a level's status bar shows. An arena has none
+    panel: Tensor  # [B, N]: what a level's status bar and weapon show. An arena has none
 
 
 def cues(last: Games, games: Games, sketched: Tensor, before: Tensor) -> Cues:
@@ -67,7 +68,8 @@ def cues(last: Games, games: Games, sketched: Tensor, before: Tensor) -> Cues:
 
 
 def read_panel(games: Games) -> Tensor:
-    """The counters digit by digit, or a network would draw something between 47 and 48."""
+    """The weapon's sway, the pickups, and the counters digit by digit: told only a number's size,
+    a network would draw something between 47 and 48."""
     if not games.taken.shape[1]:
         return games.taken
     values, numerals = (
@@ -78,9 +80,12 @@ def read_panel(games: Games) -> Tensor:
     digits = (values // powers % 10)[..., None] == numerals
     digits = digits & ((values >= powers) | (powers == 1))[..., None]  # it writes no leading zero
     is_shown = torch.arange(digits.shape[1], device=values.device) != KILLS
-    past = games.past[:, :_LONG_CHANGES]
+    past, beats = games.past[:, :_LONG_CHANGES], torch.arange(_BEATS[-1], device=values.device)
+    paces = (games.strides.norm(dim=-1) / _FULL_PACE).square().clamp(max=1)
+    sway = paces[..., None] * (games.age[:, None, None] % len(beats) == beats)
     parts = [
         digits.flatten(2) * is_shown[:, None],
+        sway,
         games.taken > 0,
         past[..., AMMO] < 0,
         past[:, :4, 3] > 0,

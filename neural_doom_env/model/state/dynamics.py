@@ -59,7 +59,7 @@ class Dynamics(Rules):
         )
         for name, count in (placing | {"arrival_facing": ARRIVAL_FACINGS}).items():
             self.out[name] = nn.Linear(object_width, count)
-        self.out["push"] = nn.Linear(width, 2)
+        self.out["walks"], self.out["push"] = nn.Linear(width, 2), nn.Linear(width, 2)
         nn.init.zeros_(self.out["push"].get_parameter("weight"))
 
     def in_focus(self, games: Games) -> Tensor:
@@ -74,6 +74,7 @@ class Dynamics(Rules):
         game, objects, neighbours = self._read(games, action, wall)
 
         turn, wish = self._intend(choices, game, games, action)
+        wish = wish * self._choose(choices, "walks", game)[:, None]
         stride = self._walk(games, wish)
         choices.exactly("stride", stride)
         game, objects = self._meet(choices, game, objects, games, turn, stride.detach())

@@ -32,6 +32,7 @@ WEAPONS = 8
 _CHEST, _FEELER, _LOOK = 40, 32, 100  # in map units
 _CANDIDATES, _HIDDEN, _FAR = 24, 4, 1e6  # what cannot be seen counts as _HIDDEN times as far
 _MOST_CHANGES = 6  # objects that end or launch in one step
+_CREEP = 0.25  # a shorter stride is the network's rounding, and would shake a still picture
 _AREA_WIDTH = 16
 _HEALTHS = (1.0, 10.0, 25.0)
 
@@ -43,6 +44,7 @@ class LevelDynamics(Rules):
     remains: Tensor  # [kinds, 2] int64: what one leaves where it ends
     uses: Tensor  # [actions + 1]: 1 for those with USE, as `Games.actions` counts them
     full_health: Tensor  # at the start. Some items heal no further
+    top_speed: Tensor
     fall_options: Tensor
 
     @register_to_config
@@ -63,7 +65,7 @@ class LevelDynamics(Rules):
     ) -> None:
         super().__init__(num_actions, num_kinds, frame_skip, 0, options, width, object_width)
         further = len(options) - len(TABLES) - 1
-        self.random_numbers = 10 + 5 * focus + ground["movers"] + further + 1
+        self.random_numbers = 9 + 5 * focus + ground["movers"] + further + 1
         self.terrain, self.movers = (
             Terrain(ground),
             Movers(ground["movers"], ground["lines"], shifts),
@@ -74,6 +76,7 @@ class LevelDynamics(Rules):
             ("dullness", (num_kinds,)),
             ("uses", (num_actions + 1,)),
             ("full_health", ()),
+            ("top_speed", ()),
             ("fall_options", (falls, 1)),
         ):
             self.register_buffer(name, torch.zeros(shape))
@@ -155,13 +158,14 @@ class LevelDynamics(Rules):
         )
 
         turn, wish = self._intend(choices, game, games, action)
+        wish = wish * (self.top_speed / wish.norm(dim=1, keepdim=True).clamp(min=1)).clamp(max=1)
         bulk = look_up(self.bulk, kind) * ((floors - z).abs() < headroom)
         obstacles, tics = torch.cat([place, bulk[..., None]], -1), self.config["frame_skip"]
         walk = terrain.walk(
             games, heights, on_map(wish, direction(games.angle)), self.body, obstacles, tics
         )
         choices.exactly("stride", walk.stride)
-        stride = walk.stride.detach()
+        stride = walk.stride.detach() * (walk.stride.norm(dim=1, keepdim=True) > _CREEP)
         path = games.place[:, None] + self.senses.shares[:, None] * stride[:, None]
         passing = (place[:, :, None] - path[:, None]).abs().amax(-1).amin(-1)
         objects = objects + self.passing_in(within(passing, self.senses.boxes))

@@ -114,7 +114,7 @@ class Rules(ModelMixin, ConfigMixin):
         self.coast = nn.Linear(4 + 3 * (num_actions + 1), 2)
 
         of_game = {name: options[name] for name in ("turn", "ammo", "harm", "kills", "healing")}
-        of_game |= {"walks": 2, "stride": 2, "last_tics": frame_skip + 1}
+        of_game |= {"stride": 2, "last_tics": frame_skip + 1}
         of_object = {name: options[name] for name in ("move", "reach")}
         of_object |= {"fate": 3, "facing": 7 + COMPASS, "launch": num_kinds}
         self.out = nn.ModuleDict(
@@ -163,8 +163,7 @@ class Rules(ModelMixin, ConfigMixin):
     ) -> tuple[Tensor, Tensor]:
         """The player's turn, and the stride ahead and to the left that nothing has yet cut."""
         turn = self._choose(choices, "turn", game)
-        wish = 16 * self.coast(self.senses.motion(games, action)) + self.out["stride"](game)
-        return turn, wish * self._choose(choices, "walks", game)[:, None]
+        return turn, 16 * self.coast(self.senses.motion(games, action)) + self.out["stride"](game)
 
     def _meet(
         self,
