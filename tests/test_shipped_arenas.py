@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from neural_doom_env.evaluation.redrawn import RedrawnDoom
 from neural_doom_env.evaluation.rollouts import fine_detail
 from neural_doom_env.kernels.sketch import WIDTH
 from neural_doom_env.model.state.games import KIND, PLACE, WOUNDS
@@ -115,3 +116,11 @@ def test_a_flying_fireball_is_drawn_with_no_piece_of_a_burst(make_vec):
         tiles = world.sketcher.scene(games).objects[..., 3][coming].long()
         widths += world.sketcher.art.tiles[tiles, WIDTH].tolist()
     assert len(widths) > 500 and np.mean(np.array(widths) > 24) < 0.02
+
+
+@pytest.mark.parametrize("scenario", ["defend_the_line", "freedoom_e1m1"])
+def test_redrawn_doom_has_the_twins_rules_and_the_worlds_pictures(scenario, make, keep):
+    games = keep(RedrawnDoom(scenario)), make("RealDoom-v0", scenario=scenario, obs_type="screen")
+    drawn, real = ([env.reset(seed=0), *(env.step(x)[::4] for x in [3, 3, 1] * 9)] for env in games)
+    (frames, infos), (real_frames, real_infos) = (zip(*x, strict=True) for x in (drawn, real))
+    assert infos == real_infos and 23 < psnr(np.array(frames), np.array(real_frames)) < 40

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from neural_doom_env.data.episode import Episode
+from neural_doom_env.data.episode import Episode, SpriteKind
 from neural_doom_env.model.state import games as state
 from neural_doom_env.model.state.games import ARRIVALS, FACING, KIND, PLACE, Events, Games
 from neural_doom_env.model.state.terrain import Terrain
@@ -29,6 +29,15 @@ class Sighting(NamedTuple):
     names: list[str]
 
 
+class Moments(NamedTuple):
+    """What the engine says of some games, before a step or after it."""
+
+    seen: Tensor  # [B, slots, 7]: a kind, and then a `Sighting`'s numbers
+    poses: Tensor  # [B, 3], in degrees
+    counters: Tensor
+    heights: Tensor  # in a level: the player's z, and the heights that move
+
+
 class Steps(NamedTuple):
     games: Games  # before each step
     actions: Tensor
@@ -38,7 +47,10 @@ class Steps(NamedTuple):
 
 
 def sight(episode: Episode) -> Sighting:
-    actors, kinds = episode.actors(), episode.header.kinds
+    return sight_of(episode.actors(), episode.header.kinds)
+
+
+def sight_of(actors: dict[str, np.ndarray], kinds: Sequence[SpriteKind]) -> Sighting:
     frame, kind, ids = (actors[name].astype(int) for name in ("frame", "kind", "id"))
     table = np.array([[group_of(each.category, speed) for speed in (0, 1)] for each in kinds])
     group, place = table[kind, (actors["speed"] > 0) * 1], np.stack([actors["x"], actors["y"]], 1)
@@ -71,42 +83,64 @@ def follow(
     lengths = torch.tensor([episode.header.steps for episode in episodes])
     rows = (lengths + 1).cumsum(0) - lengths - 1
     columns = (_columns(episode, scenario, names, slots, terrain) for episode in episodes)
-    seen, poses, counters, actions, last_tics, rewards, heights = (
+    *tables, actions, last_tics, rewards = (
         torch.from_numpy(np.concatenate(x)) for x in zip(*columns, strict=True)
     )
-    poses[:, 2].deg2rad_()
-    games = state.begin(counters[rows], poses[rows, :2], poses[rows, 2], _objects(seen[rows]))
-    if terrain:
-        games = state.in_level(games, heights[rows, 0], heights[rows, 1:], len(names) + 1)
     items = {x.name for e in episodes for x in e.header.kinds if group_of(x.category, 0) == ITEM}
     is_item = torch.tensor([name in items for name in ("", *names)])
+    games = first_games(Moments(*(x[rows] for x in tables)), len(is_item))
     steps, numbers = [], torch.arange(len(episodes))
     while len(rows):
-        change = (counters[rows + 1] - counters[rows]).float()
-        moved = poses[rows + 1] - poses[rows]
-        fates, new = _fates(games.objects, seen[rows + 1], last_tics[rows] == 0)
-        risen = heights[rows + 1] - heights[rows]
-        events = Events(
-            turn=(moved[:, 2] + torch.pi).remainder(2 * torch.pi) - torch.pi,
-            stride=moved[:, :2],
-            ammo=change[:, AMMO],
-            harm=change[:, HEALTH].clamp(max=0),
-            last_tics=last_tics[rows],
-            kills=change[:, KILLS],
-            healing=change[:, HEALTH].clamp(min=0),
-            extras=torch.cat([change[:, len(COUNTERS) :], rewards[rows]], 1),
-            rise=risen[:, :1],
-            shifts=risen[:, 1:],
-            **fates,
-        )
+        before, after = (Moments(*(x[at] for x in tables)) for at in (rows, rows + 1))
+        step = actions[rows], last_tics[rows], rewards[rows]
+        events, following = observe(games, before, after, *step, is_item)
         steps.append(keep(Steps(games, actions[rows], events, last_tics[rows] == 0, numbers)))
-        taken = is_item[games.objects[..., KIND].long()] & (events.fate == state.ENDS)
-        games = state.after(games, actions[rows], events, new, taken if terrain else None)
-        games = games._replace(counters=counters[rows + 1])
         going = lengths > len(steps)
-        games = Games(*(x[going] for x in games))
+        games = Games(*(x[going] for x in following))
         rows, lengths, numbers = rows[going] + 1, lengths[going], numbers[going]
     return joined(steps)
+
+
+def first_games(moments: Moments, num_kinds: int) -> Games:
+    seen, poses, counters, heights = moments
+    games = state.begin(counters, poses[:, :2], poses[:, 2].deg2rad(), _objects(seen))
+    return (
+        state.in_level(games, heights[:, 0], heights[:, 1:], num_kinds)
+        if heights.numel()
+        else games
+    )
+
+
+def observe(
+    games: Games,
+    before: Moments,
+    after: Moments,
+    actions: Tensor,
+    last_tics: Tensor,
+    rewards: Tensor,
+    is_item: Tensor,
+) -> tuple[Events, Games]:
+    """The events of a real step, and the games after it."""
+    moved, change, risen = (
+        (new - old).float() for old, new in zip(before[1:], after[1:], strict=True)
+    )
+    fates, new = _fates(games.objects, after.seen, last_tics == 0)
+    events = Events(
+        turn=((moved[:, 2] + 180).remainder(360) - 180).deg2rad(),
+        stride=moved[:, :2],
+        ammo=change[:, AMMO],
+        harm=change[:, HEALTH].clamp(max=0),
+        last_tics=last_tics,
+        kills=change[:, KILLS],
+        healing=change[:, HEALTH].clamp(min=0),
+        extras=torch.cat([change[:, len(COUNTERS) :], rewards], 1),
+        rise=risen[:, :1],
+        shifts=risen[:, 1:],
+        **fates,
+    )
+    taken = is_item[games.objects[..., KIND].long()] & (events.fate == state.ENDS)
+    games = state.after(games, actions, events, new, taken if risen.numel() else None)
+    return events, games._replace(counters=after.counters)
 
 
 def joined(steps: Sequence[Steps]) -> Steps:
@@ -124,13 +158,8 @@ def _columns(
     episode: Episode, scenario: Scenario, names: list[str], slots: int, terrain: Terrain | None
 ) -> list[np.ndarray]:
     """Each with a row before every step, and one after the last."""
-    header, (frame, kind, _, numbers, own_names) = episode.header, sight(episode)
-    seen = np.zeros((header.steps + 1, slots, 1 + numbers.shape[1]), np.float32)
-    # A world can be shown a recording that has other kinds, or more objects, than it can hold.
-    kind = np.array([names.index(x) + 1 if x in names else 0 for x in own_names], int)[kind]
-    frame, kind, numbers = (x[kind > 0] for x in (frame, kind, numbers))
-    slot, rows = np.arange(len(frame)) - np.searchsorted(frame, frame), np.c_[kind, numbers]
-    seen[frame[slot < slots], slot[slot < slots]] = rows[slot < slots]
+    header = episode.header
+    seen = in_slots(sight(episode), header.steps + 1, names, slots)
     last_tics = np.zeros(header.steps + 1, np.float32)
     if header.frames == header.steps:
         last_tics[-2] = episode.array("tics")[-1].clip(1, scenario.frame_skip)
@@ -144,7 +173,18 @@ def _columns(
     elif scenario.has_formula:
         rewards = rewards[:, :0]
     poses = episode.variables(POSE)
-    return [seen, poses, counters.astype(np.int64), actions, last_tics, rewards, heights]
+    return [seen, poses, counters.astype(np.int64), heights, actions, last_tics, rewards]
+
+
+def in_slots(sighting: Sighting, frames: int, names: list[str], slots: int) -> np.ndarray:
+    """As `Moments.seen`. A world may be shown other kinds, or more objects, than it can hold."""
+    frame, kind, _, numbers, own_names = sighting
+    seen = np.zeros((frames, slots, 1 + numbers.shape[1]), np.float32)
+    kind = np.array([names.index(x) + 1 if x in names else 0 for x in own_names], int)[kind]
+    frame, kind, numbers = (x[kind > 0] for x in (frame, kind, numbers))
+    slot, rows = np.arange(len(frame)) - np.searchsorted(frame, frame), np.c_[kind, numbers]
+    seen[frame[slot < slots], slot[slot < slots]] = rows[slot < slots]
+    return seen
 
 
 def _objects(seen: Tensor) -> Tensor:

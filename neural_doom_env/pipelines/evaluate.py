@@ -120,7 +120,7 @@ def evaluate(settings: EvaluateSettings) -> dict[str, Any]:
         if isinstance(world, MappedWorld):
             result |= measure_forecasts(world, episodes, seed)
         if isinstance(world, MappedWorld) and world.terrain:
-            runs = [episode for episode in episodes if episode.header.ending == "goal"]
+            runs = [x for x in recording.episodes if x.header.ending == "goal"]  # they are rare
             result |= try_level(
                 world, settings.checkpoint, settings.device, runs, settings.episodes, seed
             )

@@ -100,12 +100,13 @@ def survey_body(terrain: Terrain, steps: Steps) -> Tensor:
     places = games.place[:: len(games.place) // 20_000 + 1]
     gaps = ((places[:, None] - middles[is_straight]).abs() - halves[is_straight].abs()).amax(-1)
     radius = gaps.min().round().clamp(CELL, _LARGEST / 2) if gaps.numel() else torch.tensor(CELL)
-    # Two stairs in one step look like a higher one. So the rise must be that of a line nearby.
+    # Two stairs in one step look like a higher one. So every step nearby must be as high.
     rise, ends = steps.events.rise, games.place + steps.events.stride
     rows = (steps.drawn & (rise[:, 0] > 0) & (games.height[:, 1] == 0)).nonzero()[:, 0]
     sills = terrain.rest[terrain.sides[:, :2], 0].diff().abs()[:, 0] * (terrain.sides[:, 1] >= 0)
-    is_near = ((ends[rows, None] - middles).abs() - halves.abs()).amax(-1) < radius
-    climbed = rise[rows, 0][(is_near & (sills == rise[rows])).any(1)]
+    is_near = ((ends[rows, None] - middles).abs() - halves.abs()).amax(-1) < 2 * radius
+    is_near, is_alike = is_near & (sills > 0), sills == rise[rows]
+    climbed = rise[rows, 0][is_near.any(1) & (is_alike | ~is_near).all(1)]
     step = torch.cat([climbed, torch.full((2,), CELL)]).topk(2).values[1]
     heights = terrain.heights(games.movers[..., 0])
     room = heights.diff()[..., 0].gather(1, terrain.sector(games.place)[:, None])
