@@ -42,7 +42,10 @@ def route_of(episode: Episode) -> Route:
 class Follower:
     """It steers along a route by `details=True`, and fights what it meets."""
 
-    def __init__(self, scenario: Scenario, plan: Plan, route: Route) -> None:
+    def __init__(
+        self, scenario: Scenario, plan: Plan, route: Route, looks_around: bool = True
+    ) -> None:
+        self.looks_around = looks_around
         self.plan, self.route, self.pilot, self.fighting = plan, route, Pilot(scenario), 0
         self.pilot.follow(route.points[:, :2])
 
@@ -52,6 +55,8 @@ class Follower:
             len(points) - len(pilot.way),
             objects[objects[:, GROUP] == MONSTER, X : Z + 1],
         )
+        if not self.looks_around:
+            monsters = monsters[[abs(bearing(pose, x)) < np.pi / 4 for x in monsters]]
         reach = _REACH if ammo else _LOST
         monster = target_in_sight(self.plan, heights[here], pose, points[here, 2], monsters, reach)
         self.fighting = 0 if monster is None else self.fighting + 1

@@ -4,13 +4,17 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+import gymnasium as gym
 import torch
 
 from neural_doom_env.agents import load_policy, make_ppo, make_vec_env, save_policy
+from neural_doom_env.agents.imitation import imitate
 from neural_doom_env.agents.learning import CurvePoint, learn
 from neural_doom_env.agents.ppo import SCREEN_SIZE, SETTINGS, falling_rate
 from neural_doom_env.agents.shaping import with_bullet_price, with_health_bonus
+from neural_doom_env.checkpoint import load_world
 from neural_doom_env.evaluation.episodes import Score, score
+from neural_doom_env.evaluation.guide import teachers
 from neural_doom_env.evaluation.players import Player
 from neural_doom_env.ids import IDS
 from neural_doom_env.pipelines.games import scoring_envs
@@ -53,6 +57,27 @@ def train_policy(
         if start:
             load_policy(model, start)
         curve = learn(model, steps, folder / "state.pt", f"PPO, {folder.name}")
+    save_policy(model, folder / "policy.safetensors")
+    return curve
+
+
+def teach_policy(
+    game: str,
+    arguments: dict[str, Any],
+    envs: int,
+    steps: int,
+    seed: int,
+    folder: Path,
+    device: str,
+) -> list[CurvePoint]:
+    """As `train_policy`, by imitation of the world's own teacher. A stopped one begins anew."""
+    folder.mkdir(exist_ok=True)
+    new_teacher = teachers(load_world(arguments["scenario"], arguments["checkpoint"]))
+    shared = game_arguments(arguments["scenario"], arguments["checkpoint"])["real"]
+    with closing(make_vec_env(IDS["real"], **shared)) as spaces:
+        model = make_ppo(spaces, seed, device=device)
+    with closing(gym.make_vec(IDS[game], envs, details=True, **arguments)) as games:
+        curve = imitate(model, games, new_teacher, steps, seed, f"Imitation, {folder.name}")
     save_policy(model, folder / "policy.safetensors")
     return curve
 

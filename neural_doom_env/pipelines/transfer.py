@@ -12,8 +12,10 @@ from neural_doom_env.agents.guests import Guest, from_file
 from neural_doom_env.agents.policy_file import find_policy, is_zip
 from neural_doom_env.agents.ppo import PEAK_RATE, SETTINGS
 from neural_doom_env.agents.shaping import BULLET_PRICE
-from neural_doom_env.errors import UserError, check_count, check_seed
+from neural_doom_env.checkpoint import load_world
+from neural_doom_env.errors import UserError, check_choice, check_count, check_seed
 from neural_doom_env.evaluation.episodes import Score
+from neural_doom_env.evaluation.guide import teachers
 from neural_doom_env.evaluation.players import random_player, scripted_players
 from neural_doom_env.evaluation.transfer_result import (
     AGENT_NAMES,
@@ -30,6 +32,7 @@ from neural_doom_env.pipelines.players import (
     SEEING,
     score_players,
     scoring_seed,
+    teach_policy,
     train_policy,
     training_seed,
 )
@@ -90,11 +93,15 @@ class TransferSettings:
     """What a bullet costs the learner in both games, in kills; 0 is off. No score includes it."""
     constant_rate: bool = False
     """Keep PPO's learning rate at 4e-4, where it would fall from 8e-4 to almost 0."""
+    learner: Literal["ppo", "imitation"] = "ppo"
+    """In a level, where PPO's rewards are too rare, `imitation` copies a scripted player from
+    pixels. That one sees the objects, and heads for the exit."""
 
     def __post_init__(self) -> None:
         for name in ("steps", "seeds", "episodes", "envs"):
             check_count(f"--{name}", getattr(self, name))
         check_seed(self.seed)
+        check_choice("--learner", self.learner, ("ppo", "imitation"))
         if self.fine_tune is not None:
             check_count("--fine-tune", self.fine_tune)
         check_count(
@@ -124,6 +131,8 @@ def transfer(settings: TransferSettings) -> TransferResult:
         gym.make_vec(IDS[game], games, **settings.env_arguments(game, training=True)).close()
     if settings.save_scores:
         check_writable(folder)
+    if settings.learner == "imitation":
+        teachers(load_world(settings.scenario, settings.checkpoint))
     guest = from_file(given, manifest, settings.device) if given else None
     if given and guest and settings.fine_tune and (is_zip(given) or guest.view != SEEING):
         raise UserError('--fine-tune takes one of our own policies, with obs_type="screen"')
@@ -145,6 +154,7 @@ def transfer(settings: TransferSettings) -> TransferResult:
     identity |= {  # None where off, as in a run from before these flags
         "bullet_price": settings.bullet_price or None,
         "falling_rate": None if settings.constant_rate else PEAK_RATE,
+        "learner": None if settings.learner == "ppo" else settings.learner,
     }
     kinds = ["neural", *["real"] * settings.baseline, *["both"] * bool(settings.fine_tune)]
     described = {"world": manifest.world_hash, **identity}
@@ -190,13 +200,17 @@ def _agent(
         return read_json(folder / "agent.json", Agent, FORMAT_VERSION)
     if kind == "both":
         steps, start = settings.fine_tune or 0, _folder(settings, "neural", seed) / _POLICY
+    arguments, own_seed = settings.env_arguments(game, training=True), training_seed(seed)
     if kind == "neural" and given:
         folder.mkdir(exist_ok=True)
         if not is_zip(given):
             write_bytes(policy, given.read_bytes())
         policy, curve = given, []
+    elif settings.learner == "imitation" and kind != "both":
+        curve = teach_policy(
+            game, arguments, settings.envs, steps, own_seed, folder, settings.device
+        )
     else:
-        arguments, own_seed = settings.env_arguments(game, training=True), training_seed(seed)
         curve = train_policy(
             game,
             arguments,
