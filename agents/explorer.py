@@ -69,14 +69,16 @@ class Explorer(gym.Wrapper):
     def __init__(self, env: Habits, scenario: Scenario, lore: Lore, seed: tuple[int, ...]) -> None:
         super().__init__(env)
         env.randomness, env.peaceful_share = _RANDOMNESS, _PEACEFUL_SHARE
-        self._lore, self._pilot, self._game = lore, Pilot(scenario), env.unwrapped
+        self._lore, self._pilot = lore, Pilot(scenario)
+        self._game: Any = env.unwrapped
         self._rng = np.random.default_rng([*seed, 1])
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         self._wishes = set(self._rng.choice(_WISHES).split())
         self._reach = self._rng.choice(_REACHES)
         self._locked: dict[int, int] = {}  # sectors, and until when
-        self._given_up, self._face = set[int](), None  # objects; and where it is bound
+        self._given_up = set[int]()  # objects
+        self._face: int | None = None  # where it is bound, whatever it fetches on the way
         self._keys = self._fighting = self._since_plan = self._steps = 0
         self._errand: tuple[str, int] | None = None
         return self.env.reset(seed=seed, options=options)

@@ -5,11 +5,16 @@ import pytest
 import torch
 from test_shipped_arenas import detail, play, psnr
 
+from neural_doom_env.agents import make_ppo, make_vec_env
+from neural_doom_env.agents.imitation import imitate
 from neural_doom_env.checkpoint import load_world
+from neural_doom_env.cli.main import main
 from neural_doom_env.data.paths import Paths
+from neural_doom_env.evaluation.guide import teachers
 from neural_doom_env.evaluation.pilot import Pilot
 from neural_doom_env.evaluation.route import count_crossings
 from neural_doom_env.objects import GROUP, ID, ITEM
+from neural_doom_env.pipelines.players import SEEING
 from neural_doom_env.scenario import HEALTH, SCENARIOS
 
 LEVEL = SCENARIOS["freedoom_e1m1"]
@@ -110,3 +115,18 @@ def test_it_starts_from_real_play(given, make):
     assert info["pose"][:2] == pytest.approx(real["poses"][-1][:2], abs=0.01 if given else 24)
     assert psnr(frame, real["frames"][-1]) > 24
     assert psnr(env.step(LEVEL.action())[0], frame) > 18
+
+
+def test_imitation_learns_its_teachers_first_moves(world, make_vec, keep):
+    spaces = keep(make_vec_env("RealDoom-v0", scenario=LEVEL.name, **SEEING))
+    model, arguments = make_ppo(spaces, 0), {"scenario": LEVEL.name, "details": True, **SEEING}
+    envs = make_vec("NeuralDoom-v0", 16, max_episode_steps=10, **arguments)
+    assert imitate(model, envs, teachers(world), 640, 0, "Imitation") and model.num_timesteps == 640
+    seen, info = envs.reset(seed=1)
+    wanted = teachers(world)()(info["pose"][0], info["objects"][0], info["ammo"][0])
+    assert (model.predict(seen, deterministic=True)[0] == wanted).all()
+
+
+def test_imitation_is_refused_in_an_arena_before_any_work(tmp_path, capsys):
+    assert main(["transfer", "--learner", "imitation", "--out", str(tmp_path / "out")]) == 2
+    assert "needs a mapped level" in capsys.readouterr().err and not (tmp_path / "out").exists()

@@ -76,7 +76,7 @@ def follow_routes(
     envs: VectorEnv, scenario: Scenario, plan: Plan, routes: list[Route], rounds: int, seed: int
 ) -> dict[str, Any]:
     """Each game plays `rounds` episodes, and the routes take turns. `envs` have details."""
-    games, results = envs.num_envs, []
+    games, results = envs.num_envs, list[list[float]]()
     for number in range(0, rounds * games, games):
         players = [
             Follower(scenario, plan, routes[x % len(routes)]) for x in range(number, number + games)

@@ -81,7 +81,7 @@ def try_level(
     assert world.terrain
     scenario, plan = world.manifest.scenario, Plan(*(x.cpu() for x in world.terrain.plan))
     shared: dict[str, Any] = {"scenario": scenario.name, "checkpoint": checkpoint, "details": True}
-    views = {"neural": {"obs_type": "state", "device": device}, "real": {"obs_type": "screen"}}
+    views: Any = {"neural": {"obs_type": "state", "device": device}, "real": {"obs_type": "screen"}}
     walks, routes = _WALKS_AN_EPISODE * episodes, [route_of(x) for x in runs[:_MOST_ROUTES]]
     with closing(gym.make_vec(IDS["neural"], walks, **shared, **views["neural"])) as envs:
         crossed = count_crossings(envs, scenario, plan, _WALK_STEPS, seed)

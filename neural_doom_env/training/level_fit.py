@@ -130,12 +130,12 @@ class LevelFitter:
         is_there = self.art.tiles[:, START] > 0
         tiles, gains = share(canvases, is_there, self.art.first_flat, self.sector)
         rows = [x[:, None].expand(-1, 3) for x in curves]
-        for surface, tile in enumerate(tiles):
-            if tile and gains[surface] is None:
-                tiles[surface] = tile._replace(light=int(self.sector[surface]))
-            elif tile:
+        for surface, (tile, gain) in enumerate(zip(tiles, gains, strict=True)):
+            if tile and gain is not None:
                 tiles[surface] = tile._replace(light=len(rows))
-                rows.append(light[surface, :, None] * gains[surface])
+                rows.append(light[surface, :, None] * gain)
+            elif tile:
+                tiles[surface] = tile._replace(light=int(self.sector[surface]))
         rows = self._refined(Scenery(pack_level(self.art, tiles, rows), tiles, rows), count // 2)
         self._cut_grates(Scenery(pack_level(self.art, tiles, rows), tiles, rows), grates, light)
         return Scenery(pack_level(self.art, tiles, rows), tiles, rows)

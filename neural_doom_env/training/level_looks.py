@@ -39,7 +39,7 @@ class LevelLooksFitter(LooksFitter):
             self.is_whole[rows, slots] = (terrain.cast(self.heights[rows], *rays)[1] < 0).all(1)
 
     def _tints(self, album: Album) -> tuple[Tensor, Tensor]:
-        art, screen = self.scenery.art, Screen(*album.frames.shape[1:3], stride=4)
+        art, screen = self.scenery.art, Screen(*album.frames.shape[1:3])._replace(stride=4)
         shown, tints = round(float(art.view) * screen.height) // 4, []
         for rows in torch.arange(len(album.frames)).split(_AT_ONCE):
             scene = LevelScene(

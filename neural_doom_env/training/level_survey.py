@@ -77,9 +77,9 @@ def survey_kinds(
             for heir in new[np.hypot(*(numbers[new, 1:3] - numbers[row, 1:3]).T) < _LARGEST]:
                 left[kind[row], int(numbers[heir, 0] != numbers[row, 0])][kind[heir]] += 1
     remains = torch.zeros(count, 2, dtype=torch.int64)
-    for (kind, which), heirs in left.items():
+    for (ended, which), heirs in left.items():
         heir, times = heirs.most_common(1)[0]
-        remains[kind, which] = int(heir) * int(times > endings[kind] / 2)
+        remains[ended, which] = int(heir) * int(times > endings[ended] / 2)
 
     # A solid body has players pressed against it, and hardly any within.
     inside, against = gaps.cumsum(1) - gaps, gaps + np.roll(gaps, -1, 1)
@@ -150,7 +150,7 @@ def count_causes(dynamics: LevelDynamics, steps: Steps) -> None:
         failed = tried[:, number] & ~worked[:, number] & torch.isin(face, face[worked[:, number]])
         always = (games.taken[worked[:, number]] > 0).all(0)
         explained = (games.taken[failed] == 0).sum(0) * always
-        if explained.max() >= max(0.8 * failed.sum(), 3):
+        if explained.max() >= (0.8 * failed.sum()).clamp(min=3):
             # Of those that would do, the rarest: most players have picked up some ammo by then.
             rarity = (games.taken == 0).float().mean(0)
             movers.needs[number] = kind = (explained + rarity).argmax()

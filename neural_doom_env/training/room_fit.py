@@ -60,7 +60,7 @@ def fit_room(album: Album, lines: Tensor, floor: float, ceiling: float, frames: 
 
 def tints(album: Album, rows: Tensor, art: Art) -> tuple[Tensor, Tensor]:
     """A gain [N] and a glow [N, 3] such that each frame's room is gain * sketch + glow."""
-    screen, parts = Screen(*album.frames.shape[1:3], stride=4), []
+    screen, parts = Screen(*album.frames.shape[1:3])._replace(stride=4), []
     for part in rows.split(16 * _AT_ONCE):
         scene = Scene(cameras(album, part), torch.zeros(len(part), 0, 4))
         parts.append(tint(album, part, sketch(art, scene, screen)))

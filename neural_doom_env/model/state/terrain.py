@@ -140,7 +140,8 @@ class Terrain(nn.Module):
 
         def depths(stride: Tensor) -> tuple[Tensor, Tensor, Tensor]:
             along = begins + (axes @ stride[..., None])[..., 0]
-            return *(reach - along.abs()).unflatten(1, (-1, 3)).min(-1), along
+            depth, axis = (reach - along.abs()).unflatten(1, (-1, 3)).min(-1)
+            return depth, axis, along
 
         stride, z = torch.zeros_like(wish), games.height[:, :1]
         for _ in range(tics):
