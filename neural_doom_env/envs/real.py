@@ -101,7 +101,9 @@ class RealDoomEnv(GuardedArguments, gym.Env, EzPickle):
         self._max_steps = step_limit(self.scenario, max_episode_steps)
         drawn = self.scenario
         if self.interface.view == LARGE_SCREEN and not labels and _is_mapped(drawn, manifest):
-            drawn = msgspec.structs.replace(drawn, height=LARGE_SCREEN[0], width=LARGE_SCREEN[1])
+            # At exactly 320 across, the engine gives a status bar another shape than at any other.
+            height, width = (side * (1 + drawn.is_level) for side in LARGE_SCREEN)
+            drawn = msgspec.structs.replace(drawn, height=height, width=width)
         self.engine = Engine(drawn, labels, automap, wad, arena, details or obs_type == "state")
         self._details = details
         self.view: View | None = None

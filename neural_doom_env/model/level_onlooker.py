@@ -13,6 +13,7 @@ from neural_doom_env.model.picture.artist import Artist
 from neural_doom_env.model.picture.level_sketcher import LevelSketcher
 from neural_doom_env.model.search import search
 from neural_doom_env.model.state import games as state
+from neural_doom_env.model.state.choices import Sampled
 from neural_doom_env.model.state.games import ID, KIND, Games
 from neural_doom_env.model.state.level import LevelDynamics
 from neural_doom_env.objects import ITEM
@@ -20,18 +21,20 @@ from neural_doom_env.scenario import AMMO
 
 _AT_ONCE, _STAGES = 256, 9  # sketches; and heights that are tried for each door
 _SEARCHES = ((8, 48, (40, 40, 0.2)), (4, 12, (12, 12, 0.05)), (2, 3, (3, 3, 0.01)))
+_DREAMS, _LONGEST_RECKONING = 4, 200  # later, chance has carried a dream far from the real game
+_ABOVE_WEAPON = 0.65  # of the view
 _CLEARLY = 0.99  # of the error with the door at rest
 
 
 class LevelOnlooker:
     def __init__(
-        self, dynamics: LevelDynamics, artist: Artist, frame: Tensor, starts: Games
+        self, dynamics: LevelDynamics, artist: Artist, frame: Tensor, starts: Games, actions: Tensor
     ) -> None:
-        """The first of `starts` is the level's beginning."""
+        """The first of `starts` is the level's beginning. `actions` [T] led to the frame."""
         assert isinstance(artist.sketcher, LevelSketcher)
         self.dynamics, self.artist, self.frame, self.starts = dynamics, artist, frame, starts
         self.sketcher, self.terrain = artist.sketcher, dynamics.terrain
-        self.rest = starts.movers[:1, :, 0]
+        self.rest, self.actions = starts.movers[:1, :, 0], actions
 
     def is_inside(self, places: Tensor) -> Tensor:
         """A ray from outside meets nothing, or the back of a wall."""
@@ -42,9 +45,9 @@ class LevelOnlooker:
         return (face >= 0) & (terrain.sides[:, :2].flatten()[face] >= 0)
 
     def camera(self) -> Tensor:
-        """x, y and angle, from among the recorded cameras and around them."""
-        poses = torch.cat([self.starts.place, self.starts.angle[:, None]], 1)
-        poses, rng = torch.cat([poses, self.sketcher.cameras]), torch.Generator().manual_seed(0)
+        """x, y and angle, sought around the recorded cameras, and where the actions would lead."""
+        rng = torch.Generator().manual_seed(0)
+        poses = torch.cat([self._reckoned(rng), self.sketcher.cameras])
         for shrink, keep, spread in _SEARCHES:
 
             def error(poses: Tensor, shrink: int = shrink) -> Tensor:
@@ -53,6 +56,16 @@ class LevelOnlooker:
 
             poses = search(poses, error, spread, keep, rng)
         return torch.cat([poses[0, :2], poses[0, 2:].remainder(2 * torch.pi)])
+
+    def _reckoned(self, rng: torch.Generator) -> Tensor:
+        """Poses [_DREAMS, 3], if the first frame was the level's beginning."""
+        dynamics, games = self.dynamics, Games(*(x[[0] * _DREAMS] for x in self.starts))
+        for action in self.actions[:_LONGEST_RECKONING, None].expand(-1, _DREAMS):
+            uniform = torch.rand(_DREAMS, dynamics.random_numbers, generator=rng).to(action.device)
+            games = dynamics.following(
+                games, action, dynamics.step(games, action, Sampled(uniform, 1.0))
+            )
+        return torch.cat([games.place, games.angle[:, None]], 1)
 
     def objects(self, pose: Tensor) -> Tensor:
         return self.starts.objects[0]
@@ -92,9 +105,9 @@ class LevelOnlooker:
         return games._replace(counters=torch.cat([games.counters[:, :3], further], 1))
 
     def _errors(self, poses: Tensor, movers: Tensor, shrink: int) -> Tensor:
-        """Of sketches without objects, whatever the frame's tint."""
+        """Of sketches without objects: 1 less their correlation, which no tint changes."""
         screen, errors = self.artist.screen._replace(stride=2, shrink=shrink // 2), []
-        rows = int(self.sketcher.art.view * screen.height) // shrink
+        rows = int(_ABOVE_WEAPON * self.sketcher.art.view * screen.height) // shrink
         target = F.avg_pool2d(self.frame[:, ::2, ::2].permute(0, 3, 1, 2) / 255, screen.shrink)
         for pose, own in zip(poses.split(_AT_ONCE), movers.split(_AT_ONCE), strict=True):
             heights = self.terrain.heights(own)
@@ -103,6 +116,8 @@ class LevelOnlooker:
             drawn = self.sketcher.draw(
                 LevelScene(camera, pose.new_zeros(len(pose), 0, 5), heights), screen
             )
-            wrong = (drawn - target.permute(0, 2, 3, 1))[:, :rows].flatten(1, 2)
-            errors.append((wrong - wrong.mean(1, keepdim=True)).abs().mean((1, 2)))
+            both = (x[:, :rows].flatten(1, 2) for x in (drawn, target.permute(0, 2, 3, 1)))
+            errors.append(
+                1 - F.cosine_similarity(*((x - x.mean(1, keepdim=True)).flatten(1) for x in both))
+            )
         return torch.cat(errors)

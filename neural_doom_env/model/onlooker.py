@@ -43,8 +43,9 @@ def state_from(history: History, dynamics: Rules, artist: Artist, starts: Games)
         None if x is None else torch.tensor(x, dtype=torch.float32, device=device)
         for x in (history.poses, history.objects)
     )
+    actions = torch.tensor(history.actions, device=device).long()
     onlooker = (
-        LevelOnlooker(dynamics, artist, frame, starts)
+        LevelOnlooker(dynamics, artist, frame, starts, actions)
         if isinstance(dynamics, LevelDynamics)
         else Onlooker(dynamics, artist, frame, starts)
     )
@@ -58,8 +59,7 @@ def state_from(history: History, dynamics: Rules, artist: Artist, starts: Games)
     games = state.begin(counters[-1:], pose[None, :2], pose[None, 2], objects[None])
     if isinstance(onlooker, LevelOnlooker):
         games = onlooker.complete(games)
-    actions = torch.tensor(history.actions, device=device).long() + 1
-    _fill(games.actions[0], actions)
+    _fill(games.actions[0], actions + 1)
     _fill(games.past[0, :, :3], counters[:, :3].diff(dim=0))
     if poses is not None:
         _fill(games.strides[0], poses[:, :2].diff(dim=0))
