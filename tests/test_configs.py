@@ -278,6 +278,7 @@ def test_an_arena_too_large_for_its_variables_is_refused_before_any_work(
     tmp_path, capsys, monkeypatch
 ):
     monkeypatch.setattr("neural_doom_env.training.mapped_trainer.MOST_LINES", 3)
+    shutil.copy(bundled_folder() / "scenarios/basic.wad", tmp_path)
     (config := tmp_path / "arena.cfg").write_text(
         "doom_scenario_path = basic.wad\navailable_buttons = { ATTACK }\n"
         "available_game_variables = { HEALTH ARMOR }"

@@ -118,7 +118,11 @@ def test_every_step_is_the_same_operations_and_none_waits_for_the_device(shipped
 @pytest.mark.parametrize("steps", [1, 4])
 def test_a_step_runs_on_tensors_that_hold_no_values(shipped, steps, monkeypatch):
     """A fake tensor raises if anything reads it on the host, or takes a shape from it."""
-    monkeypatch.setattr("neural_doom_env.kernels.sketch_op._is_compiled", lambda _: False)
+    for kernel in ("sketch_op", "rays"):
+        monkeypatch.setattr(f"neural_doom_env.kernels.{kernel}._is_compiled", lambda _: False)
+    monkeypatch.setattr(
+        "neural_doom_env.kernels.level.MOST_CROSSINGS", 2
+    )  # each is many operations
     envs = NeuralDoomVectorEnv(GAMES, checkpoint=shipped, device="cpu", denoising_steps=steps)
     envs.reset(seed=0)
     simulator = envs.simulator

@@ -51,7 +51,8 @@ def level(seed: int, device: torch.device | str = "cpu") -> tuple[LevelArt, Leve
     objects[..., 3] = rng.choice([0, flats + 8, flats + 9, flats + 10], (4, 12))
     objects[..., 4] = rng.integers(3, size=(4, 12))
     heights = rng.uniform([-30, 65], [40, 140], (4, 3, 2))
-    art = (lines, sides, *borders_of(sides, 3), [0.8], tiles, texels, palette, light)
+    # With an odd number of rows in the view, the sky would be sampled on its texels' edges.
+    art = (lines, sides, *borders_of(sides, 3), [0.67], tiles, texels, palette, light)
     return LevelArt(*_tensors(device, *art)), LevelScene(
         *_tensors(device, camera, objects, heights)
     )

@@ -33,9 +33,8 @@ def cast(plan: Plan, heights: Tensor, rays: Tensor) -> tuple[Tensor, Tensor]:
     They are the share of each ray that is free, and the face that stops it, or -1. Line n has the
     faces 2n, on its right, and 2n + 1.
     """
-    with _checking:
-        is_compiled = rays.is_cpu and _passes_its_check()
-    out = (torch.ops.neural_doom.cast if is_compiled else reference)(*plan, heights, rays.detach())
+    kernel = torch.ops.neural_doom.cast if _is_compiled(rays) else reference
+    out = kernel(*plan, heights, rays.detach())
     return out[..., 0], out[..., 1].long()
 
 
@@ -70,6 +69,11 @@ def compiled(lines: Tensor, sides: Tensor, heights: Tensor, rays: Tensor) -> Ten
 
 torch.library.define("neural_doom::cast", "(Tensor a, Tensor b, Tensor c, Tensor d) -> Tensor")
 torch.library.impl("neural_doom::cast", "cpu", compiled)
+
+
+def _is_compiled(rays: Tensor) -> bool:
+    with _checking:
+        return rays.is_cpu and _passes_its_check()
 
 
 def stray_share(seed: int) -> float:

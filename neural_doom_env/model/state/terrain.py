@@ -128,9 +128,10 @@ class Terrain(nn.Module):
         # A square and a line are apart if one of three axes says so. An obstacle is a wide point.
         count = near.shape[1]
         axes = torch.eye(2, device=wish.device).expand(*near.shape, 2, 2)
+        upright = torch.cat([axes[:, :1], axes[:, :1, 1:]], 2)
         axes = torch.cat([axes, normal[:, :, None]], 2)
         reach = torch.cat([half.abs(), 0 * half[..., :1]], -1) + radius * axes.abs().sum(-1)
-        axes = torch.cat([axes, axes[:, :1, (0, 1, 1)].expand(-1, obstacles.shape[1], -1, -1)], 1)
+        axes = torch.cat([axes, upright.expand(-1, obstacles.shape[1], -1, -1)], 1)
         reach = torch.cat([reach, obstacles[..., 2:].expand(-1, -1, 3)], 1)
         offsets = games.place[:, None] - torch.cat([middle, obstacles[..., :2]], 1)
         begins, axes = (axes * offsets[:, :, None]).sum(-1).flatten(1), axes.flatten(1, 2)
