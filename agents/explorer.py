@@ -90,7 +90,7 @@ class Explorer(gym.Wrapper):
         if terminated and info["health"] > 0:
             self._lore.exit = self._last_face()
         elif terminated:
-            self._finish(1)
+            self._finish(0.2)
         return result
 
     def _last_face(self) -> int:
@@ -211,7 +211,7 @@ class Explorer(gym.Wrapper):
         beyond = lore.plan.sides.numpy()[:, 1::-1].ravel()
         is_door = (beyond >= 0) & (np.diff(lore.highest)[beyond, 0] == 0)
         is_door &= lore.tries < _DOOR_TRIES  # a random action or a fight may have spoilt one
-        cost = np.where(is_door, (1 + lore.tries) / 20, 1 + 6 * lore.tries)
+        cost = np.where(is_door, (1 + lore.tries) / 40, 1 + 6 * lore.tries)
         cost *= self._rng.uniform(1, 2, len(distance)) / np.sqrt(lore.lengths.clip(max=32))
         districts = tuple((lore.paths.places[lore.stands] // _DISTRICT).astype(int).T)
         is_far = "far" in self._wishes and (self._steps < 30 or self._rng.random() < 0.15)
