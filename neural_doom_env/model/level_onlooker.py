@@ -117,7 +117,6 @@ class LevelOnlooker:
                 LevelScene(camera, pose.new_zeros(len(pose), 0, 5), heights), screen
             )
             both = (x[:, :rows].flatten(1, 2) for x in (drawn, target.permute(0, 2, 3, 1)))
-            errors.append(
-                1 - F.cosine_similarity(*((x - x.mean(1, keepdim=True)).flatten(1) for x in both))
-            )
+            ours, real = ((x - x.mean(1, keepdim=True)).flatten(1) for x in both)
+            errors.append(1 - F.cosine_similarity(ours, real))
         return torch.cat(errors)
