@@ -1,6 +1,6 @@
 """The dynamics think only about the objects that can matter in a step. The others stay as they are.
 
-Those are all that ever act, and the nearest few that only lie there.
+In an arena those are all that ever act, and the nearest few that only lie there.
 """
 
 import torch
