@@ -42,7 +42,8 @@ class Habits(gym.Wrapper):
         self._liking = np.ones(len(scenario.actions))
         self._liking[scenario.action()] = max(len(scenario.actions) / 4, 1)
         opposites = [tuple(map(_opposite, action)) for action in scenario.actions]
-        mirrors &= not scenario.is_level and set(opposites) == set(scenario.actions)
+        mirrors &= scenario.is_doom and not scenario.is_level
+        mirrors &= set(opposites) == set(scenario.actions)
         self._mirror_share = 0.5 * mirrors
         self._opposite = [scenario.action(*action) for action in opposites if mirrors]
         self._unarmed = [scenario.nearest_action(set(a) - {"ATTACK"}) for a in scenario.actions]

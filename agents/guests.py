@@ -83,6 +83,21 @@ def _warn_if_normalized(original_observation: Any) -> None:
         )
 
 
+def new_policy(world: Manifest, view: dict[str, Any], stack: int = 1) -> BasePolicy:
+    """As `make_ppo` makes it, for envs with this `view` in a VecFrameStack of `stack`."""
+    game = _interface(world, view)
+    kind, arguments = policy_settings(game.observation_space)
+    seen = _stacked(_channels_first(game.observation_space), stack)
+    return kind(seen, game.action_space, lambda _: 0.0, **arguments)
+
+
+def _stacked(space: Any, stack: int) -> spaces.Space:
+    if isinstance(space, spaces.Dict):
+        return spaces.Dict({name: _stacked(x, stack) for name, x in space.items()})
+    limits = space.low.min(), space.high.max()
+    return spaces.Box(*limits, _shapes(space, stack), space.dtype)
+
+
 def _load_own(path: Path, world: Manifest) -> BasePolicy:
     """The file does not name its `obs_type`, but its weights' shapes do."""
     weights = read_policy(path)
@@ -92,11 +107,8 @@ def _load_own(path: Path, world: Manifest) -> BasePolicy:
     else:
         alone = shapes.get("action_net.weight", (0,))[-1] == FEATURES
         view = {"obs_type": "screen" if alone else "dict", "screen_size": SCREEN_SIZE}
-    game = _interface(world, view)
-    kind, arguments = policy_settings(game.observation_space)
-    policy = kind(
-        _channels_first(game.observation_space), game.action_space, lambda _: 0.0, **arguments
-    )
+    first = shapes.get("features_extractor.cnn.0.weight", (0, 3))
+    policy = new_policy(world, view, max(first[1] // 3, 1) if len(first) > 1 else 1)
     if shapes != {name: x.shape for name, x in policy.named_parameters()}:
         raise UserError(f"the policy {path} was trained with other observations or actions")
     policy.load_state_dict(weights, strict=False)  # SB3 lists shared layers thrice

@@ -9,7 +9,7 @@ from gymnasium.vector import VectorEnv
 from stable_baselines3 import PPO
 
 from neural_doom_env.agents import ppo
-from neural_doom_env.agents.learning import CurvePoint
+from neural_doom_env.agents.learning import CurvePoint, recent_return
 from neural_doom_env.support.progress import progress
 
 # A game's pose, objects and ammo -> an action. It has a memory, so each episode gets a new one.
@@ -65,6 +65,6 @@ def imitate(
                 ).backward()
                 policy.optimizer.step()
             taught = done
-            report(done, f"return {np.mean([x for _, x in curve[-50:]]):.1f}" if curve else "")
+            report(done, recent_return(curve))
     model.num_timesteps = done
     return curve

@@ -40,9 +40,19 @@ def learn(model: PPO, steps: int, state_path: Path, title: str) -> list[CurvePoi
         with progress(title, steps) as report, closing(logger):
             keeper = _Keeper(curve, state_path, report)
             model.learn(steps - model.num_timesteps, keeper, reset_num_timesteps=False)
-    rows = ["step,episode_return", *(f"{step},{total}" for step, total in curve), ""]
-    write_bytes(state_path.with_name("curve.csv"), "\n".join(rows).encode())
+    write_curve(state_path.parent, curve)
     return curve
+
+
+def write_curve(folder: Path, curve: list[CurvePoint]) -> None:
+    rows = ["step,episode_return", *(f"{step},{total}" for step, total in curve), ""]
+    write_bytes(folder / "curve.csv", "\n".join(rows).encode())
+
+
+def recent_return(curve: list[CurvePoint]) -> str:
+    """For a progress bar."""
+    recent = [point.episode_return for point in curve[-_RECENT_EPISODES:]]
+    return f"return {np.mean(recent):.1f}" if recent else ""
 
 
 class _Keeper(BaseCallback):
@@ -56,8 +66,7 @@ class _Keeper(BaseCallback):
         for info in self.locals["infos"]:
             if "episode" in info:
                 self.curve.append(CurvePoint(self.num_timesteps, float(info["episode"]["r"])))
-        recent = [point.episode_return for point in self.curve[-_RECENT_EPISODES:]]
-        self.report(self.num_timesteps, f"return {np.mean(recent):.1f}" if recent else "")
+        self.report(self.num_timesteps, recent_return(self.curve))
         return True
 
     def _on_rollout_start(self) -> None:

@@ -8,13 +8,13 @@ import safetensors.torch
 import torch
 from safetensors import SafetensorError, safe_open
 from stable_baselines3 import PPO
-from torch import Tensor
+from torch import Tensor, nn
 
 from neural_doom_env.errors import UserError
 from neural_doom_env.support.storage import Record, parse_json, write_bytes
 
 FORMAT_VERSION = 1
-AGENT_FILE = "agent.safetensors"
+AGENT_FILE, BEST_FILE = "agent.safetensors", "best.safetensors"
 
 
 class PolicyHeader(Record, frozen=True):
@@ -25,9 +25,15 @@ class PolicyHeader(Record, frozen=True):
 def save_policy(
     model: PPO, path: str | os.PathLike[str], dtype: torch.dtype = torch.float32
 ) -> None:
-    named = model.policy.named_parameters()
+    write_policy(model.policy, model.num_timesteps, path, dtype)
+
+
+def write_policy(
+    policy: nn.Module, steps: int, path: str | os.PathLike[str], dtype: torch.dtype = torch.float32
+) -> None:
+    named = policy.named_parameters()
     weights = {name: weight.detach().to("cpu", dtype).contiguous() for name, weight in named}
-    header = msgspec.json.encode(PolicyHeader(FORMAT_VERSION, model.num_timesteps)).decode()
+    header = msgspec.json.encode(PolicyHeader(FORMAT_VERSION, steps)).decode()
     write_bytes(Path(path), safetensors.torch.save(weights, {"policy": header}))
 
 
@@ -48,9 +54,12 @@ def read_policy(path: str | os.PathLike[str]) -> dict[str, Tensor]:
 
 
 def find_policy(name: str, world: Path) -> Path:
-    """A file; or with "shipped", the agent in the `world`'s folder."""
-    path = world / AGENT_FILE if name == "shipped" else Path(name).expanduser()
-    if name == "shipped" and not path.exists():
+    """A file; or with "shipped" or "best", that agent in the `world`'s folder."""
+    is_own = name in ("shipped", "best")
+    path = world / AGENT_FILE if is_own else Path(name).expanduser()
+    if name == "best" and (world / BEST_FILE).exists():
+        path = world / BEST_FILE
+    if is_own and not path.exists():
         raise UserError(f"this world comes with no agent: {path} is missing")
     if not is_zip(path):
         read_header(path)

@@ -51,9 +51,11 @@ class DoomFeatures(BaseFeaturesExtractor):
             and "gamevariables" in observation_space.spaces
         ):
             variables = spaces.flatdim(observation_space["gamevariables"])
+        screen: Any = observation_space
+        screen = screen["screen"] if isinstance(screen, spaces.Dict) else screen
         super().__init__(observation_space, FEATURES + variables)
         self.cnn = nn.Sequential(
-            nn.Conv2d(3, 16, 8, stride=4),
+            nn.Conv2d(min(screen.shape), 16, 8, stride=4),
             nn.ReLU(),
             nn.Conv2d(16, 32, 4, stride=2),
             nn.ReLU(),

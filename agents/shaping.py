@@ -18,9 +18,8 @@ def with_health_bonus(venv: VecEnv) -> VecEnv:
     A medkit shows in such a reward long after it is taken, and PPO learns nothing from pixels in
     140,000 steps. `venv` must be monitored already, so that its returns stay the game's own.
     """
-    scenario: Scenario = venv.get_attr("scenario", 0)[0]
-    worth = scenario.tic_reward * scenario.frame_skip
-    return _Bonus(venv, lambda changes: worth * changes[:, HEALTH]) if worth > 0 else venv
+    worth = health_worth(venv.get_attr("scenario", 0)[0])
+    return _Bonus(venv, lambda changes: worth * changes[:, HEALTH]) if worth else venv
 
 
 def with_bullet_price(venv: VecEnv, price: float = BULLET_PRICE) -> VecEnv:
@@ -29,9 +28,16 @@ def with_bullet_price(venv: VecEnv, price: float = BULLET_PRICE) -> VecEnv:
     Otherwise a wasted bullet costs nothing until the gun is empty, beyond PPO's horizon. `venv`
     must be monitored already.
     """
-    scenario: Scenario = venv.get_attr("scenario", 0)[0]
-    cost = 0 if scenario.bullet_reward else price * scenario.kill_reward
+    cost = bullet_cost(venv.get_attr("scenario", 0)[0], price)
     return _Bonus(venv, lambda changes: cost * changes[:, AMMO].clip(max=0)) if cost else venv
+
+
+def health_worth(scenario: Scenario) -> float:
+    return max(scenario.tic_reward * scenario.frame_skip, 0)
+
+
+def bullet_cost(scenario: Scenario, price: float) -> float:
+    return 0 if scenario.bullet_reward else price * scenario.kill_reward
 
 
 class _Bonus(VecEnvWrapper):

@@ -22,21 +22,23 @@ from neural_doom_env.manifest import (
     find_world,
 )
 from neural_doom_env.model.interface import START_KINDS
-from neural_doom_env.model.legacy.atlas import Atlas
-from neural_doom_env.model.legacy.autoencoder import Autoencoder
+from neural_doom_env.model.legacy import world as legacy
 from neural_doom_env.model.legacy.denoiser import Denoiser
-from neural_doom_env.model.legacy.reward_head import RewardHead
-from neural_doom_env.model.legacy.ring_head import RingHead
-from neural_doom_env.model.legacy.stable_diffusion import StableAutoencoder, StableDenoiser
-from neural_doom_env.model.legacy.starts import pack, unpack
+from neural_doom_env.model.legacy.starts import unpack
 from neural_doom_env.model.legacy.student import Student
-from neural_doom_env.model.legacy.tracker import Tracker
 from neural_doom_env.model.legacy.world import World
 from neural_doom_env.model.mapped import MappedWorld
 from neural_doom_env.model.picture.autoencoder import SketchAutoencoder
 from neural_doom_env.model.picture.denoiser import SketchDenoiser, SketchStudent
 from neural_doom_env.model.picture.level_sketcher import LevelSketcher
 from neural_doom_env.model.picture.sketcher import Sketcher
+from neural_doom_env.model.pixels.autoencoder import CellAutoencoder
+from neural_doom_env.model.pixels.denoiser import ColumnDenoiser
+from neural_doom_env.model.pixels.head import PixelHead
+from neural_doom_env.model.pixels.past import Past
+from neural_doom_env.model.pixels.stable_diffusion import StableAutoencoder, UnetDenoiser
+from neural_doom_env.model.pixels.student import ColumnStudent
+from neural_doom_env.model.pixels.world import PixelWorld
 from neural_doom_env.model.state.dynamics import Dynamics
 from neural_doom_env.model.state.games import Games
 from neural_doom_env.model.state.level import LevelDynamics
@@ -45,21 +47,32 @@ from neural_doom_env.scenario import ARENA_FILE
 from neural_doom_env.support.limits import MOST_WORLD_BYTES
 from neural_doom_env.support.storage import write_bytes, write_json
 
-_ARCHITECTURES: dict[str, dict[str, Any]] = {
-    "autoencoder": {"Autoencoder": Autoencoder, "StableAutoencoder": StableAutoencoder},
-    "denoiser": {"Denoiser": Denoiser, "StableDenoiser": StableDenoiser},
-    "reward_head": {"RewardHead": RewardHead, "RingHead": RingHead},
-    "student": {"Student": Student},
-    "tracker": {"Tracker": Tracker},
-    "atlas": {"Atlas": Atlas},
+EitherWorld = MappedWorld | PixelWorld | World
+
+# For each kind: its world, and the networks that each role can have.
+_KINDS: dict[str, tuple[Any, dict[str, list[Any]]]] = {
+    "mapped": (
+        MappedWorld,
+        {
+            "dynamics": [Dynamics, LevelDynamics],
+            "sketcher": [Sketcher, LevelSketcher],
+            "autoencoder": [SketchAutoencoder],
+            "denoiser": [SketchDenoiser],
+            "student": [SketchStudent],
+        },
+    ),
+    "pixels": (
+        PixelWorld,
+        {
+            "autoencoder": [CellAutoencoder, StableAutoencoder],
+            "denoiser": [ColumnDenoiser, UnetDenoiser],
+            "reward_head": [PixelHead],
+            "student": [ColumnStudent, UnetDenoiser],
+        },
+    ),
+    "screen": (World, legacy.NETWORKS),
 }
-_MAPPED_ARCHITECTURES: dict[str, dict[str, Any]] = {
-    "dynamics": {"Dynamics": Dynamics, "LevelDynamics": LevelDynamics},
-    "sketcher": {"Sketcher": Sketcher, "LevelSketcher": LevelSketcher},
-    "autoencoder": {"SketchAutoencoder": SketchAutoencoder},
-    "denoiser": {"SketchDenoiser": SketchDenoiser},
-    "student": {"SketchStudent": SketchStudent},
-}
+_TEACHERS = {SketchStudent: SketchDenoiser, ColumnStudent: ColumnDenoiser, Student: Denoiser}
 
 # What a constructor may raise when it is given a stranger's numbers.
 _MISFITS = (
@@ -76,9 +89,7 @@ _MISFITS = (
 _CPU = torch.device("cpu")
 
 
-_loaded: weakref.WeakValueDictionary[tuple[Any, ...], World | MappedWorld] = (
-    weakref.WeakValueDictionary()
-)
+_loaded: weakref.WeakValueDictionary[tuple[Any, ...], EitherWorld] = weakref.WeakValueDictionary()
 
 
 def load_world(
@@ -86,7 +97,7 @@ def load_world(
     checkpoint: Location | None = None,
     device: torch.device = _CPU,
     dtype: torch.dtype = torch.float32,
-) -> World | MappedWorld:
+) -> EitherWorld:
     """Everyone who asks for the same world, device and dtype gets the same weights."""
     folder, manifest = find_world(scenario, checkpoint)
     names = [*manifest.networks, *(f"{kind}_starts" for kind in START_KINDS)]
@@ -94,7 +105,7 @@ def load_world(
     if sum(path.stat().st_size for path in paths.values() if path.exists()) > MOST_WORLD_BYTES:
         raise UserError(f"{folder} is over the limit of {MOST_WORLD_BYTES // 2**30} GiB")
     files = {name: _read(path, manifest) for name, path in paths.items()}
-    dtype = torch.float32 if manifest.dynamics else dtype  # places need all their bits
+    dtype = torch.float32 if manifest.dynamics else dtype
     key = (msgspec.json.encode(manifest), device, dtype)
     if (world := _loaded.get(key)) is not None:
         return world
@@ -106,7 +117,7 @@ def load_world(
         starts = {
             kind: _unpack(manifest, tensors[f"{kind}_starts"], device) for kind in START_KINDS
         }
-        world = (MappedWorld if manifest.dynamics else World)(manifest, starts=starts, **networks)
+        world = _KINDS[manifest.kind][0](manifest, starts=starts, **networks)
         world.check()
     except _MISFITS as error:
         if is_out_of_memory(error):
@@ -117,16 +128,18 @@ def load_world(
 
 
 def _pack(games: Any) -> dict[str, Tensor]:
-    if isinstance(games, Games):
-        tensors = games._replace(latents=games.latents.half())._asdict()
-        return {name: x for name, x in tensors.items() if x.numel()}
-    return pack(games)
+    tensors = games._replace(latents=games.latents.half())._asdict()
+    return {name: x for name, x in tensors.items() if x.numel()}
 
 
 def _unpack(manifest: Manifest, tensors: dict[str, Tensor], device: torch.device) -> Any:
-    if manifest.dynamics:
+    games: Any
+    if manifest.kind == "mapped":
         none = dict.fromkeys(Games._fields[-3:], torch.zeros(len(tensors["age"]), 0))  # an arena's
-        games: Any = Games(**none | tensors | {"latents": tensors["latents"].float()})
+        games = Games(**none | tensors | {"latents": tensors["latents"].float()})
+    elif manifest.kind == "pixels":
+        whole = ("counters", "actions")
+        games = Past(**{k: x.long() if k in whole else x.float() for k, x in tensors.items()})
     else:
         games = unpack(tensors)
     return games._make(part.to(device) for part in games)
@@ -137,15 +150,17 @@ def describe_network(network: ModelMixin) -> Network:
     return Network(type(network).__name__, config)
 
 
-def save_world(world: World | MappedWorld, folder: Path, arena: Path | None = None) -> None:
-    """Write the weights as fp16, but for a map and its tables.
+def save_world(world: EitherWorld, folder: Path, arena: Path | None = None) -> None:
+    """Write the weights as fp16, but for a map and the tables of choices.
 
     The manifest goes last, so a folder that has one is whole.
     """
     contents = {f"{kind}_starts": _pack(games) for kind, games in world.starts.items()}
     for name in world.manifest.networks:
         weights = getattr(world, name).state_dict()
-        exact = dict(getattr(world, name).named_buffers()) if world.manifest.dynamics else {}
+        exact = (
+            dict(getattr(world, name).named_buffers()) if _is_exact(world.manifest, name) else {}
+        )
         contents[name] = {
             k: v.half() if v.is_floating_point() else v for k, v in weights.items()
         } | exact
@@ -168,7 +183,7 @@ def note_provenance(folder: Path, **changes: Any) -> None:
     _write_papers(world, manifest, folder)
 
 
-def _write_papers(world: World | MappedWorld, manifest: Manifest, folder: Path) -> None:
+def _write_papers(world: EitherWorld, manifest: Manifest, folder: Path) -> None:
     sizes = {role: getattr(world, role).num_parameters() for role in manifest.networks}
     write_bytes(folder / CARD_FILE, model_card(manifest, sizes).encode())
     write_json(folder / MANIFEST_FILE, manifest)
@@ -183,6 +198,11 @@ def _read(path: Path, manifest: Manifest) -> bytes:
     return data
 
 
+def _is_exact(manifest: Manifest, role: str) -> bool:
+    """Places and rewards need all their bits."""
+    return manifest.kind == "mapped" or (manifest.kind, role) == ("pixels", "reward_head")
+
+
 def _check_types(kind: Any, config: dict[str, Any]) -> None:
     for name, hint in get_type_hints(kind.__init__, include_extras=True).items():
         try:
@@ -190,7 +210,7 @@ def _check_types(kind: Any, config: dict[str, Any]) -> None:
                 msgspec.convert(config[name], hint)
         except msgspec.ValidationError as error:
             raise ValueError(f"{name}: {error}") from None
-    if teacher := {Student: Denoiser, SketchStudent: SketchDenoiser}.get(kind):
+    if teacher := _TEACHERS.get(kind):
         _check_types(teacher, config["teacher"])
 
 
@@ -202,7 +222,8 @@ def _build(
     dtype: torch.dtype,
 ) -> Any:
     network = manifest.networks[role]
-    known = (_MAPPED_ARCHITECTURES if manifest.dynamics else _ARCHITECTURES)[role]
+    known = {each.__name__: each for each in _KINDS[manifest.kind][1][role]}
+    dtype = torch.float32 if _is_exact(manifest, role) else dtype
     if network.architecture not in known:
         raise ValueError(f"unknown {role} {network.architecture!r}; a newer release may know it")
     kind = known[network.architecture]

@@ -19,6 +19,7 @@ SHIPPED = Path(checkpoints.__file__).parent
 MAPPED_ROLES = ("dynamics", "sketcher", "autoencoder", "denoiser", "student")
 
 _SCREEN_ROLES = ("autoencoder", "denoiser", "reward_head", "student", "tracker", "atlas")
+_KINDS, _PIXELS = (None, "mapped", "pixels"), "-pixels"
 _HUB = "hf://"
 _ALIASES = {"defend_the_center-tracked": "defend_the_center"}  # a released name must keep working
 
@@ -95,6 +96,13 @@ class Manifest(Record, frozen=True):
         roles = _SCREEN_ROLES + MAPPED_ROLES
         return {role: network for role in roles if (network := getattr(self, role))}
 
+    @property
+    def kind(self) -> str:
+        """`mapped`, `pixels`, or an earlier release's `screen`."""
+        if self.reward_head:
+            return "pixels" if self.reward_head.architecture == "PixelHead" else "screen"
+        return "mapped"
+
     def check_mapped(self, wanted: str) -> None:
         if not self.dynamics:
             raise UserError(
@@ -125,14 +133,28 @@ class Manifest(Record, frozen=True):
         return digest(self.files)
 
 
-def shipped_worlds() -> list[str]:
-    """Each has its scenario's name."""
-    return sorted(path.parent.name for path in SHIPPED.glob(f"*/{MANIFEST_FILE}"))
+def shipped_worlds(kind: str = "mapped") -> list[str]:
+    """The scenarios that have one of that kind."""
+    names = sorted(path.parent.name for path in SHIPPED.glob(f"*/{MANIFEST_FILE}"))
+    return [x.removesuffix(_PIXELS) for x in names if x.endswith(_PIXELS) == (kind == "pixels")]
 
 
 def shipped_checkpoints() -> list[str]:
     """The names that work as a `checkpoint`."""
-    return sorted([*shipped_worlds(), *_ALIASES])
+    return sorted([*shipped_worlds(), *(x + _PIXELS for x in shipped_worlds("pixels")), *_ALIASES])
+
+
+def checkpoint_of(scenario: Any, checkpoint: Location | None, kind: str | None) -> Location | None:
+    """What `checkpoint` comes to, once `kind` has chosen among the shipped worlds."""
+    check_choice("kind", kind, _KINDS)
+    if kind and checkpoint is not None:
+        if (own := find_world(None, checkpoint)[1].kind) != kind:
+            raise UserError(f"{checkpoint} is a {own} world, and kind is {kind!r}")
+    elif kind == "pixels":
+        scenario = DEFAULT_SCENARIO if scenario is None else scenario
+        check_choice('with kind="pixels", scenario', scenario, shipped_worlds(kind))
+        return scenario + _PIXELS
+    return checkpoint
 
 
 def find_world(scenario: str | None, checkpoint: Location | None) -> tuple[Path, Manifest]:

@@ -62,10 +62,16 @@ class Scenario(Record, frozen=True):
     # formula: the reward head learns its reward and its goal.
     settings: tuple[tuple[str, str], ...] | None = None
     own_arena: bool = False  # whether ARENA_FILE goes with its recordings and worlds
+    # In place of Doom: a Gymnasium id, with no module; or "" for a game known only from a dataset.
+    env: Annotated[str, msgspec.Meta(pattern=r"^[\w./-]*$")] | None = None
 
     def __post_init__(self) -> None:
         if not self.actions or (self.has_formula and self.needs_a_map):
             raise ValueError("a scenario needs actions, and only a config has further variables")
+
+    @property
+    def is_doom(self) -> bool:
+        return self.env is None
 
     @property
     def is_level(self) -> bool:
@@ -124,7 +130,7 @@ class Scenario(Record, frozen=True):
         """The same game, with up to `most` buttons at once."""
         if most is None:
             return self
-        if self.is_level and self.has_formula:
+        if (self.is_level and self.has_formula) or not self.is_doom:
             raise UserError(f"{self.name} has actions of its own, and no max_buttons_pressed")
         return msgspec.structs.replace(self, actions=actions_of(buttons_of(self.actions), most))
 

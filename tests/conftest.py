@@ -28,10 +28,11 @@ def recording(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def debug_world(recording, tmp_path_factory):
+    """A pixels world."""
     from neural_doom_env.pipelines.train import TrainSettings, train
 
     out = tmp_path_factory.mktemp("train")
-    train(TrainSettings((recording,), out, preset="debug", device="cpu"))
+    train(TrainSettings((recording,), out, preset="debug", kind="pixels", device="cpu"))
     return out / "world"
 
 
@@ -40,7 +41,7 @@ def mapped_world(recording, tmp_path_factory):
     from neural_doom_env.pipelines.train import TrainSettings, train
 
     out = tmp_path_factory.mktemp("mapped")
-    train(TrainSettings((recording,), out, preset="debug", kind="mapped", device="cpu"))
+    train(TrainSettings((recording,), out, preset="debug", device="cpu"))
     return out / "world"
 
 
@@ -58,7 +59,7 @@ def level_world(level_recording, tmp_path_factory):
     from neural_doom_env.pipelines.train import TrainSettings, train
 
     out = tmp_path_factory.mktemp("level-train")
-    train(TrainSettings((level_recording,), out, preset="debug", device="cpu"))
+    train(TrainSettings((level_recording,), out, preset="debug", kind="pixels", device="cpu"))
     return out / "world"
 
 
@@ -87,7 +88,7 @@ def world_copy(debug_world, tmp_path):
     return shutil.copytree(debug_world, tmp_path / "world")
 
 
-@pytest.fixture(params=["defend_the_center", "freedoom_e1m1", "health_gathering"])
+@pytest.fixture(params=["defend_the_center", "freedoom_e1m1", "defend_the_center-pixels"])
 def shipped(request):
     return request.param
 

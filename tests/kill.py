@@ -83,7 +83,18 @@ def kill_record(folder, kills, rng, learn_steps=0):
 
 
 def kill_train(recording, folder, kills, rng, unbroken=None, flags=()):
-    words = ["train", "--recording", recording, "--preset", "debug", "--device", "cpu", *flags]
+    words = [
+        "train",
+        "--recording",
+        recording,
+        "--kind",
+        "pixels",
+        "--preset",
+        "debug",
+        "--device",
+        "cpu",
+        *flags,
+    ]
     if unbroken is None:
         finish([*words, "--out", unbroken := folder.with_name("unbroken")])
     words, reached, landed = [*words, "--out", folder], {}, 0
@@ -100,7 +111,7 @@ def kill_train(recording, folder, kills, rng, unbroken=None, flags=()):
 if __name__ == "__main__":
     kills, seed = map(int, [*sys.argv[1:], *["20", "0"][len(sys.argv) - 1 :]])
     rng = random.Random(seed)
-    stages = ("autoencoder", "head", "denoiser", "tracker", "student")
+    stages = ("autoencoder", "head", "denoiser", "student")
     flags = [word for stage in stages for word in (f"--{stage}-steps", 8 * kills)]
     with tempfile.TemporaryDirectory() as name:
         data, run = Path(name) / "data", Path(name) / "run"

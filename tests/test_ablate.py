@@ -10,11 +10,8 @@ from neural_doom_env.training.presets import PRESETS
 
 
 def test_only_the_denoisers_differ_and_a_second_run_trains_nothing(tmp_path, monkeypatch, capsys):
-    debug, left_out = PRESETS["debug"], ("decoder", "atlas", "tracker", "student")
-    plain = {f"{stage}_schedule": None for stage in left_out} | {
-        "recipe": PRESETS["ablation"].recipe
-    }
-    toy = replace(debug, denoiser=debug.denoiser | {"layout_width": 0}, **plain)
+    plain = {"decoder_schedule": None, "student_schedule": None}
+    toy = replace(PRESETS["debug"], recipe=PRESETS["ablation"].recipe, **plain)
     monkeypatch.setitem(PRESETS, "ablation", toy)
     monkeypatch.setattr("neural_doom_env.agents.ppo.ROLLOUT_STEPS", 64)
     monkeypatch.setattr("neural_doom_env.training.loop._validate", lambda *_: None)
@@ -30,7 +27,7 @@ def test_only_the_denoisers_differ_and_a_second_run_trains_nothing(tmp_path, mon
     for name, count in (("autoencoder", 1), ("reward_head", 1), ("denoiser", 4)):
         assert len({each[f"{name}.safetensors"] for each in files}) == count
 
-    monkeypatch.delattr("neural_doom_env.pipelines.train.WorldTrainer")
+    monkeypatch.delattr("neural_doom_env.pipelines.train.PixelTrainer.train")
     assert (
         main(flags) == 0 and f"{variants['no-noise']['next_frame']:.2f}" in capsys.readouterr().out
     )

@@ -31,19 +31,19 @@ def test_a_shipped_world_is_small_and_measured(name):
         sum(path.stat().st_size for path in folder.iterdir())
         <= (12 if manifest.scenario.is_level else 8) * 2**20
     )
-    exact = ("dynamics", "sketcher", "episode_starts", "recorded_starts") * bool(manifest.dynamics)
-    for path in (x for x in folder.glob("*.safetensors") if x.stem not in exact):
-        tensors = safetensors.torch.load_file(path)
-        tensors.pop("place", None)  # a start's position on the map, which is no weight
+    for role in ("autoencoder", "denoiser", "student"):
+        tensors = safetensors.torch.load_file(folder / f"{role}.safetensors")
         assert {x.dtype for x in tensors.values() if x.is_floating_point()} == {torch.float16}
     assert manifest.wads == wad_hashes(manifest.scenario)
     for command in ("evaluate", "transfer"):
         assert manifest.scores[command]["world_hash"] == manifest.world_hash
 
 
-def test_the_shipped_worlds_fit_in_38_mib():
-    folders = {find_world(None, name)[0] for name in shipped_checkpoints()}
-    assert sum(path.stat().st_size for folder in folders for path in folder.iterdir()) <= 38 * 2**20
+@pytest.mark.parametrize(("kind", "mib"), [("mapped", 38), ("pixels", 10)])
+def test_the_shipped_worlds_fit(kind, mib):
+    worlds = dict(find_world(None, name) for name in shipped_checkpoints())
+    paths = [path for x, world in worlds.items() if world.kind == kind for path in x.iterdir()]
+    assert 0 < sum(path.stat().st_size for path in paths) <= mib * 2**20
 
 
 @pytest.mark.parametrize("name", FILES)

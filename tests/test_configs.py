@@ -132,7 +132,7 @@ def test_from_a_config_to_a_world_that_needs_nothing_else(config, tmp_path, make
     flags = ["--policy", "random", "--learn-steps", "0", "--play-steps", "1500", "--envs", "2"]
     assert main(["record", "--scenario", str(config), "--out", str(data), *flags]) == 0
     shutil.rmtree(config.parent)
-    flags = ["--preset", "debug", "--head-steps", "200", "--out", str(run)]
+    flags = ["--kind", "pixels", "--preset", "debug", "--head-steps", "300", "--out", str(run)]
     assert main(["train", "--recording", str(data), *flags]) == 0
 
     env, real = make("NeuralDoom-v0", checkpoint=run), make("RealDoom-v0", checkpoint=run)
@@ -142,7 +142,7 @@ def test_from_a_config_to_a_world_that_needs_nothing_else(config, tmp_path, make
     # The test split has four deaths, too few to judge by. This shows that the head fits at all.
     episodes = Recording([data]).split("train")[:30]
     learned = measure_reward(env.unwrapped.simulator.world, episodes, 0)
-    assert learned["given_its_counters"]["correlation"] > 0.5
+    assert learned["before_the_step"]["correlation"] > 0.3
     assert env.unwrapped.world_hash in (run / "world" / "README.md").read_text()
 
     path = run / "world" / "manifest.json"
@@ -253,7 +253,7 @@ def test_a_world_carries_a_configs_pose_and_further_variables(tmp_path, make, ca
     flags += " --policy scripted --learn-steps 0 --play-steps 1200 --envs 2"
     assert main(["record", *flags.split()]) == 0
     flags = f"train --recording {data} --out {run} --preset debug --head-steps 300".split()
-    assert main([*flags, "--kind", "screen"]) == 2
+    assert main([*flags, "--kind", "pixels"]) == 2
     assert "only --kind mapped" in capsys.readouterr().err and main(flags) == 0
 
     env, real = (make(x, checkpoint=run, details=True) for x in ("NeuralDoom-v0", "RealDoom-v0"))

@@ -5,7 +5,7 @@ import pytest
 
 from neural_doom_env.data.episode import Episode, write_episode
 from neural_doom_env.data.recording import Recording
-from neural_doom_env.data.timeline import Layout, Timeline
+from neural_doom_env.data.timeline import outcomes_of
 from neural_doom_env.manifest import find_world, shipped_worlds
 from neural_doom_env.scenario import HEALTH, LEAST_COUNT
 
@@ -46,6 +46,6 @@ def test_an_instant_death_and_a_large_count_do_not_wrap(recording, tmp_path):
     arrays = {name: old.array(name).copy() for name in names}
     arrays["variables"][-1, HEALTH], arrays["variables"][:, 0] = -999_900, 40_000
     write_episode(path, old.header, old.frames(), old.labels(), **arrays)
-    latents = np.zeros((old.header.frames, 1, 15, 20))
-    timeline = Timeline([Episode(path)], latents, Layout(data.scenario, 1, 1, [], 0))
-    assert (timeline.counters[-1] + timeline.changes[-1])[::2].tolist() == [40_000, LEAST_COUNT]
+    episode = Episode(path)
+    last = episode.counters(data.scenario)[-2] + outcomes_of(episode, data.scenario)[-1, :3]
+    assert last[::2].tolist() == [40_000, LEAST_COUNT]

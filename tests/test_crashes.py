@@ -48,6 +48,7 @@ def test_a_killed_training_gives_the_same_weights(recording, debug_world, tmp_pa
 
 def test_train_carries_on_after_a_full_disk(recording, debug_world, tmp_path, capsys):
     words = ["train", "--recording", str(recording), "--preset", "debug", "--device", "cpu"]
+    words += ["--kind", "pixels"]
     for most_bytes in (50_000, 400_000):  # in the first saved state, and in the encoded recording
         with full_disk(most_bytes):
             assert main([*words, "--out", str(tmp_path)]) == 1

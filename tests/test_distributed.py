@@ -23,7 +23,7 @@ from neural_doom_env.pipelines import train
 from neural_doom_env.training import loop
 
 out, stop = Path(sys.argv[1]), sys.argv[2] == "stop"
-save, fit = loop.save_state, train.WorldTrainer.train
+save, fit = loop.save_state, train.PixelTrainer.train
 
 def save_and_stop(path, state):
     save(path, state)
@@ -32,21 +32,21 @@ def save_and_stop(path, state):
 
 def fit_and_note(self, *arguments):
     world = fit(self, *arguments)
-    networks = (world.atlas, world.reward_head, world.student)
+    networks = (world.autoencoder, world.reward_head, world.student)
     total = sum(x.double().sum().item() for n in networks for x in n.state_dict().values())
     (out.parent / f"{out.name}-{os.environ['RANK']}.txt").write_text(str(total))
     return world
 
 loop._SAVE_SECONDS, loop._VALIDATION_BATCHES = 0, 1
 loop.Stage.sample_frames = lambda self: None
-loop.save_state, train.WorldTrainer.train = save_and_stop, fit_and_note
+loop.save_state, train.PixelTrainer.train = save_and_stop, fit_and_note
 sys.exit(main(["train", "--out", str(out), *sys.argv[3:]]))
 """
 
 
 def test_two_processes_share_the_data_agree_and_resume(level_recording, tmp_path):
     (script := tmp_path / "script.py").write_text(SCRIPT)
-    stages = ("autoencoder", "decoder", "atlas", "denoiser", "head", "tracker", "student")
+    stages = ("autoencoder", "decoder", "denoiser", "head", "student")
     flags = ["--recording", level_recording, "--preset", "debug", "--device", "cpu"]
     flags += ["--accumulate", "2", *(word for s in stages for word in (f"--{s}-steps", "5"))]
 
@@ -110,7 +110,7 @@ def test_adafactors_rate_is_the_size_of_a_step(size):
 def test_checkpointing_gives_the_same_denoiser_and_kept_networks_stay(
     recording, debug_world, tmp_path
 ):
-    keep = ("reward_head", "tracker", "student")
+    keep = ("reward_head", "student")
     settings = {"base_world": str(debug_world), "keep": keep, "device": "cpu", "denoiser_steps": 3}
     for recompute in (False, True):
         out = tmp_path / str(recompute)
@@ -142,15 +142,13 @@ def test_the_gpu_preset_trains_and_steps_at_320x240(tmp_path, make, monkeypatch)
     from neural_doom_env.pipelines.record import RecordSettings, record
 
     monkeypatch.setattr(loop, "_validate", lambda *_: None)
-    monkeypatch.setattr("neural_doom_env.training.decoder_stage._COMPARED_BATCHES", 1)
-    monkeypatch.setattr("neural_doom_env.training.autoencoder_stage._SCALE_FRAMES", 4)
     # Its shapes are all there, but one block of each stands for several.
     blocks = {"reading_blocks": 1, "drawing_blocks": 1, "width": 64}
     gpu = replace(PRESETS["gpu"], denoiser=PRESETS["gpu"].denoiser | blocks, recorded_starts=2)
-    monkeypatch.setitem(PRESETS, "gpu", replace(gpu, episode_starts=2))
+    monkeypatch.setitem(PRESETS, "gpu", replace(gpu, surveyed_frames=4, surprises=8))
     recorded = {"envs": 2, "policy": "random", "resolution": "320x240"}
     record(RecordSettings(tmp_path / "recording", "freedoom_e1m1", 0, 12, **recorded))
-    stages = ("autoencoder", "decoder", "atlas", "denoiser", "head", "tracker", "student")
+    stages = ("autoencoder", "decoder", "denoiser", "head", "student")
     short = {f"{stage}_steps": 1 for stage in stages} | {"batch_size": 2, "device": "cpu"}
     train(TrainSettings((tmp_path / "recording",), tmp_path / "train", "gpu", **short))
     env = make("NeuralDoom-v0", checkpoint=tmp_path / "train", device="cpu")

@@ -9,12 +9,13 @@ from diffusers import AutoencoderKL, UNet2DConditionModel
 
 from neural_doom_env.checkpoint import describe_network, load_world
 from neural_doom_env.errors import UserError
-from neural_doom_env.model.legacy.conditioning import Context, Events
-from neural_doom_env.model.legacy.sampler import Sampler
-from neural_doom_env.model.legacy.stable_diffusion import StableAutoencoder, StableDenoiser
+from neural_doom_env.manifest import Sampling
+from neural_doom_env.model.pixels.past import EVENTS, HISTORY, Past
+from neural_doom_env.model.pixels.stable_diffusion import StableAutoencoder, UnetDenoiser
+from neural_doom_env.model.pixels.world import Painter
 from neural_doom_env.pipelines.record import RecordSettings, record
 from neural_doom_env.pipelines.train import TrainSettings, train
-from neural_doom_env.training import autoencoder_stage, decoder_stage, loop, windows
+from neural_doom_env.training import denoiser_stage, loop
 from neural_doom_env.training.presets import PRESETS, Schedule
 
 FOUR_LEVELS = {"down_block_types": ["DownEncoderBlock2D"] * 4}
@@ -45,12 +46,11 @@ def pretrained(tmp_path_factory):
     return folder
 
 
-def step_of(frames, shape, device="cpu"):
+def past_of(frames, shape, device="cpu"):
     with torch.device(device):
-        counters, heading = torch.ones(1, 3).long(), torch.zeros(1).long()
-        actions = torch.zeros(1, frames).long()
-        context = Context(torch.randn(1, frames, *shape), actions, counters, heading, heading)
-        return context, Events(counters, heading, heading)
+        latents, actions = torch.randn(1, frames, *shape), torch.zeros(1, frames).long()
+        events, age = torch.zeros(1, HISTORY, EVENTS), torch.ones(1)
+        return Past(torch.ones(1, 3).long(), latents, actions, events, age, events[:, 0])
 
 
 def test_the_preset_is_the_papers_recipe():
@@ -67,27 +67,30 @@ def test_the_full_size_networks_have_the_papers_shapes():
     with torch.device("meta"):
         assert UNet2DConditionModel(**SD_1_4_UNET).num_parameters() == 859_520_964  # SD 1.4's
         autoencoder = StableAutoencoder(shape, 240, SD_1_4_VAE)
-        denoiser = StableDenoiser(shape, 23, 64, 64, 10, "v", SD_1_4_UNET)
+        denoiser = UnetDenoiser(shape, 23, 64, 64, "v", SD_1_4_UNET)
         latent = autoencoder.encode(torch.empty(1, 3, 240, 320))
     assert autoencoder.num_parameters() == 83_653_863
     assert latent.shape == (1, 4, 32, 40) and autoencoder.decode(latent).shape == (1, 3, 240, 320)
     assert denoiser.unet.conv_in.weight.shape == (320, 4 * 65, 3, 3)
     assert denoiser.unet.class_embedding.weight.shape == (10, 1280)
-    context, events = step_of(64, shape, "meta")
-    assert denoiser.read(context, events, context.heading).tokens.shape == (1, 64 + 1, 768)
-    assert Sampler(denoiser, 1, 1.5).draw(context, events, latent).shape == latent.shape
+    past = past_of(64, shape, "meta")
+    assert denoiser.read(past, past.age).tokens.shape == (1, 64 + 1, 768)
+    paint = Painter(denoiser, None, Sampling(1, guidance=1.5))
+    assert paint(past, latent.flatten(1)).shape == latent.shape
 
 
 @torch.no_grad()
-def test_the_widened_unet_starts_as_the_pretrained_one():
+def test_the_widened_unet_starts_as_the_pretrained_one_and_has_ten_buckets_of_noise():
     torch.manual_seed(0)
-    unet, (context, events) = tiny_unet(), step_of(3, (4, 8, 8))
-    denoiser = StableDenoiser((4, 8, 8), 2, 3, 3, 10, "v", describe_network(unet).config)
+    unet, past = tiny_unet(), past_of(3, (4, 8, 8))
+    denoiser = UnetDenoiser([4, 8, 8], 2, 3, 3, "v", describe_network(unet).config)
     denoiser.start_from(unet)
-    noisy, prompt = torch.randn(1, 4, 8, 8), denoiser.read(context, events, torch.tensor([7]))
+    noisy, prompt = torch.randn(1, 4, 8, 8), denoiser.read(past, torch.tensor([0.5]))
     torch.testing.assert_close(
         denoiser(noisy, torch.ones(1), prompt), unet(noisy, 999, prompt.tokens).sample
     )
+    levels = torch.tensor([0, 0.06, 0.08, 0.69, 0.7])
+    assert denoiser.read(past, levels).noise_bucket.tolist() == [0, 0, 1, 9, 9]
 
 
 class Sum:
@@ -95,32 +98,34 @@ class Sum:
 
     prediction, noise_shift = "latent", 1.0
 
-    def read(self, context, events, bucket):
-        return context.latents.sum(1) + context.actions.sum()
+    def __init__(self):
+        self.config = {"context_frames": 2, "latent_shape": [1, 1, 1]}
+
+    def read(self, past, context_noise):
+        return past.latents.sum(1) + past.actions.sum()
 
     def __call__(self, noisy, time, reading):
         return reading
 
 
 def test_guidance_strengthens_the_past_and_not_the_actions():
-    context, events = step_of(2, (1, 1, 1))
-    context = context._replace(latents=torch.ones(1, 2, 1, 1, 1), actions=torch.tensor([[10]]))
-    drawn = Sampler(Sum(), 4, guidance=1.5).draw(context, events, torch.zeros(1, 1, 1, 1))
+    past = past_of(2, (1, 1, 1))
+    past = past._replace(latents=torch.ones(1, 2, 1, 1, 1), actions=torch.tensor([[10]]))
+    drawn = Painter(Sum(), None, Sampling(4, guidance=1.5))(past, torch.zeros(1, 1))
     assert drawn.item() == pytest.approx(1.5 * 2 + 10)
 
 
 def test_record_train_and_make(pretrained, tmp_path, make, monkeypatch):
     # Fewer validation frames: even a tiny VAE is slow at this size.
     monkeypatch.setattr(loop, "_VALIDATION_BATCHES", 1)
-    monkeypatch.setattr(windows, "_PICTURED_STEPS", (1,))
-    monkeypatch.setattr(decoder_stage, "_COMPARED_BATCHES", 1)
-    monkeypatch.setattr(decoder_stage, "_BATCH_SIZE", 2)
-    monkeypatch.setattr(autoencoder_stage.AutoencoderStage, "sample_frames", lambda self: None)
+    monkeypatch.setattr(denoiser_stage, "_PICTURED_STEPS", (1,))
     recorded = {"envs": 2, "policy": "random", "resolution": "320x240"}
     record(RecordSettings(tmp_path / "recording", "freedoom_e1m1", 0, 12, **recorded))
-    short = {"decoder_steps": 1, "denoiser_steps": 2, "head_steps": 1, "batch_size": 4}
+    short = {"decoder_steps": 1, "denoiser_steps": 2, "head_steps": 1, "student_steps": 1}
+    short |= {"batch_size": 2, "decoder_crop": 64}
     saving = {"accumulate": 2, "gradient_checkpointing": True, "device": "cpu"}
-    settings = {"pretrained": str(pretrained), **short, **saving}
+    apart = {"pretrained": pretrained / "unet", "pretrained_autoencoder": pretrained / "vae"}
+    settings = {name: str(folder) for name, folder in apart.items()} | short | saving
     train(TrainSettings((tmp_path / "recording",), tmp_path / "train", "gamengen", **settings))
 
     env = make("NeuralDoom-v0", checkpoint=tmp_path / "train", device="cpu")
@@ -128,7 +133,11 @@ def test_record_train_and_make(pretrained, tmp_path, make, monkeypatch):
     assert env.step(1)[0]["screen"].shape == (240, 320, 3)
     simulator = env.unwrapped.simulator
     assert simulator.state.games.latents.shape == (1, 64, 4, 32, 40)
-    assert (len(simulator.stepper.sampler.updates), simulator.stepper.sampler.guidance) == (4, 1.5)
+    for steps, guidance in ((4, 1.5), (1, 1)):  # the teacher, and then its student
+        ddim = simulator.stepper.painter.ddim
+        assert (len(ddim.updates), ddim.guidance) == (steps, guidance)
+        assert (ddim.denoiser is simulator.world.student) == (steps == 1)
+        env.unwrapped.denoising_steps = 1
     world, vae = (
         load_world(checkpoint=tmp_path / "train"),
         AutoencoderKL.from_pretrained(pretrained / "vae"),

@@ -46,7 +46,7 @@ def test_improve_keeps_to_its_budget_and_resumes(tmp_path, monkeypatch, capsys):
         "--out runs/1-improve",
     )
     same = [name for name, digest in last.files.items() if first.files[name] == digest]
-    assert same == ["autoencoder.safetensors"]
+    assert sorted(same) == ["autoencoder.safetensors", "sketcher.safetensors"]
 
 
 def test_a_warm_start_repairs_a_world(debug_world, tmp_path):
@@ -60,7 +60,7 @@ def test_a_warm_start_repairs_a_world(debug_world, tmp_path):
         after.provenance.real_steps == find_world(None, debug_world)[1].provenance.real_steps + 200
     )
     old, new = (
-        load_file(x / "reward_head.safetensors")["mix.weight"] for x in (debug_world, folder)
+        load_file(x / "reward_head.safetensors")["sight_in.weight"] for x in (debug_world, folder)
     )
     assert 0.95 < torch.cosine_similarity(old.float().flatten(), new.float().flatten(), 0) < 1
 
@@ -125,3 +125,12 @@ def test_improve_takes_any_presets_name_for_a_shipped_world(tmp_path, monkeypatc
     monkeypatch.setattr("neural_doom_env.pipelines.improve.train", stop)
     with pytest.raises(InterruptedError):
         improve.improve(improve.ImproveSettings(checkpoint="basic", preset="gpu", out=tmp_path))
+
+
+def test_a_ladder_runs_from_the_best_player_to_a_random_one(tmp_path, capsys):
+    flags = ["--scenario", "basic", "--ladder", "--snapshots", 4, "--episodes", 10, "--json"]
+    assert run("judge", *flags, "--out", tmp_path) == 0
+    scores = json.loads(capsys.readouterr().out)["scores"]
+    best, worst = (scores[x] for x in ("agent, 0% random", "seeker, 100% random"))
+    for game in ("neural", "real"):
+        assert best[game]["episode_return"]["mean"] > worst[game]["episode_return"]["mean"] + 50

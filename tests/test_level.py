@@ -1,4 +1,4 @@
-"""A real level: its rules, its WAD, its HUD, and the atlas that a world keeps of it."""
+"""A real level: its rules, its WAD and its HUD."""
 
 import shutil
 import struct
@@ -13,17 +13,14 @@ from gymnasium.utils.env_checker import check_env
 from hypothesis import given
 from hypothesis import strategies as st
 
-from neural_doom_env.checkpoint import load_world
 from neural_doom_env.data.recording import Recording
 from neural_doom_env.envs.real import RealDoomEnv
 from neural_doom_env.errors import UserError
 from neural_doom_env.evaluation.hud import HudReader
 from neural_doom_env.manifest import find_world
-from neural_doom_env.model.legacy.bearings import FULL_TURN
-from neural_doom_env.model.legacy.floor_plan import rotate
-from neural_doom_env.model.legacy.hud import BLANK, digits
 from neural_doom_env.pipelines.record import RecordSettings, record
 from neural_doom_env.scenario import get_scenario
+from neural_doom_env.status_bar import BLANK, digits
 
 LEVEL = get_scenario("freedoom_e1m1")
 FREEDOOM2 = Path(vizdoom.__file__).parent / "freedoom2.wad"
@@ -112,51 +109,12 @@ def test_fine_tuning_changes_the_decoder_alone_and_improves_the_hud(level_world)
         for stage in ("autoencoder", "decoder")
     )
     averaged = torch.load(level_world.parent / "autoencoder/state.pt", weights_only=True)["average"]
-    names = [name for name in before if name != "model.scale"]
+    names = [name for name in before if name not in ("model.scale", "model.usual")]
     for name, weight in zip(names, averaged["shadow_params"], strict=True):
         assert torch.equal(after[name], weight) == ("encoder" in name)
     scores = find_world(None, level_world)[1].scores["decoder"]
     assert scores["hud_psnr_after"] > scores["hud_psnr_before"]
     assert (level_world.parent / "decoder" / "hud.png").exists()
-
-
-@given(heading=st.integers(0, FULL_TURN))
-def test_rotating_back_undoes_it(heading):
-    vector, heading = torch.tensor([[3.0, -4.0]]), torch.tensor([heading])
-    torch.testing.assert_close(rotate(rotate(vector, heading), -heading), vector)
-    assert rotate(vector, torch.tensor([FULL_TURN // 4])).round().tolist() == [[4, 3]]
-
-
-@given(actions=st.lists(st.integers(0, len(LEVEL.actions) - 1), min_size=1, max_size=6))
-def test_the_walker_never_leaves_trodden_ground(level_world, actions):
-    world = load_world(checkpoint=level_world)
-    walker, start = world.atlas.walker, world.starts["episode"]
-    place = start.place[:1] + torch.tensor([0, 0, 900, -500, 0])  # thrown at a wall
-    for action in actions:
-        history = torch.full((1, 4), action)
-        place = walker.step(place, start.heading[:1], history, torch.tensor([0.5]), 1.0)
-        assert walker.trodden[walker.plan.cell_of(place[:, :2])].all()
-
-
-def test_a_context_places_the_player_by_its_poses_or_by_reckoning(
-    level_recording, level_world, make
-):
-    episode = Recording([level_recording]).episodes[0]
-    poses = episode.variables(("POSITION_X", "POSITION_Y", "ANGLE"))
-    context = {
-        "frames": episode.frames(),
-        "actions": episode.array("actions"),
-        "variables": episode.variables(LEVEL.variables),
-    }
-    env = make("NeuralDoom-v0", checkpoint=level_world)
-    state = env.unwrapped.simulator.state.games
-    env.reset(options={"context": context | {"poses": poses}})
-    assert state.place[0, :2].tolist() == poses[-1, :2].tolist()
-    assert state.heading.item() * 360 / FULL_TURN == pytest.approx(poses[-1, 2], abs=0.01)
-    env.reset(options={"context": context})
-    assert state.place[0, :2].tolist() not in (poses[0, :2].tolist(), poses[-1, :2].tolist())
-    with pytest.raises(UserError, match="poses"):
-        env.reset(options={"context": context | {"poses": poses[1:]}})
 
 
 def test_a_manifest_names_no_path_as_its_wad():

@@ -222,7 +222,7 @@ def test_no_step_waits_for_the_device(mapped_world, make_vec):
     assert operations.seen and not [op for op, _ in operations.seen if waiting & set(op.tags)]
 
 
-def test_a_screen_space_world_says_what_it_lacks(debug_world):
+def test_a_pixels_world_says_what_it_lacks(debug_world):
     for arguments in ({"obs_type": "state"}, {"details": True}):
         with pytest.raises(ValueError, match="train --kind mapped"):
             gym.make("NeuralDoom-v0", checkpoint=debug_world, **arguments)

@@ -1,5 +1,6 @@
 """What `record` writes, and the windows that training cuts from it."""
 
+import itertools
 import shutil
 
 import numpy as np
@@ -9,9 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from neural_doom_env.data.episode import Episode
-from neural_doom_env.data.objects import arrivals, object_masks, object_names
+from neural_doom_env.data.objects import object_masks
 from neural_doom_env.data.recording import Recording, episode_paths
-from neural_doom_env.data.timeline import Layout, Timeline
+from neural_doom_env.data.timeline import Timeline
+from neural_doom_env.data.tracks import arrivals
 from neural_doom_env.doom.engine import Engine
 from neural_doom_env.errors import UserError
 from neural_doom_env.pipelines.record import RecordSettings, record
@@ -63,24 +65,29 @@ def test_any_slice_of_frames_can_be_read_alone(episodes, start, length):
 
 
 def test_an_arrival_marks_where_a_monster_is(episodes):
-    names, count = object_names(episodes), 0
+    names, count = ["Demon", "MarineChainsawVzd"], 0
     for episode in episodes[:5]:
         columns = object_masks(episode).any(1).reshape(-1, 20, 8).any(2)
         for step, slot in np.argwhere(arrivals(episode, names, 20)):
             assert columns[step + 1, max(slot - 1, 0) : slot + 2].any()
             count += 1
-    assert count > 5 and "DoomPlayer" not in names
+    assert count > 5
 
 
-def test_no_window_crosses_an_episode(episodes):
-    owners = np.repeat(np.arange(len(episodes)), [e.header.frames for e in episodes])
-    latents = np.broadcast_to(owners[:, None, None, None], (len(owners), 1, 1, 20))
-    timeline = Timeline(episodes, latents, Layout(SCENARIO, 4, 6, [], 3))
-    rows = np.arange(len(owners))
-    context = timeline.context(rows)
-    assert (context.latents[:, :, 0, 0, 0].numpy() == owners[:, None]).all()
-    assert (context.actions[timeline.episode_starts, :-1] == len(SCENARIO.actions)).all()
-    assert (owners[rows + timeline.frames_left] == owners).all()
+@given(seed=st.integers(0, 2**32))
+def test_no_step_sees_another_episode(episodes, seed):
+    lengths = [episode.header.frames for episode in episodes]
+    owners, ages = np.repeat(range(len(lengths)), lengths), np.concatenate([*map(range, lengths)])
+    timeline = Timeline(episodes, np.c_[owners, ages][:, :, None, None], SCENARIO, 4, 6)
+    window = timeline.windows(16, 8, np.random.default_rng(seed))
+    for before, step in itertools.pairwise(window):
+        past, target = step.after(before.past.latents, before.target)
+        assert torch.equal(past.latents, step.past.latents)
+        assert (past.latents[:, :, 0] == target[:, None, 0]).all()
+        (owner, age), last = target[:, :, 0, 0].long().T, past.latents[:, -1, 1, 0, 0]
+        assert (age == past.age).all() and (last + 1 == age).all()
+        assert ((past.actions > 0).sum(1) == age.clamp(max=past.actions.shape[1])).all()
+        assert past.actions[0, 0] - 1 == episodes[owner[0]].array("actions")[age[0] - 1]
 
 
 def test_recording_carries_on_and_keeps_what_it_has(recording, tmp_path):

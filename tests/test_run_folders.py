@@ -12,14 +12,20 @@ from test_configs import SHIPPED
 from neural_doom_env.agents import make_ppo, make_vec_env, save_policy
 from neural_doom_env.cli import main as cli
 from neural_doom_env.data.recording import Recording, episode_paths
-from neural_doom_env.manifest import find_world, shipped_worlds
+from neural_doom_env.manifest import find_world, shipped_checkpoints
 from neural_doom_env.pipelines import improve, judge, provenance, train, transfer
 from neural_doom_env.pipelines.record import RecordSettings
 
 CONFIG = "doom_scenario_path = my.wad\navailable_buttons = { ATTACK }\nepisode_timeout = 40\n"
 RANDOM = ["--policy", "random", "--learn-steps", 0, "--play-steps", 40, "--envs", 1]
-STAGES = ("autoencoder", "head", "denoiser", "tracker", "student")
-QUICK = ["--preset", "debug", *(x for stage in STAGES for x in (f"--{stage}-steps", 1))]
+STAGES = ("autoencoder", "head", "denoiser", "student")
+QUICK = [
+    "--kind",
+    "pixels",
+    "--preset",
+    "debug",
+    *(x for stage in STAGES for x in (f"--{stage}-steps", 1)),
+]
 
 
 def run(*words):
@@ -61,8 +67,18 @@ def new_policy(keep):
 
 
 def test_train_knows_a_recording_that_was_made_again(refused, monkeypatch):
-    monkeypatch.setattr(train, "WorldTrainer", stop)
-    words = ["train", "--recording", "data", "--preset", "debug", "--out", "out"]
+    monkeypatch.setattr(train.PixelTrainer, "train", stop)
+    words = [
+        "train",
+        "--kind",
+        "pixels",
+        "--recording",
+        "data",
+        "--preset",
+        "debug",
+        "--out",
+        "out",
+    ]
     assert run("record", "--scenario", "my.cfg", *RANDOM, "--out", "data") == 0
     assert run(*words) == 130
     shutil.rmtree("data")
@@ -180,9 +196,9 @@ def test_the_same_command_counts_again_if_it_played_differently(recording):
     assert provenance.extend(base, second, "train")[0] == first.steps + second.steps
 
 
-@pytest.mark.parametrize("name", shipped_worlds())
+@pytest.mark.parametrize("name", shipped_checkpoints())
 def test_a_shipped_card_reads_only_what_its_earlier_commands_wrote(name):
-    folder, manifest = find_world(name, None)
+    folder, manifest = find_world(None, name)
     commands, made = commands_on((folder / "README.md").read_text()), set()
     assert len(commands) == len(manifest.provenance.commands)
     for command, *flags in commands:

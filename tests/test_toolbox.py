@@ -39,7 +39,7 @@ def test_each_env_plays_as_a_batch_at_its_own_temperature(name, make_vec):
     assert abs(mixed[2] - plain[0, 2]).max() > 0.05
 
 
-def test_new_temperatures_reach_a_traced_step(debug_world, make_vec):
+def test_new_temperatures_reach_a_traced_step(make_vec):
     envs = make_vec(NEURAL, 2, obs_type="state", event_temperature=[1, 2])
     envs.reset(seed=0)
     for _ in range(30):
@@ -53,8 +53,6 @@ def test_new_temperatures_reach_a_traced_step(debug_world, make_vec):
     for wrong in ([1], [1, -1], "hot"):
         with pytest.raises(UserError, match="event_temperature"):
             envs.event_temperature = wrong
-    with pytest.raises(UserError, match="keeps a map"):
-        make_vec(NEURAL, 2, checkpoint=debug_world, event_temperature=[1, 2])
 
 
 @pytest.mark.parametrize("mode", ["NextStep", "SameStep"])

@@ -57,8 +57,8 @@ def test_a_run_stopped_in_every_stage_equals_an_unbroken_one(
 
     monkeypatch.setattr(loop, "_SAVE_SECONDS", 0)
     monkeypatch.setattr(loop, "save_state", save_and_stop)
-    settings = TrainSettings((recording,), tmp_path, preset="debug", device="cpu")
-    for _ in range(5):
+    settings = TrainSettings((recording,), tmp_path, preset="debug", kind="pixels", device="cpu")
+    for _ in range(4):
         with pytest.raises(KeyboardInterrupt):
             train(settings)
     assert train(settings)["world_hash"] == find_world(None, debug_world)[1].world_hash
@@ -73,22 +73,22 @@ def test_v_prediction_and_own_frames_give_a_world_that_steps(recording, tmp_path
 
 
 def test_every_stage_runs_in_bf16_whatever_this_cpu_has(recording, tmp_path):
-    stages = ("autoencoder", "head", "denoiser", "tracker", "student")
+    stages = ("autoencoder", "head", "denoiser", "student")
     steps = {f"{stage}_steps": 1 for stage in stages}
     with torch.autocast("cpu", torch.bfloat16, cache_enabled=False):
-        train(TrainSettings((recording,), tmp_path, "debug", device="cpu", **steps))
+        train(TrainSettings((recording,), tmp_path, "debug", kind="pixels", device="cpu", **steps))
     assert find_world(None, tmp_path)[1].student
 
 
 def test_each_stage_leaves_curves_and_pictures(debug_world):
-    for stage in ("autoencoder", "reward_head", "denoiser", "tracker", "student"):
+    for stage in ("autoencoder", "head", "denoiser", "student"):
         assert list((debug_world.parent / stage).glob("events.out.tfevents.*"))
     assert len(list(debug_world.parent.glob("*/samples.png"))) == 3
 
 
 def test_batches_fetched_ahead_give_the_same_weights(recording, debug_world, tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "_ahead", lambda _: 3)
-    done = train(TrainSettings((recording,), tmp_path, preset="debug", device="cpu"))
+    done = train(TrainSettings((recording,), tmp_path, preset="debug", kind="pixels", device="cpu"))
     assert done["world_hash"] == find_world(None, debug_world)[1].world_hash
 
 

@@ -3,10 +3,11 @@
 import dataclasses
 import importlib
 import os
+import re
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from neural_doom_env.cli.failures import explain, tidy_stops
 from neural_doom_env.errors import UserError
@@ -14,7 +15,8 @@ from neural_doom_env.errors import UserError
 # Each is a function in pipelines/ with a settings class, and a printer in cli/report.py.
 COMMANDS = {
     "transfer": "Train PPO inside the world, then score it in real Doom",
-    "record": "Train a PPO agent in ViZDoom, and record all that it plays",
+    "record": "Train a PPO agent in ViZDoom or another game, and record all that it plays",
+    "import": "Turn a Minari dataset into a recording",
     "train": "Train a world on recordings",
     "evaluate": "Measure a world's fidelity and mechanics",
     "improve": "Rounds of collect, fit and dream, on a budget of real steps",
@@ -27,6 +29,8 @@ COMMANDS = {
     "bench": "Measure steps per second and memory, beside ViZDoom",
     "info": "List the shipped worlds, or show one's provenance and scores",
 }
+_PYTHON_NAMES = {"import": "import_dataset"}
+_WITH_KIND = ("transfer", "evaluate", "judge", "play", "study", "bench", "info")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -58,19 +62,22 @@ def _run(command: str, flags: list[str]) -> None:
     from neural_doom_env.support.hardware import keep_freed_memory
     from neural_doom_env.support.storage import to_json
 
-    pipeline = importlib.import_module(f"neural_doom_env.pipelines.{command}")
-    kind = getattr(pipeline, f"{command.title()}Settings")
+    name = _PYTHON_NAMES.get(command, command)
+    pipeline = importlib.import_module(f"neural_doom_env.pipelines.{name}")
+    kind = getattr(pipeline, f"{name.title().replace('_', '')}Settings")
     warnings.formatwarning = lambda message, *_, **__: f"neural-doom: warning: {message}\n"
     settings, as_json = _parse(kind, command, flags)
     if command != "bench":  # which times the env as a user's own program would get it
         keep_freed_memory()
-    result = getattr(pipeline, command)(settings)
-    if command == "train" and os.environ.get("RANK", "0") != "0":  # under torchrun, one speaks
+    result = getattr(pipeline, name)(settings)
+    if (
+        command in ("train", "transfer") and os.environ.get("RANK", "0") != "0"
+    ):  # under torchrun, one speaks
         return
     if as_json:
         sys.stdout.write(to_json(result).decode())
     else:
-        getattr(report, command)(result, settings)
+        getattr(report, name)(result, settings)
     sys.stdout.flush()  # while a full disk can still be explained
 
 
@@ -79,10 +86,17 @@ def _parse(kind: type, command: str, flags: list[str]) -> tuple[Any, bool]:
     import tyro
 
     json = Annotated[bool, tyro.conf.arg(help="Print the result as JSON.")]
+    more: list[Any] = [("json", json, False)]
+    if command in _WITH_KIND:
+        which = tyro.conf.arg(help="Which shipped world of the scenario: `mapped` by default.")
+        more.append(("kind", Annotated[Literal["mapped", "pixels"] | None, which], None))
+    if {"-h", "--help"} & set(flags):  # what is kept only for earlier releases' commands
+        shown = (x for x in dataclasses.fields(kind) if "shown" in x.metadata)
+        more += [(x.name, x.metadata["shown"], x.default) for x in shown]
     # The settings check themselves afterwards, so that tyro does not reword their messages.
     unchecked = dataclasses.make_dataclass(
         kind.__name__,
-        [("json", json, False)],
+        more,
         bases=(kind,),
         namespace={"__post_init__": lambda self: None},
         frozen=True,
@@ -96,4 +110,21 @@ def _parse(kind: type, command: str, flags: list[str]) -> tuple[Any, bool]:
     )
     values = dataclasses.asdict(parsed)
     as_json = values.pop("json")
+    for name in ("env", "scenario"):
+        _import_package_of(values, name)
+    if command in _WITH_KIND:
+        from neural_doom_env.manifest import checkpoint_of
+
+        world = (values["scenario"], values["checkpoint"], values.pop("kind"))
+        values["checkpoint"] = checkpoint_of(*world)
     return kind(**values), as_json
+
+
+def _import_package_of(values: dict[str, Any], name: str) -> None:
+    """PACKAGE:ID, as Gymnasium reads it."""
+    if found := re.fullmatch(r"([\w.]{2,}):([\w./-]+)", values.get(name) or ""):
+        try:
+            importlib.import_module(found[1])
+        except ImportError as error:
+            raise UserError(f"cannot import {found[1]}: {error}") from None
+        values[name] = found[2] if name == "scenario" else values[name]

@@ -38,11 +38,17 @@ def record(result: Any, settings: Any) -> None:
     print(f"{result['steps']:,} steps in {result['episodes']:,} episodes are in {settings.out}")
 
 
+import_dataset = record
+
+
 def train(result: Any, settings: Any) -> None:
+    if not result["world"]:
+        _hud(result)
+        print(f"The autoencoder's curves and pictures are in {settings.out}")
+        return
     print(f"The world is in {result['world']}")
-    command = "evaluate" if settings.kind == "mapped" else "transfer"
-    flags = ["--checkpoint", result["world"], "--out", f"{settings.out}-{command}"]
-    print(f"Try it: neural-doom {command} {shlex.join(flags)}")
+    flags = ["--checkpoint", result["world"], "--out", f"{settings.out}-transfer"]
+    print(f"Try it: neural-doom transfer {shlex.join(flags)}")
 
 
 def evaluate(result: Any, settings: Any) -> None:
@@ -207,13 +213,14 @@ def info(manifests: Any, settings: Any) -> None:
     rows = [
         [
             m.scenario.name,
+            m.kind,
             m.world_hash,
             f"{m.scenario.width}x{m.scenario.height}",
             f"{m.provenance.real_steps:,}",
         ]
         for m in manifests
     ]
-    _table(["world", "hash", "screen", "real steps"], rows)
+    _table(["world", "kind", "hash", "screen", "real steps"], rows)
     if settings.lists_all:
         return
     (manifest,) = manifests
@@ -226,11 +233,15 @@ def info(manifests: Any, settings: Any) -> None:
         )
         if scores["transfer"] is not None:
             print(f"Transfer: {scores['transfer']:.0%}")
-    if scores := manifest.scores.get("decoder"):
-        before, after = scores["hud_psnr_before"], scores["hud_psnr_after"]
-        print(f"PSNR over the HUD: {before:.2f} before fine-tuning the decoder, {after:.2f} after")
+    _hud(manifest.scores)
     if scores := manifest.scores.get("evaluate"):
         _fidelity(scores)
+
+
+def _hud(scores: dict[str, Any]) -> None:
+    if decoder := scores.get("decoder"):
+        before, after = decoder["hud_psnr_before"], decoder["hud_psnr_after"]
+        print(f"PSNR over the HUD: {before:.2f} before fine-tuning the decoder, {after:.2f} after")
 
 
 def _returns(scores: dict[str, Any]) -> list[Any]:

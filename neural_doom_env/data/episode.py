@@ -26,6 +26,8 @@ SPRITE_COLUMNS = ("frame", "kind", "id", "label", "x", "y", "width", "height")
 ACTOR_COLUMNS = ("frame", "kind", "id", "x", "y", "z", "angle", "speed")  # these two since format 2
 SECTOR_COLUMNS = ("frame", "sector", "floor", "ceiling")  # all at frame 0, and then each change
 
+_FRAMES_PER_CHUNK = 8  # unpacking a whole chunk for one frame would cost more than training on it
+
 _TABLES = {"sprites": SPRITE_COLUMNS, "actors": ACTOR_COLUMNS, "sectors": SECTOR_COLUMNS}
 
 
@@ -48,9 +50,17 @@ class EpisodeHeader(Record, frozen=True):
 
 
 def write_episode(
-    path: Path, header: EpisodeHeader, frames: np.ndarray, labels: np.ndarray, **arrays: np.ndarray
+    path: Path,
+    header: EpisodeHeader,
+    frames: np.ndarray,
+    labels: np.ndarray | None = None,
+    **arrays: np.ndarray,
 ) -> None:
-    for name, pictures in (("frames", frames), ("labels", labels)):
+    """Without `labels`, it has no telemetry, and so none of the tables."""
+    for name, pictures in (
+        ("frames", frames),
+        ("labels", frames[:0] if labels is None else labels),
+    ):
         for chunk, first in enumerate(range(0, len(pictures), CHUNK)):
             packer = zstandard.ZstdCompressor(write_checksum=True)
             packed = packer.compress(pictures[first : first + CHUNK].tobytes())
@@ -69,7 +79,8 @@ class Episode:
             self.header = header = parse_json(text, EpisodeHeader, FORMAT_VERSION, path)
             shapes = {name: [header.steps] for name in ("actions", "rewards", "tics")}
             shapes["variables"] = [header.steps + 1, len(header.variables)]
-            for name in _TABLES if self.has_actors else ["sprites"]:
+            self.has_labels = "labels.0" in file.keys()  # noqa: SIM118
+            for name in _TABLES if self.has_actors else ["sprites"] * self.has_labels:
                 shapes[name] = [*file.get_slice(name).get_shape()[:1], len(_TABLES[name])]
             fits = all(file.get_slice(name).get_shape() == x for name, x in shapes.items())
         if not fits or header.frames != header.steps + (header.ending in ("timeout", "stopped")):
@@ -77,7 +88,7 @@ class Episode:
 
     @property
     def has_actors(self) -> bool:
-        return self.header.format_version >= 2
+        return self.has_labels and self.header.format_version >= 2
 
     def array(
         self,
@@ -157,3 +168,14 @@ class Episode:
                 yield file
         except (SafetensorError, zstandard.ZstdError) as error:
             raise UserError(f"{self.path} is damaged: {error}") from None
+
+
+def random_frames(episodes: list[Episode], count: int, rng: np.random.Generator) -> np.ndarray:
+    """[count, H, W, 3]. Any frame is as likely, but they come a few from one chunk."""
+    ends, parts = np.cumsum([episode.header.frames for episode in episodes]), []
+    for row in rng.integers(ends[-1], size=-(-count // _FRAMES_PER_CHUNK)):
+        index = int(np.searchsorted(ends, row, side="right"))
+        start = (row - ends[index] + episodes[index].header.frames) // CHUNK * CHUNK
+        chunk = episodes[index].frames(start, start + CHUNK)
+        parts.append(chunk[rng.integers(len(chunk), size=_FRAMES_PER_CHUNK)])
+    return np.concatenate(parts)[:count]

@@ -18,6 +18,7 @@ from neural_doom_env.support.storage import Record, digest, read_json, write_byt
 Split = Literal["train", "validation", "test"]
 
 FORMAT_VERSION = 3  # of the header. Each episode has its own
+LEAST_EPISODES = 3  # for one in each split
 HEADER_FILE, MAP_FILE = "recording.json", "map.safetensors"
 
 

@@ -28,12 +28,13 @@ _MORE_VARIABLES = (
 
 
 class Take:
-    """It begins at the `view` of an `engine` that has labels. An ending has no view."""
+    """It begins at the `view` of an `engine`, with labels if it is Doom's. An ending has none."""
 
     def __init__(self, scenario: Scenario, engine: Any, seed: int, view: Any) -> None:
         self._scenario, self._engine, self._seed = scenario, engine, seed
         further = (x for x in scenario.carried_counters if x not in _MORE_VARIABLES)
-        self._names = (*scenario.counter_variables, *_MORE_VARIABLES, *further)
+        more = (*_MORE_VARIABLES, *further) if scenario.is_doom else ()
+        self._names = (*scenario.counter_variables, *more)
         self.steps: list[tuple[int, float, int]] = []  # action, reward and tics
         self._views: list[Any] = []
         self._heights: list[np.ndarray] = []
@@ -42,7 +43,7 @@ class Take:
 
     @property
     def died(self) -> bool:
-        return self._variables[-1][HEALTH] <= 0
+        return self._variables[-1][HEALTH] <= 0 < self._variables[0][HEALTH]
 
     def add(self, action: int, reward: float, view: Any) -> None:
         tic = self._tic
@@ -68,9 +69,7 @@ class Take:
         whole_step = float(scenario.outcome(before, after)[0])
         return scenario.frame_skip + round((reward - whole_step) / scenario.tic_reward)
 
-    def write(self, path: Path, policy: str, ending: Ending) -> None:
-        kinds: dict[SpriteKind, int] = {}
-
+    def _telemetry(self, kinds: dict[SpriteKind, int]) -> dict[str, Any]:
         def table(field: str, columns: tuple[str, ...], dtype: type) -> np.ndarray:
             rows = [
                 (frame, kinds.setdefault(SpriteKind(name, category), len(kinds)), *numbers)
@@ -79,11 +78,19 @@ class Take:
             ]
             return np.array(rows, dtype).reshape(-1, len(columns))
 
-        sprites = table("sprites", SPRITE_COLUMNS, np.int32)
-        actors = table("actors", ACTOR_COLUMNS, np.float32)
         heights = np.stack(self._heights)
         moved = np.diff(heights, axis=0, prepend=np.nan).any(-1)
         sectors = np.concatenate([np.argwhere(moved), heights[moved]], 1)
+        return {
+            "labels": np.stack([view.labels for view in self._views]),
+            "sprites": table("sprites", SPRITE_COLUMNS, np.int32),
+            "actors": table("actors", ACTOR_COLUMNS, np.float32),
+            "sectors": sectors.astype(np.float32).reshape(-1, len(SECTOR_COLUMNS)),
+        }
+
+    def write(self, path: Path, policy: str, ending: Ending) -> None:
+        kinds: dict[SpriteKind, int] = {}
+        telemetry = self._telemetry(kinds) if self._scenario.is_doom else {}
         actions, rewards, tics = zip(*self.steps, strict=True)
         frames = np.stack([view.frame for view in self._views])
         header = EpisodeHeader(
@@ -102,12 +109,9 @@ class Take:
             path,
             header,
             frames,
-            np.stack([view.labels for view in self._views]),
             actions=np.array(actions, np.int16),
             rewards=np.array(rewards, np.float32),
             tics=np.array(tics, np.int16),
             variables=np.array(self._variables, np.float32),
-            sprites=sprites,
-            actors=actors,
-            sectors=sectors.astype(np.float32).reshape(-1, len(SECTOR_COLUMNS)),
+            **telemetry,
         )

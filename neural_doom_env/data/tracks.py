@@ -1,49 +1,99 @@
-"""An episode's objects from frame to frame, in the form in which a world carries them."""
+"""An episode's objects as a screen-space world carries them, so that one can be measured."""
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from neural_doom_env.data.episode import Episode
-from neural_doom_env.data.objects import arrivals, sightings
-from neural_doom_env.model.legacy.boxes import FIELDS, FOLLOWED, KIND, SHIFT, STATUS, arriving
+from neural_doom_env.data.objects import objects
+from neural_doom_env.model.legacy.boxes import (
+    FIELDS,
+    FOLLOWED,
+    KIND,
+    MOST_ARRIVALS,
+    SHIFT,
+    SIZE_EDGES,
+    SIZES,
+    STATUS,
+)
 
 
-class Tracks(NamedTuple):
-    """A row for each frame. The last frame's step is never drawn, so its objects all end there."""
+class Sightings(NamedTuple):
+    """A row for each object in each frame."""
 
-    objects: Tensor  # [frames, K, FIELDS]: in the frame
-    arriving: Tensor  # [frames, MOST_ARRIVALS, FIELDS]: roughly, those that its step brings in
-    boxes: Tensor  # [frames, K + MOST_ARRIVALS, 3]: where both are in the next frame, or zeros
+    frame: np.ndarray
+    kind: np.ndarray  # among the names
+    box: np.ndarray  # [N, 3]: middle in half pixels, width, height
+    slot: np.ndarray  # the strip of the screen that holds its middle
+    before: np.ndarray  # the same object's row in the frame before, or -1
+    followed: np.ndarray  # bool: whether the world carries it
 
 
-def tracks(episode: Episode, names: list[str], count: int, slots: int) -> Tracks:
-    """Follows at most `count` objects at once, the tallest first."""
-    header, seen = episode.header, sightings(episode, names, slots, count)
-    frame, box, before = seen.frame, seen.box, seen.before
-    known = before >= 0
+def sightings(episode: Episode, names: list[str], slots: int, count: int = 0) -> Sightings:
+    """With a `count`, as a world that has room for so many objects can follow them."""
+    table, header = objects(episode), episode.header
+    kinds = np.array([names.index(k.name) if k.name in names else -1 for k in header.kinds], int)
+    rows = np.lexsort((table["frame"], table["id"]))
+    rows = rows[kinds[table["kind"][rows]] >= 0]
+    frame, number, x, width, height = (
+        table[name][rows].astype(np.int64) for name in ("frame", "id", "x", "width", "height")
+    )
+    follows = (number == np.roll(number, 1)) & (frame == np.roll(frame, 1) + 1)
+    seen = Sightings(
+        frame,
+        kinds[table["kind"][rows]],
+        np.column_stack([2 * x + width, width, height]),
+        (2 * x + width - 1) * slots // (2 * header.width),
+        np.where(follows, np.arange(len(rows)) - 1, -1),
+        np.ones(len(rows), bool),
+    )
+    return _admitted(seen, count) if count else seen
+
+
+def _admitted(seen: Sightings, count: int) -> Sightings:
+    """A step brings in only a few objects, one to a slot. The others wait, and arrive later.
+
+    Left out for good, they would thin the world: a quarter of all medkits come in such crowds.
+    """
+    order = np.lexsort((-seen.box[:, 2], seen.frame))
+    before, slot, height = seen.before.tolist(), seen.slot.tolist(), seen.box[:, 2].tolist()
+    followed = set(order[seen.frame[order] == 0][:count].tolist())
+    later = order[seen.frame[order] > 0].tolist()
+    for _, rows in itertools.groupby(later, seen.frame.tolist().__getitem__):
+        staying, entering = [], dict[int, int]()
+        for row in rows:
+            if before[row] in followed:
+                staying.append(row)
+            elif len(entering) < MOST_ARRIVALS:
+                entering.setdefault(slot[row], row)
+        followed.update(sorted([*staying, *entering.values()], key=lambda r: -height[r])[:count])
+    mask = np.isin(np.arange(len(order)), list(followed))
+    return seen._replace(before=np.where(mask[seen.before], seen.before, -1), followed=mask)
+
+
+def arrivals(episode: Episode, names: list[str], slots: int, count: int = 0) -> np.ndarray:
+    """[steps, slots]: the kind and size of each object that a step brings into view, or 0."""
+    seen = sightings(episode, names, slots, count)
+    new = seen.followed & (seen.before < 0) & (seen.frame > 0)
+    size = np.digitize(seen.box[:, 2] / episode.header.height, SIZE_EDGES)
+    result = np.zeros((episode.header.steps, slots), np.int16)
+    result[seen.frame[new] - 1, seen.slot[new]] = (1 + seen.kind * SIZES + size)[new]
+    return result
+
+
+def tracks(episode: Episode, names: list[str], count: int, slots: int) -> np.ndarray:
+    """[frames, count, FIELDS]: at most `count` objects at once, the tallest first."""
+    seen = sightings(episode, names, slots, count)
+    frame, box, known = seen.frame, seen.box, seen.before >= 0
     rows = np.zeros((len(frame), FIELDS), np.int64)
     rows[:, KIND:SHIFT] = np.column_stack([1 + seen.kind, box])
-    rows[known, SHIFT:STATUS] = (box - box[before])[known, ::2]
+    rows[known, SHIFT:STATUS] = (box - box[seen.before])[known, ::2]
     rows[known, STATUS] = FOLLOWED
-    after = np.zeros_like(box)
-    after[before[known]] = box[known]
-
     order = np.lexsort((-box[:, 2], frame))
     order = order[seen.followed[order]]
     place = np.arange(len(order)) - np.searchsorted(frame[order], frame[order])
     order, place = order[place < count], place[place < count]
-    objects = np.zeros((header.frames, count, FIELDS), np.int64)
-    boxes = np.zeros((header.frames, count, 3), np.int64)
-    objects[frame[order], place], boxes[frame[order], place] = rows[order], after[order]
-
-    classes = np.zeros((header.frames, slots), np.int64)
-    classes[: header.steps] = arrivals(episode, names, slots, count)
-    rough, where = arriving(torch.from_numpy(classes), header.height, header.width)
-    new = seen.followed & ~known & (frame > 0)
-    exact = np.zeros((header.frames, slots, 3), np.int64)
-    exact[frame[new] - 1, seen.slot[new]] = box[new]
-    exact = np.take_along_axis(exact, where.numpy()[..., None], 1)
-    return Tracks(torch.from_numpy(objects), rough, torch.from_numpy(np.hstack([boxes, exact])))
+    followed = np.zeros((episode.header.frames, count, FIELDS), np.int64)
+    followed[frame[order], place] = rows[order]
+    return followed

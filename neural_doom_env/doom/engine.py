@@ -75,6 +75,8 @@ def wad_hashes(
     scenario: Scenario, wad: Location | None = None, arena: Location | None = None
 ) -> dict[str, str]:
     """The SHA-256 of the game's WAD and of any arena's, by file name."""
+    if not scenario.is_doom:
+        return {}
     game = _configure(scenario, wad, arena)
     whole = Path(game.get_doom_game_path())
     hashes = {scenario.wad: _hash(whole, whole.stat().st_ctime_ns)}
@@ -89,6 +91,8 @@ def _hash(path: Path, _changed: int) -> str:
 
 
 class Engine:
+    cut_short = False  # only by the env's own limit
+
     def __init__(
         self,
         scenario: Scenario,
@@ -208,6 +212,8 @@ def read_map(
     scenario: Scenario, wad: Location | None = None, arena: Location | None = None
 ) -> np.ndarray:
     """The lines that the engine reports [N, 6]: x1, y1, x2, y2, if it blocks, and its sector."""
+    if not scenario.is_doom:
+        return np.zeros((0, 6), np.float32)
     with contextlib.closing(Engine(scenario, labels=True, wad=wad, arena=arena)) as engine:
         engine.start(0)
         view = engine.view()

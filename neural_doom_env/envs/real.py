@@ -17,6 +17,7 @@ from PIL import Image
 from neural_doom_env.doom.config_file import find_game, is_config, world_game
 from neural_doom_env.doom.engine import Engine, View, wad_hashes
 from neural_doom_env.envs.arguments import GuardedArguments
+from neural_doom_env.envs.other import OtherEngine
 from neural_doom_env.envs.spaces import (
     Interface,
     Seeds,
@@ -28,7 +29,7 @@ from neural_doom_env.envs.spaces import (
 from neural_doom_env.envs.time_limit import rewind_time_limit
 from neural_doom_env.errors import EngineCrash, UserError, check_choice, check_count
 from neural_doom_env.kernels.frames import to_frames, to_pixels
-from neural_doom_env.manifest import Location, Manifest, find_world, shipped_worlds
+from neural_doom_env.manifest import Location, Manifest, checkpoint_of, find_world, shipped_worlds
 from neural_doom_env.objects import COLUMNS, MOST_DETAILED, group_of, kind_code, measure, nearest
 from neural_doom_env.reports.window import Display, render_metadata
 from neural_doom_env.scenario import COUNTERS, LARGE_SCREEN, POSE, Scenario, get_scenario
@@ -70,9 +71,11 @@ class RealDoomEnv(GuardedArguments, gym.Env, EzPickle):
         arena: Location | None = None,
         details: bool = False,
         max_buttons_pressed: int | None = None,
+        kind: str | None = None,
     ) -> None:
         arguments = {name: x for name, x in locals().items() if name not in ("self", "__class__")}
         EzPickle.__init__(self, **arguments)
+        checkpoint = checkpoint_of(scenario, checkpoint, kind)
         if checkpoint is None and obs_type != "latent":
             game, manifest = find_game(scenario, arena), None
             game = game._replace(scenario=game.scenario.pressing(max_buttons_pressed))
@@ -104,7 +107,14 @@ class RealDoomEnv(GuardedArguments, gym.Env, EzPickle):
             # At exactly 320 across, the engine gives a status bar another shape than at any other.
             height, width = (side * (1 + drawn.is_level) for side in LARGE_SCREEN)
             drawn = msgspec.structs.replace(drawn, height=height, width=width)
-        self.engine = Engine(drawn, labels, automap, wad, arena, details or obs_type == "state")
+        has_map = details or obs_type == "state"
+        if has_map and not drawn.is_doom:
+            raise UserError(f'details=True and obs_type="state" are for Doom, not {drawn.name}')
+        self.engine: Any = (
+            Engine(drawn, labels, automap, wad, arena, has_map)
+            if drawn.is_doom
+            else OtherEngine(drawn)
+        )
         self._details = details
         self.view: View | None = None
         self.counters = np.zeros(len(COUNTERS), np.int64)
@@ -144,7 +154,7 @@ class RealDoomEnv(GuardedArguments, gym.Env, EzPickle):
         scenario, steps = self.scenario, len(self._actions) + 1
         tics = scenario.frame_skip - scenario.spare_tics * (steps == scenario.max_steps)
         reward, terminated = self.engine.act(action, tics), self.engine.finished
-        truncated = not terminated and self._max_steps is not None and steps >= self._max_steps
+        truncated = not terminated and (self.engine.cut_short or steps == self._max_steps)
         self._actions.append(action)
         self.running = not (terminated or truncated)
         return reward, terminated, truncated

@@ -28,7 +28,7 @@ from neural_doom_env.envs.spaces import (
     step_limit,
 )
 from neural_doom_env.errors import UserError, check_choice, check_count
-from neural_doom_env.manifest import Location, Sampling
+from neural_doom_env.manifest import Location, Sampling, checkpoint_of
 from neural_doom_env.model.interface import START_KINDS, AnyWorld
 from neural_doom_env.reports.window import Display, render_metadata
 from neural_doom_env.scenario import COUNTERS, get_scenario
@@ -83,6 +83,7 @@ class NeuralDoomVectorEnv(GuardedArguments, VectorEnv):
         validate: bool = True,
         details: bool = False,
         max_buttons_pressed: int | None = None,
+        kind: str | None = None,
     ) -> None:
         check_count("num_envs", num_envs, most=MOST_ENVS)
         check_choice("start", start, START_KINDS)
@@ -93,7 +94,7 @@ class NeuralDoomVectorEnv(GuardedArguments, VectorEnv):
         waits = num_envs == 1 and may_use_cuda(device)
         check_output(output, torch.device("cuda") if waits else pick_device(device))
         self._output, self._convert = output, converter(output, copy)
-        self._where = (scenario, checkpoint, device, dtype)
+        self._where = (scenario, checkpoint_of(scenario, checkpoint, kind), device, dtype)
         self._world = self._load("cpu" if waits else device)
 
         manifest, self.scenario = self._world.manifest, self._world.manifest.scenario
@@ -153,8 +154,9 @@ class NeuralDoomVectorEnv(GuardedArguments, VectorEnv):
 
     def _temperatures(self, name: str, value: Any) -> list[float]:
         values = check_temperatures(name, value, self.num_envs)
-        if name == "event_temperature" and len(set(values)) > 1:
-            self._world.manifest.check_mapped("an event_temperature for each env")
+        manifest = self._world.manifest
+        if name == "event_temperature" and len(set(values)) > 1 and manifest.kind == "screen":
+            manifest.check_mapped("an event_temperature for each env")
         return values
 
     def _load(self, where: str | torch.device) -> AnyWorld:

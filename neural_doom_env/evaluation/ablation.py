@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from neural_doom_env.checkpoint import World
 from neural_doom_env.data.episode import Episode
 from neural_doom_env.evaluation.clips import dream, redraw
 from neural_doom_env.evaluation.fidelity import decibels, pixel_errors
 from neural_doom_env.evaluation.rollouts import STEPS, measure_rollouts
+from neural_doom_env.model.pixels.world import PixelWorld
 from neural_doom_env.reports.pictures import caption, chart, grid, write_picture
 from neural_doom_env.scenario import TICS_PER_SECOND
 
@@ -19,12 +19,14 @@ _PICTURED = (1, 5, 10, 20, 30, 45, 64)
 NOISE_TRIALS = {"no-noise": "no noise", "base": "in training", "noisy-sampling": "in play too"}
 
 
-def sampled_with(world: World, **changes: Any) -> World:
+def sampled_with(world: PixelWorld, **changes: Any) -> PixelWorld:
     sampling = replace(world.manifest.sampling, **changes)
     return dataclasses.replace(world, manifest=replace(world.manifest, sampling=sampling))
 
 
-def measure_variant(world: World, episodes: list[Episode], clips: int, seed: int) -> dict[str, Any]:
+def measure_variant(
+    world: PixelWorld, episodes: list[Episode], clips: int, seed: int
+) -> dict[str, Any]:
     """PSNR of the next frame, and along a rollout."""
     manifest = world.manifest
     guesses = measure_rollouts(world, episodes, clips, seed)["guesses"]
@@ -38,11 +40,11 @@ def measure_variant(world: World, episodes: list[Episode], clips: int, seed: int
     }
 
 
-def stand_still(world: World, seed: int) -> tuple[list[float], np.ndarray]:
+def stand_still(world: PixelWorld, seed: int) -> tuple[list[float], np.ndarray]:
     """From the world's first states: PSNR against the first frame at each step, and one game's
     frames. In the real game a level's start hardly changes."""
     starts, wait = world.starts["episode"], world.manifest.scenario.action()
-    frames = dream(world, starts, np.full((len(starts.heading), STEPS), wait), seed)
+    frames = dream(world, starts, np.full((len(starts.age), STEPS), wait), seed)
     errors = pixel_errors(frames, redraw(world, starts)[:, None]).mean((2, 3))
     return decibels(errors).mean(0).astype(float).round(3).tolist(), frames[0]
 

@@ -6,18 +6,17 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from neural_doom_env.checkpoint import World
+from neural_doom_env.checkpoint import EitherWorld
 from neural_doom_env.data.episode import Episode
 from neural_doom_env.data.steps import Steps, follow
 from neural_doom_env.errors import UserError
 from neural_doom_env.model.interface import Games
 from neural_doom_env.model.legacy.context import states_along
 from neural_doom_env.model.mapped import MappedWorld
+from neural_doom_env.model.pixels.world import PixelWorld
 from neural_doom_env.scenario import HEALTH, POSE
 from neural_doom_env.simulator import Simulator
 from neural_doom_env.support.slices import slice_sizes
-
-EitherWorld = World | MappedWorld
 
 _AT_ONCE = 32
 _REVIVED = 25  # health. A mapped game stands still while it ends, so it must not end again at once
@@ -40,9 +39,14 @@ def replay(world: EitherWorld, episode: Episode) -> Replay:
     if isinstance(world, MappedWorld):
         return _mapped_replay(world, episode, frames, actions)
     counters = episode.counters(world.manifest.scenario)[: len(frames)]
+    if isinstance(world, PixelWorld):
+        steps, rewards = len(frames) - 1, episode.array("rewards")
+        states = world.states_along(frames, actions[:steps], counters, rewards[:steps])
+        return Replay(frames, actions, states)
     poses = episode.variables(POSE)[: len(frames)]
-    states = states_along(world, frames, actions[: len(frames) - 1], counters, poses)
-    return Replay(frames, actions, states)
+    return Replay(
+        frames, actions, states_along(world, frames, actions[: len(frames) - 1], counters, poses)
+    )
 
 
 def recorded_steps(world: MappedWorld, episodes: list[Episode]) -> Steps:
@@ -92,7 +96,8 @@ def step_alive(simulator: Simulator, actions: np.ndarray, least_health: int = 1)
     health = simulator.state.counters[:, HEALTH]
     if isinstance(simulator.world, MappedWorld):
         health.masked_fill_(health <= 0, _REVIVED)
-    health.clamp_(min=least_health)
+    if simulator.scenario.is_doom:
+        health.clamp_(min=least_health)
     simulator.state.ended.fill_(False)
     return simulator.step(torch.from_numpy(actions)).picture.cpu().numpy().copy()
 

@@ -10,6 +10,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from neural_doom_env.model.legacy.world import ScreenStepper
 from neural_doom_env.model.mapped import MappedStepper
+from neural_doom_env.model.pixels.world import PixelStepper
 from neural_doom_env.model.state.choices import Sampled
 from neural_doom_env.simulator import STEPS_BEFORE_TRACING, Simulator
 
@@ -43,6 +44,12 @@ def step_costs(simulator: Simulator, seconds: float) -> dict[str, dict[str, floa
         parts = {
             "events": lambda: stepper.dynamics.step(state.games, action, Sampled(uniform, 1.0)),
             "denoiser": lambda: stepper.artist.next_latents(state.games, state.games, noise),
+            "decoder": simulator.render,
+        }
+    if isinstance(stepper, PixelStepper):
+        parts = {
+            "events": lambda: stepper.head.decide(state.games, Sampled(uniform, 1.0)),
+            "denoiser": lambda: stepper.painter(state.games, noise),
             "decoder": simulator.render,
         }
     if isinstance(stepper, ScreenStepper):

@@ -1,19 +1,22 @@
 """Real steps as a world draws them when it is told what happened, so that no luck is in them."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from neural_doom_env.checkpoint import World
 from neural_doom_env.data.episode import Episode
-from neural_doom_env.data.objects import arrivals
-from neural_doom_env.data.tracks import tracks
+from neural_doom_env.data.tracks import arrivals, tracks
 from neural_doom_env.evaluation.clips import EitherWorld, Replay, redraw
 from neural_doom_env.kernels.frames import to_frames
+from neural_doom_env.manifest import Sampling
 from neural_doom_env.model.interface import Games
 from neural_doom_env.model.legacy.conditioning import SLOTS_PER_COLUMN, Events
 from neural_doom_env.model.legacy.sampler import Sampler
 from neural_doom_env.model.mapped import MappedWorld
+from neural_doom_env.model.pixels.world import Painter, PixelWorld
 from neural_doom_env.support.slices import slice_sizes
 
 
@@ -29,14 +32,19 @@ def draw_true_steps(
     """The frames that follow `rows`. Without `teacher_steps`, they are sampled as in the env."""
     size, frames = slice_sizes(world.manifest, generator.device).frames, []
     steps = teacher_steps or world.manifest.sampling.denoising_steps
-    student = world.student if steps == 1 and not teacher_steps else None
-    normals = student.random_numbers if student else int(np.prod(world.manifest.latent_shape))
+    student: Any = world.student if steps == 1 and not teacher_steps else None
+    normals = getattr(student, "random_numbers", int(np.prod(world.manifest.latent_shape)))
+    guidance = world.manifest.sampling.guidance
     for part in np.split(rows, range(size, len(rows), size)):
         noise = torch.randn(len(part), normals, generator=generator, device=generator.device)
         if isinstance(world, MappedWorld):
             artist, after = world.artist(steps, bool(student)), real.at(part + 1)
             latents = artist.next_latents(real.at(part), after, noise)
             frames.append(redraw(world, after._replace(latents=latents)))
+        elif isinstance(world, PixelWorld):
+            paint = Painter(world.denoiser, student, Sampling(steps, guidance=guidance))
+            told = real.at(part + 1)._replace(latents=real.at(part).latents)
+            frames.append(world.decode(paint(told, noise)).cpu().numpy())
         else:
             frames.append(
                 _screen_frames(world, episode, real, part, noise, 0 if student else steps)
@@ -69,7 +77,7 @@ def _screen_frames(
     events = Events(
         after.counters - context.counters,
         tensor(arrivals(episode, names, slots, count)[rows]).long(),
-        tensor(tracks(episode, names, count, slots).objects.numpy()[rows + 1]),
+        tensor(tracks(episode, names, count, slots)[rows + 1]),
     )
     if world.atlas:
         scenery = world.atlas.scenery(after.place, after.heading)

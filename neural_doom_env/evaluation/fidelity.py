@@ -1,6 +1,7 @@
 """How well one step of the world predicts held-out episodes."""
 
 from collections import defaultdict
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,19 +11,20 @@ from neural_doom_env.data.episode import Episode
 from neural_doom_env.data.objects import object_masks
 from neural_doom_env.evaluation.clips import EitherWorld, dream, redraw, replay
 from neural_doom_env.evaluation.drawings import draw_true_steps
+from neural_doom_env.model.interface import Games
 from neural_doom_env.model.legacy.event_head import EventHead
 from neural_doom_env.model.legacy.starts import Start
+from neural_doom_env.model.legacy.world import World
 from neural_doom_env.model.mapped import MappedWorld
+from neural_doom_env.model.pixels.world import PixelWorld
 from neural_doom_env.model.state.choices import Sampled
-from neural_doom_env.model.state.games import Games
-from neural_doom_env.model.state.rules import Rules
 from neural_doom_env.scenario import AMMO, COUNTERS, HEALTH, KILLS
 from neural_doom_env.support.progress import progress
 
 # The events that are reported: a counter, and the direction in which it moves.
 _EVENTS = {"kills": (KILLS, 1), "shots": (AMMO, -1), "damage": (HEALTH, -1)}
 
-_DRAWS = 32  # of a mapped step, whose chances have no closed form
+_DRAWS = 32  # of a step whose chances have no closed form
 _CHANCE_EDGES = (0.02, 0.1, 0.3, 0.5, 0.7, 0.9)
 _ROUNDING_ERROR = 1 / 12  # of 8-bit pixels: an exact copy scores 58.9 dB, not infinity
 
@@ -41,10 +43,10 @@ def measure_fidelity(world: EitherWorld, episodes: list[Episode], seed: int) -> 
                 continue
             before = real.at(slice(len(actions)))
             taken = torch.from_numpy(actions).to(states.latents.device)
-            if isinstance(world, MappedWorld):
-                forecast = _sampled_forecast(world.dynamics, before, taken, generator)
-            else:
+            if isinstance(world, World):
                 forecast = _forecast(world.reward_head, before, taken)
+            else:
+                forecast = _sampled_forecast(world, before, taken, generator)
             forecasts.append(forecast.cpu().numpy())
             changes.append(np.diff(episode.counters(scenario), axis=0)[: len(actions)])
             drawn = dream(world, before, actions[:, None], seed)[: len(frames) - 1, 0]
@@ -124,14 +126,28 @@ def _forecast(head: EventHead, states: Start, actions: Tensor) -> Tensor:
     return torch.stack(results, 1)
 
 
+def sample_outcomes(
+    world: MappedWorld | PixelWorld, states: Games, actions: Tensor, generator: torch.Generator
+) -> tuple[Tensor, Tensor]:
+    """One draw of each step's changes to the counters [N, 3], and of any learned reward."""
+    network: Any = world.dynamics if isinstance(world, MappedWorld) else world.reward_head
+    shape = (len(actions), network.random_numbers)
+    uniform = torch.rand(shape, generator=generator, device=generator.device)
+    choices = Sampled(uniform.to(actions.device), 1.0)
+    if isinstance(world, MappedWorld):
+        events = world.dynamics.step(states, actions, choices)
+        return events.changes, events.extras[:, -1:]
+    values = world.reward_head.decide(states.acting(actions), choices)[0]
+    return values[:, :3], values[:, -1:]
+
+
 def _sampled_forecast(
-    dynamics: Rules, states: Games, actions: Tensor, generator: torch.Generator
+    world: MappedWorld | PixelWorld, states: Games, actions: Tensor, generator: torch.Generator
 ) -> Tensor:
     """As `_forecast`, from how often each event is drawn."""
-    shape, draws = (len(actions), dynamics.random_numbers), []
+    draws = []
     for _ in range(_DRAWS):
-        uniform = torch.rand(shape, generator=generator, device=generator.device)
-        changes = dynamics.step(states, actions, Sampled(uniform, 1.0)).changes
+        changes = sample_outcomes(world, states, actions, generator)[0]
         sizes = torch.stack([sign * changes[:, counter] for counter, sign in _EVENTS.values()], 1)
         draws.append(torch.stack([sizes > 0, sizes.clamp(min=0)], 2))
     return torch.stack(draws).float().mean(0)

@@ -5,8 +5,8 @@ import torch
 
 from neural_doom_env.data.episode import Episode
 from neural_doom_env.evaluation.clips import EitherWorld, simulate
-from neural_doom_env.model.legacy.hud import PLACES, digit_boxes, digits
 from neural_doom_env.scenario import TICS_PER_SECOND, Scenario
+from neural_doom_env.status_bar import PLACES, digit_boxes, digits
 
 _EXAMPLES = 60  # of each digit in each place, for the screen's red and yellow flashes
 _TEACHING_EPISODES, _DREAMS = 40, 32

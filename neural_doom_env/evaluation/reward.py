@@ -5,10 +5,10 @@ import torch
 
 from neural_doom_env.checkpoint import World
 from neural_doom_env.data.episode import Episode
-from neural_doom_env.evaluation.clips import EitherWorld, recorded_steps, replay
+from neural_doom_env.evaluation.clips import EitherWorld, replay
+from neural_doom_env.evaluation.fidelity import sample_outcomes
 from neural_doom_env.model.mapped import MappedWorld
-from neural_doom_env.model.state.choices import Sampled
-from neural_doom_env.model.state.games import Games
+from neural_doom_env.model.pixels.world import PixelWorld
 
 _DRAWS = 16
 
@@ -22,9 +22,9 @@ def measure_reward(world: EitherWorld, episodes: list[Episode], seed: int) -> di
     """
     generator = torch.Generator().manual_seed(seed)
     rows = [
-        _mapped_rows(world, episode, generator)
-        if isinstance(world, MappedWorld)
-        else _screen_rows(world, episode, generator)
+        _screen_rows(world, episode, generator)
+        if isinstance(world, World)
+        else _sampled_rows(world, episode, generator)
         for episode in episodes
     ]
     true, *predicted = np.concatenate(rows, 1)
@@ -40,16 +40,14 @@ def measure_reward(world: EitherWorld, episodes: list[Episode], seed: int) -> di
     }
 
 
-def _mapped_rows(world: MappedWorld, episode: Episode, generator: torch.Generator) -> np.ndarray:
-    dynamics, device, steps = (
-        world.dynamics,
-        world.dynamics.device,
-        recorded_steps(world, [episode]),
-    )
-    games, actions = Games(*(x.to(device) for x in steps.games)), steps.actions.to(device)
-    uniforms = torch.rand(_DRAWS, len(actions), dynamics.random_numbers, generator=generator)
-    drawn = [dynamics.step(games, actions, Sampled(x.to(device), 1.0)).extras for x in uniforms]
-    return np.stack([episode.array("rewards"), torch.stack(drawn)[..., -1].mean(0).cpu().numpy()])
+def _sampled_rows(
+    world: MappedWorld | PixelWorld, episode: Episode, generator: torch.Generator
+) -> np.ndarray:
+    real = replay(world, episode)
+    states, device = real.at(slice(len(real.actions))), world.autoencoder.device
+    actions = torch.from_numpy(real.actions).to(device)
+    drawn = [sample_outcomes(world, states, actions, generator)[1] for _ in range(_DRAWS)]
+    return np.stack([episode.array("rewards")[: len(actions)], torch.cat(drawn, 1).mean(1).cpu()])
 
 
 def _screen_rows(world: World, episode: Episode, generator: torch.Generator) -> np.ndarray:

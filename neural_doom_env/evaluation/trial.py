@@ -27,15 +27,19 @@ def gap(neural: Estimate, real: Estimate) -> dict[str, float]:
     }
 
 
-def try_world(blind: Scores, seeing: Scores) -> dict[str, Any]:
+def try_world(blind: Scores, seeing: Scores, is_doom: bool = True) -> dict[str, Any]:
     """Blind players are compared by length and by kills or pickups; seeing ones by return."""
     kills = any(score.kills.mean for games in blind.values() for score in games.values())
-    scripts = {
-        measure: _gaps(blind, measure) for measure in ("length", "kills" if kills else "pickups")
-    }
+    gain = "kills" if kills else "pickups" if is_doom else "episode_return"
+    scripts = {measure: _gaps(blind, measure) for measure in ("length", gain)}
     summary = {measure: _summary(list(gaps.values())) for measure, gaps in scripts.items()}
     returns = _gaps(seeing, "episode_return")
     fit, verdict = _verdict(scripts, summary, returns)
+    verdict = (
+        verdict
+        if is_doom
+        else verdict.replace("real Doom", "the real game").replace("scripted", "random")
+    )
     return {
         "fit": fit,
         "verdict": verdict,

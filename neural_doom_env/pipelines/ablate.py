@@ -4,7 +4,7 @@ import dataclasses
 from pathlib import Path
 from typing import Any, cast
 
-from neural_doom_env.checkpoint import World, load_world
+from neural_doom_env.checkpoint import load_world
 from neural_doom_env.data.recording import Recording
 from neural_doom_env.errors import check_choice, check_count, check_seed
 from neural_doom_env.evaluation.ablation import (
@@ -15,6 +15,7 @@ from neural_doom_env.evaluation.ablation import (
     stand_still,
 )
 from neural_doom_env.model.picture.sampler import MAX_CONTEXT_NOISE
+from neural_doom_env.model.pixels.world import PixelWorld
 from neural_doom_env.pipelines.record import RecordSettings, record
 from neural_doom_env.pipelines.train import TrainSettings, train
 from neural_doom_env.scenario import get_scenario
@@ -74,7 +75,7 @@ def ablate(settings: AblateSettings) -> dict[str, Any]:
         folders = _train_variants(settings)
         episodes = Recording([out / "agent-recording"]).split("test")
         worlds = {
-            name: cast(World, load_world(None, folder, device, pick_dtype("auto", device)))
+            name: cast(PixelWorld, load_world(None, folder, device, pick_dtype("auto", device)))
             for name, folder in folders.items()
         }
         worlds["noisy-sampling"] = sampled_with(worlds["base"], context_noise=MAX_CONTEXT_NOISE)
@@ -112,6 +113,7 @@ def _train_variants(settings: AblateSettings) -> dict[str, Path]:
         out / "base",
         settings.preset,
         denoiser_steps=settings.denoiser_steps,
+        kind="pixels",
         **shared,
     )
     changes: dict[str, dict[str, Any]] = {

@@ -11,7 +11,7 @@ from neural_doom_env.agents import guests
 from neural_doom_env.agents.policy_file import find_policy
 from neural_doom_env.errors import UserError, check_count, check_seed
 from neural_doom_env.evaluation.episodes import Estimate, Score
-from neural_doom_env.manifest import Location, find_world
+from neural_doom_env.manifest import Location, checkpoint_of, find_world
 from neural_doom_env.pipelines.players import score_players
 
 
@@ -34,6 +34,7 @@ def compare(
     *,
     screen_size: tuple[int, int] | None = None,
     checkpoint: Location | None = None,
+    kind: str | None = None,
     deterministic: bool = False,
     device: str = "auto",
     **sampling: Any,
@@ -46,6 +47,7 @@ def compare(
     """
     check_count("episodes", episodes)
     check_seed(seed)
+    checkpoint = checkpoint_of(scenario, checkpoint, kind)
     folder, world = find_world(scenario, checkpoint)
     asked = {"obs_type": obs_type, "screen_size": screen_size and tuple(screen_size)}
     view = {name: value for name, value in asked.items() if value}

@@ -21,6 +21,7 @@ from neural_doom_env.evaluation.perceptual import (
 from neural_doom_env.evaluation.reward import measure_reward
 from neural_doom_env.evaluation.rollouts import measure_rollouts
 from neural_doom_env.evaluation.samplers import compare_samplers
+from neural_doom_env.evaluation.wear import measure_wear
 from neural_doom_env.manifest import check_writable, find_world, note_scores
 from neural_doom_env.model.mapped import MappedWorld
 from neural_doom_env.pipelines.games import world_and_recording, world_inputs
@@ -119,6 +120,7 @@ def evaluate(settings: EvaluateSettings) -> dict[str, Any]:
         }
         if isinstance(world, MappedWorld):
             result |= measure_forecasts(world, episodes, seed)
+            result["wear"] = measure_wear(world, episodes, seed, vgg)
         if isinstance(world, MappedWorld) and world.terrain:
             runs = [x for x in recording.episodes if x.header.ending == "goal"]  # they are rare
             result |= try_level(

@@ -25,6 +25,7 @@ class Take:
         self.game, self.env, self.total, self.over = game, env, 0.0, False
         self.observation, info = env.reset(seed=seed, options=options)
         self.frames: list[tuple[np.ndarray, float, dict[str, Any]]] = []
+        self._counters = COUNTERS if any(info[name] for name in COUNTERS) else ()
         self._shoot(info)
 
     def ask(self, player: Player) -> np.ndarray:
@@ -40,7 +41,7 @@ class Take:
 
     def picture(self, step: int) -> np.ndarray:
         frame, total, info = self.frames[min(step, len(self.frames) - 1)]
-        text = "   ".join([self.game, *(f"{name} {info[name]}" for name in COUNTERS)])
+        text = "   ".join([self.game, *(f"{name} {info[name]}" for name in self._counters)])
         return caption(frame, f"{text}\nreturn {total:.4g}", zoom=2)
 
     def still(self, step: int) -> np.ndarray:

@@ -26,13 +26,13 @@ from neural_doom_env.pipelines.players import (
     train_policy,
 )
 from neural_doom_env.pipelines.record import RecordSettings, record
-from neural_doom_env.pipelines.train import STAGES, TrainSettings, train
+from neural_doom_env.pipelines.train import TrainSettings, train
 from neural_doom_env.scenario import DEFAULT_SCENARIO, Scenario
 from neural_doom_env.support.hardware import describe, pick_device
 from neural_doom_env.support.progress import console
 from neural_doom_env.support.runs import claim
 from neural_doom_env.support.storage import Record, read_json, sha256, write_json
-from neural_doom_env.training.presets import PRESETS, mapped_preset
+from neural_doom_env.training.presets import MAPPED_PRESETS, PRESETS
 
 FORMAT_VERSION = 1
 
@@ -40,8 +40,7 @@ _REAL_GAMES, _DREAM_GAMES = 4, 32  # four games always leave a validation episod
 _LEAST_STEPS = 100  # of a round
 
 # Shares of the preset's steps. So few real steps would be learned by heart in all of them.
-_SHARES = {"autoencoder": 0.4, "decoder": 0.4, "atlas": 0.3}
-_USUAL_SHARE = 0.15
+_SHARES = {"autoencoder": 0.4, "head": 0.3, "denoiser": 0.15, "student": 0.15}
 
 
 class Round(Record, frozen=True):
@@ -171,16 +170,10 @@ def _round(
     fitting = TrainSettings(
         (recordings,), folder / "train", settings.preset, seed=seed, device=device
     )
-    is_mapped = scenario.needs_a_map or (world and find_world(None, world)[1].dynamics)
-    changes: dict[str, Any] = (
-        _mapped_steps(settings) if is_mapped else _stage_steps(settings, scenario)
-    )
+    kind = find_world(None, world)[1].kind if world else None
+    changes: dict[str, Any] = _stage_steps(settings, scenario, kind)
     if world:
         changes |= {"base_world": str(world), "warm_start": True}
-        if settings.checkpoint and scenario.roams:  # a few real steps would shrink its map
-            changes["keep"] = ("atlas",)
-    elif is_mapped:  # a base world brings its kind, and then takes any preset's name
-        changes["kind"] = "mapped"
     trained = train(dataclasses.replace(fitting, **changes))
 
     arguments = game_arguments(None, trained["world"], device=device)
@@ -220,19 +213,21 @@ def _credit(world: Path, settings: ImproveSettings, rounds: int, base: Provenanc
     )
 
 
-def _stage_steps(settings: ImproveSettings, scenario: Scenario) -> dict[str, int]:
-    preset = PRESETS[settings.preset].fitted_to(scenario)
-    return {
-        f"{stage}_steps": max(round(schedule.steps * _SHARES.get(stage, _USUAL_SHARE)), 1)
-        for stage in STAGES
-        if (schedule := getattr(preset, f"{stage}_schedule"))
+def _stage_steps(settings: ImproveSettings, scenario: Scenario, kind: str | None) -> dict[str, int]:
+    """Of a world that goes on from one of that `kind`, whose art and autoencoder are kept."""
+    fitting = TrainSettings(preset=settings.preset)
+    is_mapped = kind == "mapped" if kind else scenario.is_doom and settings.preset in MAPPED_PRESETS
+    preset: Any = (
+        fitting.mapped_preset(scenario) if is_mapped else fitting.resolved_preset(scenario)
+    )
+    schedules = {
+        "head": preset.dynamics_schedule if is_mapped else preset.head_schedule,
+        "denoiser": preset.denoiser_schedule,
+        "student": preset.student_schedule,
+        "autoencoder": preset.autoencoder_schedule,
     }
-
-
-def _mapped_steps(settings: ImproveSettings) -> dict[str, Any]:
-    """A base world's sketcher and autoencoder are kept."""
-    preset = mapped_preset(settings.preset)
     return {
-        f"{stage}_steps": max(round(getattr(preset, f"{stage}_schedule").steps * _USUAL_SHARE), 1)
-        for stage in ("dynamics", "denoiser", "student")
+        f"{stage}_steps": max(round(schedule.steps * _SHARES[stage]), 1)
+        for stage, schedule in schedules.items()
+        if schedule
     }

@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from neural_doom_env.manifest import Manifest, find_world, shipped_worlds
+from neural_doom_env.manifest import Manifest, checkpoint_of, find_world, shipped_worlds
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,5 +21,7 @@ class InfoSettings:
 
 def info(settings: InfoSettings) -> list[Manifest]:
     if settings.lists_all:
-        return [find_world(name, None)[1] for name in shipped_worlds()]
+        kinds = ("mapped", "pixels")
+        names = [(x, checkpoint_of(x, None, kind)) for kind in kinds for x in shipped_worlds(kind)]
+        return [find_world(*name)[1] for name in names]
     return [find_world(settings.scenario, settings.checkpoint)[1]]

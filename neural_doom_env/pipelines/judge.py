@@ -9,11 +9,14 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from neural_doom_env.agents.guests import from_file
+from neural_doom_env.agents.guests import Guest, from_file
+from neural_doom_env.agents.policy_file import find_policy
 from neural_doom_env.agents.ppo import ROLLOUT_STEPS
 from neural_doom_env.errors import UserError, check_count, check_seed
 from neural_doom_env.evaluation.episodes import Score
-from neural_doom_env.manifest import find_world
+from neural_doom_env.evaluation.players import clumsy
+from neural_doom_env.evaluation.seeker import seeker
+from neural_doom_env.manifest import Manifest, find_world
 from neural_doom_env.pipelines.games import world_inputs
 from neural_doom_env.pipelines.players import (
     game_arguments,
@@ -54,12 +57,17 @@ class JudgeSettings:
     """Fixes every random choice."""
     device: str = "auto"
     """`auto`, which is CUDA if there is one, or any torch device."""
+    ladder: bool = False
+    """In place of snapshots, which often tie: the world's own agent and a scripted player, each
+    with ever more random actions. --snapshots counts them."""
 
     def __post_init__(self) -> None:
         check_count("--snapshots", self.snapshots, least=2)
         check_count("--episodes", self.episodes)
         check_seed(self.seed)
         check_count("--steps", self.steps, least=ROLLOUT_STEPS * (self.snapshots - 1) + 1)
+        if self.ladder and self.agents:
+            raise UserError("--ladder makes its own policies, so it takes no --agents")
         if len(self.agents) == 1:
             raise UserError("--agents needs two or more policies to rank")
         if len({path.resolve() for path in self.agents}) < len(self.agents):
@@ -71,9 +79,10 @@ def judge(settings: JudgeSettings) -> dict[str, Any]:
     hardware = describe(pick_device(device))
     arguments = game_arguments(settings.scenario, settings.checkpoint, device=device)
     players = {str(path): from_file(path, manifest, device) for path in settings.agents}
+    players = _ladder(settings, folder, manifest) if settings.ladder else players
     identity = {
         name: getattr(settings, name) for name in ("snapshots", "steps", "episodes", "seed")
-    }
+    } | {"ladder": settings.ladder or None}
     inputs = world_inputs(folder, manifest) | {"agents": list(map(sha256, settings.agents))}
     with claim(settings.out, "judge", identity | {"world": manifest.world_hash}, inputs):
         players = players or {
@@ -100,6 +109,23 @@ def judge(settings: JudgeSettings) -> dict[str, Any]:
         write_json(settings.out / "result.json", result)
         _plot(list(scores.values()), settings.out / "judge.png")
     return result
+
+
+def _ladder(settings: JudgeSettings, folder: Path, manifest: Manifest) -> dict[str, Guest]:
+    """The two take turns, from no random actions to nothing else."""
+    manifest.check_mapped("--ladder")
+    scenario, shares = manifest.scenario, np.linspace(0, 1, settings.snapshots)
+    both = {
+        "agent": from_file(find_policy("shipped", folder), manifest, settings.device),
+        "seeker": Guest(seeker(scenario), {"obs_type": "state"}, 0),
+    }
+    return {
+        f"{name}, {share:.0%} random": guest._replace(
+            player=clumsy(guest.player, scenario, share, settings.seed)
+        )
+        for first, (name, guest) in enumerate(both.items())
+        for share in shares[first::2]
+    }
 
 
 def _snapshots(settings: JudgeSettings, arguments: dict[str, Any]) -> list[Path]:

@@ -31,6 +31,8 @@ def measure_mechanics(
 ) -> dict[str, Any]:
     folder, manifest = find_world(name, checkpoint)
     scenario, shared = manifest.scenario, {"scenario": name, "checkpoint": checkpoint}
+    if scenario.env == "":  # a dataset's, with no game to compare with
+        return {"mechanics": {}}
 
     def play(title: str, players: dict[str, Player], count: int, views: dict[str, Any]) -> Scores:
         scores: Scores = {player: {} for player in players}
@@ -66,7 +68,7 @@ def measure_mechanics(
     for who, player, view in skilled:
         players = {f"{who}, {x:.0%} random": clumsy(player, scenario, x, seed) for x in _CLUMSINESS}
         seeing |= play("Seeing players", players, half, dict.fromkeys(IDS, view))
-    return {"mechanics": chosen, "trial": try_world(drawn, seeing)}
+    return {"mechanics": chosen, "trial": try_world(drawn, seeing, scenario.is_doom)}
 
 
 def try_level(

@@ -34,7 +34,7 @@ Size = tuple[int, int] | None
 @dataclasses.dataclass(frozen=True)
 class PlaySettings:
     """Play a world. Arrows or W and S move and turn; A and D, or Alt, strafe; Ctrl or F fires;
-    Space or E uses; R restarts; Esc quits."""
+    Space or E uses; 1 to 9 are another game's actions; R restarts; Esc quits."""
 
     scenario: str | None = None
     """A shipped world's name. `neural-doom info` lists them."""
@@ -76,15 +76,17 @@ class Seat:
 
     def reset(self, seed: int) -> None:
         self.screen, self.info = self.env.reset(seed=seed)
-        self.ending = ""
+        self.ending, self.total = "", 0.0
 
     def step(self, action: int) -> None:
         if not self.ending:
-            self.screen, _, died, timed_out, self.info = self.env.step(action)
+            self.screen, reward, died, timed_out, self.info = self.env.step(action)
+            self.total += float(reward)
             self.ending = "game over" if died else "time is up" if timed_out else ""
 
     def picture(self, rate: float) -> np.ndarray:
         figures = "   ".join(f"{name} {self.info[name]}" for name in ("health", "ammo", "kills"))
+        figures = figures if any(self.info.values()) else f"return {self.total:.4g}"
         text = f"{self.name}   {figures}   {rate:.1f} frames/s\n{self.ending}"
         return caption(self.screen, text, max(_PANEL_HEIGHT // len(self.screen), 1))
 

@@ -6,10 +6,24 @@ from typing import Any
 
 import gymnasium as gym
 import torch
+from gymnasium.vector import VectorEnv
 
-from neural_doom_env.agents import load_policy, make_ppo, make_vec_env, save_policy
+from neural_doom_env.agents import load_policy, make_ppo, make_vec_env, ppo, save_policy
+from neural_doom_env.agents.device_ppo import ActorCritic, Batch, Recipe, optimize, ranks
+from neural_doom_env.agents.distillation import (
+    PUPIL_FRAMES,
+    TEACHER_GAMES,
+    TEACHER_STEPS,
+    TEACHING,
+    Classroom,
+    Remembering,
+    Teacher,
+    distil,
+)
+from neural_doom_env.agents.guests import new_policy
 from neural_doom_env.agents.imitation import imitate
 from neural_doom_env.agents.learning import CurvePoint, learn
+from neural_doom_env.agents.policy_file import write_policy
 from neural_doom_env.agents.ppo import SCREEN_SIZE, SETTINGS, falling_rate
 from neural_doom_env.agents.shaping import with_bullet_price, with_health_bonus
 from neural_doom_env.checkpoint import load_world
@@ -17,7 +31,9 @@ from neural_doom_env.evaluation.episodes import Score, score
 from neural_doom_env.evaluation.guide import teachers
 from neural_doom_env.evaluation.players import Player
 from neural_doom_env.ids import IDS
+from neural_doom_env.manifest import find_world
 from neural_doom_env.pipelines.games import scoring_envs
+from neural_doom_env.support.hardware import pick_device
 from neural_doom_env.support.progress import status
 
 SEEING: dict[str, Any] = {"obs_type": "screen", "screen_size": SCREEN_SIZE}
@@ -80,6 +96,64 @@ def teach_policy(
         curve = imitate(model, games, new_teacher, steps, seed, f"Imitation, {folder.name}")
     save_policy(model, folder / "policy.safetensors")
     return curve
+
+
+def train_on_device(
+    game: str,
+    arguments: dict[str, Any],
+    envs: int,
+    steps: int,
+    seed: int,
+    folder: Path,
+    device: str,
+    bullet_price: float,
+    rate_falls: bool,
+) -> list[CurvePoint]:
+    """As `train_policy`, with the same network and settings, but without SB3's copying."""
+    where, world = pick_device(device), find_world(arguments["scenario"], arguments["checkpoint"])
+    folder.mkdir(parents=True, exist_ok=True)
+    torch.manual_seed(seed)
+    network = ActorCritic(new_policy(world[1], SEEING)).to(where)
+    recipe = Recipe(max(ppo.ROLLOUT_STEPS // envs, 8), rate_falls=rate_falls)
+    with _batch_of(game, envs, arguments) as games:
+        done, curve = optimize(
+            network, Batch(games, where, bullet_price), recipe, steps, seed, folder
+        )
+    if not ranks()[0]:
+        write_policy(network.policy, done, folder / "policy.safetensors")
+    return curve
+
+
+def distil_policy(
+    game: str,
+    arguments: dict[str, Any],
+    envs: int,
+    steps: int,
+    seed: int,
+    folder: Path,
+    device: str,
+    bullet_price: float,
+) -> list[CurvePoint]:
+    """As `train_policy`, through a teacher on states. A stopped pupil begins anew."""
+    where, world = pick_device(device), find_world(arguments["scenario"], arguments["checkpoint"])
+    (own := folder / "teacher").mkdir(parents=True, exist_ok=True)
+    torch.manual_seed(seed)
+    teacher = Teacher(len(world[1].scenario.actions)).to(where)
+    states = arguments | {"obs_type": "state", "screen_size": None}
+    with _batch_of(game, TEACHER_GAMES if game == "neural" else envs, states) as games:
+        batch = Remembering(games, where, bullet_price)
+        optimize(teacher, batch, TEACHING, TEACHER_STEPS * steps, seed, own)
+    view = SEEING | {"obs_type": "dict"}
+    pupil = new_policy(world[1], view, PUPIL_FRAMES).to(where)
+    with _batch_of(game, envs, arguments | view | {"details": True}) as games:
+        done, curve = distil(pupil, teacher, Classroom(games, where, 0), steps, seed, folder)
+    write_policy(pupil, done, folder / "policy.safetensors")
+    return curve
+
+
+def _batch_of(game: str, envs: int, arguments: dict[str, Any]) -> closing[VectorEnv]:
+    unwaiting = {"output": "torch", "validate": False} if game == "neural" else {}
+    return closing(gym.make_vec(IDS[game], envs, **arguments | unwaiting))
 
 
 def load_player(path: Path, arguments: dict[str, Any], device: str) -> Player:

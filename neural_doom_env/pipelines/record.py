@@ -30,10 +30,12 @@ from neural_doom_env.data.recording import (
 from neural_doom_env.doom.config_file import Game, find_game, world_game
 from neural_doom_env.doom.engine import read_map, wad_hashes
 from neural_doom_env.doom.wad import own_level
+from neural_doom_env.envs.other import describe_env
 from neural_doom_env.envs.real import RealDoomEnv
 from neural_doom_env.errors import UserError, check_choice, check_count, check_seed
 from neural_doom_env.evaluation.seeker import seeker
 from neural_doom_env.manifest import find_world
+from neural_doom_env.pipelines.games import MOST_STEPS
 from neural_doom_env.pipelines.replay import replay
 from neural_doom_env.scenario import DEFAULT_SCENARIO, Scenario
 from neural_doom_env.support.hardware import pick_device
@@ -62,7 +64,7 @@ class RecordSettings:
     start_policy: Path | None = None
     """A saved policy to start from, in place of a new one."""
     envs: int | None = None
-    """Games at once: 16, or 8 for the paper's agent."""
+    """Games at once: 16, or 8 for the paper's agent, or 4 with --env."""
     seed: int = 0
     """Fixes every random choice."""
     device: str = "auto"
@@ -84,6 +86,8 @@ class RecordSettings:
     """The scenario's WAD, for a config that leaves its doom_scenario_path to a program."""
     max_buttons_pressed: int | None = None
     """An action may hold this many buttons, as in ViZDoom's own env, in place of one."""
+    env: str | None = None
+    """In place of Doom: any Gymnasium id with RGB frames and discrete actions."""
 
     def __post_init__(self) -> None:
         check_choice("--policy", self.policy, ("ppo", "paper", "random", "scripted"))
@@ -96,6 +100,17 @@ class RecordSettings:
             raise UserError("--checkpoint records its world's own level, so it takes no --map")
         if self.checkpoint and (self.arena or self.max_buttons_pressed):
             raise UserError("--checkpoint fixes the game: no --arena or --max-buttons-pressed")
+        dooms = (
+            "scenario",
+            "resolution",
+            "wad",
+            "map",
+            "checkpoint",
+            "arena",
+            "max_buttons_pressed",
+        )
+        if self.env and (given := [x for x in dooms if getattr(self, x) != _defaults()[x]]):
+            raise UserError(f"--env takes no --{given[0].replace('_', '-')}")
         if self.start_policy and self.policy in _UNTRAINED:
             raise UserError(f"--policy {self.policy} has no use for --start-policy")
         kept = {name: getattr(self, name) for name in ("out", "wad", "device", "replay")}
@@ -104,13 +119,15 @@ class RecordSettings:
 
     @property
     def games(self) -> int:
-        usual = paper_collector.GAMES if self.policy == "paper" else 16
+        usual = paper_collector.GAMES if self.policy == "paper" else 4 if self.env else 16
         return usual if self.envs is None else self.envs
 
     def resolved_scenario(self) -> Scenario:
         return self.resolved_game().scenario
 
     def resolved_game(self) -> Game:
+        if self.env:
+            return Game(describe_env(self.env))
         if self.checkpoint:
             return world_game(*find_world(None, self.checkpoint))._replace(wad=self.wad)
         scenario, wad, arena = find_game(self.scenario, self.arena)
@@ -134,8 +151,9 @@ class RecordSettings:
             for name in rare
             if (value := getattr(self, name)) != getattr(RecordSettings, name)
         )
+        game = ["--env", self.env] if self.env else ["--scenario", Path(self.scenario).name]
         return (
-            f"neural-doom record --scenario {shlex.quote(Path(self.scenario).name)} "
+            f"neural-doom record {shlex.join(game)} "
             f"--learn-steps {self.learn_steps} --play-steps {self.play_steps} "
             f"--envs {self.games} --seed {self.seed}{flags}"
         )
@@ -161,6 +179,8 @@ def record(settings: RecordSettings) -> dict[str, Any]:
 def _collect(settings: RecordSettings) -> None:
     game, out = settings.resolved_game(), settings.out
     scenario = game.scenario
+    if not scenario.is_doom and settings.policy in ("paper", "scripted"):
+        raise UserError(f"--policy {settings.policy} plays only Doom")
     # A mistake must not claim the folder.
     device, wads = pick_device(settings.device), wad_hashes(*game)
     identity: dict[str, Any] = {"command line": settings.command()}
@@ -226,7 +246,7 @@ def _real(settings: RecordSettings, game: Game) -> RealDoomEnv:
     return RealDoomEnv(
         obs_type="state" if _seeks(settings, game.scenario) else "screen",
         screen_size=None if settings.policy == "scripted" else size,
-        max_episode_steps=_MOST_STEPS,
+        max_episode_steps=_MOST_STEPS if game.scenario.is_doom else MOST_STEPS,
         labels=True,
         automap=paper,
         **game._asdict(),

@@ -20,6 +20,8 @@ def replay(source: Path, out: Path, wad: Path | None) -> None:
     old = Recording([source])
     if not (source / HEADER_FILE).exists():
         raise UserError(f"{source} holds several recordings: replay each into a folder of its own")
+    if not old.scenario.is_doom:
+        raise UserError(f"{source} is no recording of Doom, so a replay would add nothing")
     game = (old.scenario, wad, old.arena)
     if wad_hashes(*game) != old.wads:
         raise UserError(f"{source} was recorded with other WADs, so it would not replay")

@@ -2,13 +2,17 @@
 
 import dataclasses
 import math
+import os
 import warnings
 from pathlib import Path
 from typing import Any, Literal
 
 import gymnasium as gym
+import torch
+from torch import distributed
 
 from neural_doom_env.agents.guests import Guest, from_file
+from neural_doom_env.agents.learning import CurvePoint
 from neural_doom_env.agents.policy_file import find_policy, is_zip
 from neural_doom_env.agents.ppo import PEAK_RATE, SETTINGS
 from neural_doom_env.agents.shaping import BULLET_PRICE
@@ -30,14 +34,16 @@ from neural_doom_env.pipelines.films import film_agent, film_pairs
 from neural_doom_env.pipelines.games import world_inputs
 from neural_doom_env.pipelines.players import (
     SEEING,
+    distil_policy,
     score_players,
     scoring_seed,
     teach_policy,
+    train_on_device,
     train_policy,
     training_seed,
 )
 from neural_doom_env.scenario import Scenario
-from neural_doom_env.support.hardware import describe, pick_device
+from neural_doom_env.support.hardware import describe, may_use_cuda, pick_device
 from neural_doom_env.support.limits import MOST_ENGINES, MOST_ENVS
 from neural_doom_env.support.runs import claim
 from neural_doom_env.support.storage import read_json, sha256, write_bytes, write_json
@@ -83,8 +89,8 @@ class TransferSettings:
     device: str = "auto"
     """`auto`, which is CUDA if there is one, or any torch device."""
     agent: str | None = None
-    """`shipped`, a policy's file, or any Stable-Baselines3 .zip: score it in place of training one
-    in the world. A zip holds pickles, so this runs the file's code."""
+    """`shipped`, `best`, a policy's file, or any Stable-Baselines3 .zip: score it in place of
+    training one. A zip holds pickles, so this runs the file's code."""
     fine_tune: int | None = None
     """Also train the dream-trained agent on, for this many steps of real Doom."""
     paired: bool = False
@@ -93,15 +99,16 @@ class TransferSettings:
     """What a bullet costs the learner in both games, in kills; 0 is off. No score includes it."""
     constant_rate: bool = False
     """Keep PPO's learning rate at 4e-4, where it would fall from 8e-4 to almost 0."""
-    learner: Literal["ppo", "imitation"] = "ppo"
-    """In a level, where PPO's rewards are too rare, `imitation` copies a scripted player from
-    pixels. That one sees the objects, and heads for the exit."""
+    learner: Literal["ppo", "device", "distilled", "imitation"] = "ppo"
+    """`ppo` is Stable-Baselines3's. `device` is the same without leaving the device, and under
+    torchrun each process has its own games. `distilled` trains a teacher on states for 12 times
+    --steps, and then a pupil with memory. `imitation` copies a scripted player through a level."""
 
     def __post_init__(self) -> None:
         for name in ("steps", "seeds", "episodes", "envs"):
             check_count(f"--{name}", getattr(self, name))
         check_seed(self.seed)
-        check_choice("--learner", self.learner, ("ppo", "imitation"))
+        check_choice("--learner", self.learner, ("ppo", "device", "distilled", "imitation"))
         if self.fine_tune is not None:
             check_count("--fine-tune", self.fine_tune)
         check_count(
@@ -109,6 +116,8 @@ class TransferSettings:
         )
         if not 0 <= self.bullet_price < math.inf:
             raise UserError(f"--bullet-price must be 0 or more, not {self.bullet_price}")
+        if self.fine_tune and self.learner == "distilled":
+            raise UserError("--fine-tune is plain PPO, which cannot go on from --learner distilled")
         if self.agent and (self.start != "episode" or self.max_episode_steps):
             raise UserError("--start and --max-episode-steps are for training, which --agent skips")
 
@@ -123,7 +132,13 @@ class TransferSettings:
         return SEEING | {name: getattr(self, name) for name in names}
 
 
-def transfer(settings: TransferSettings) -> TransferResult:
+def transfer(settings: TransferSettings) -> Any:
+    """-> a TransferResult; or None in all of torchrun's processes but the first."""
+    if is_shared := int(os.environ.get("WORLD_SIZE", 1)) > 1:
+        if settings.learner != "device" or settings.agent:
+            raise UserError("under torchrun, transfer needs --learner device, and no --agent")
+        if may_use_cuda(settings.device):
+            torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
     folder, manifest = find_world(settings.scenario, settings.checkpoint)
     given = find_policy(settings.agent, folder) if settings.agent else None
     for game in IDS:  # a mistake must not claim the folder
@@ -133,6 +148,8 @@ def transfer(settings: TransferSettings) -> TransferResult:
         check_writable(folder)
     if settings.learner == "imitation":
         teachers(load_world(settings.scenario, settings.checkpoint))
+    if settings.learner == "distilled":
+        manifest.check_mapped("--learner distilled")
     guest = from_file(given, manifest, settings.device) if given else None
     if given and guest and settings.fine_tune and (is_zip(given) or guest.view != SEEING):
         raise UserError('--fine-tune takes one of our own policies, with obs_type="screen"')
@@ -158,7 +175,11 @@ def transfer(settings: TransferSettings) -> TransferResult:
     }
     kinds = ["neural", *["real"] * settings.baseline, *["both"] * bool(settings.fine_tune)]
     described = {"world": manifest.world_hash, **identity}
+    if is_shared and os.environ["RANK"] != "0":
+        return _share_training(settings, kinds)
     with claim(settings.out, "transfer", described, world_inputs(folder, manifest)):
+        if is_shared:
+            _share_training(settings, kinds)
         agents = [
             _agent(settings, manifest, kind, seed, given)
             for seed in range(settings.seed, settings.seed + settings.seeds)
@@ -194,41 +215,53 @@ def _folder(settings: TransferSettings, kind: str, seed: int) -> Path:
 def _agent(
     settings: TransferSettings, world: Manifest, kind: str, seed: int, given: Path | None
 ) -> Agent:
-    folder, game = _folder(settings, kind, seed), "neural" if kind == "neural" else "real"
-    policy, steps, start = folder / _POLICY, settings.steps, None
+    folder = _folder(settings, kind, seed)
+    policy = folder / _POLICY
     if (folder / "agent.json").exists():
         return read_json(folder / "agent.json", Agent, FORMAT_VERSION)
-    if kind == "both":
-        steps, start = settings.fine_tune or 0, _folder(settings, "neural", seed) / _POLICY
-    arguments, own_seed = settings.env_arguments(game, training=True), training_seed(seed)
     if kind == "neural" and given:
         folder.mkdir(exist_ok=True)
         if not is_zip(given):
             write_bytes(policy, given.read_bytes())
         policy, curve = given, []
-    elif settings.learner == "imitation" and kind != "both":
-        curve = teach_policy(
-            game, arguments, settings.envs, steps, own_seed, folder, settings.device
-        )
     else:
-        curve = train_policy(
-            game,
-            arguments,
-            settings.envs,
-            steps,
-            own_seed,
-            folder,
-            settings.device,
-            start,
-            settings.bullet_price,
-            not settings.constant_rate,
-        )
+        curve = _train(settings, kind, seed)
     player, view, steps = from_file(policy, world, settings.device)
     scores = score_players({"agent": player}, settings.both_games(view), settings.episodes, seed)
     agent = Agent(FORMAT_VERSION, kind, seed, steps, scores["agent"], list(curve))
     write_json(folder / "agent.json", agent)
     (folder / "state.pt").unlink(missing_ok=True)
     return agent
+
+
+def _train(settings: TransferSettings, kind: str, seed: int) -> list[CurvePoint]:
+    game, start = "neural" if kind == "neural" else "real", None
+    learner, steps = settings.learner, settings.steps
+    if kind == "both":
+        learner, steps = "ppo", settings.fine_tune or 0
+        start = _folder(settings, "neural", seed) / _POLICY
+    shared: Any = (game, settings.env_arguments(game, training=True), settings.envs, steps)
+    shared += (training_seed(seed), _folder(settings, kind, seed), settings.device)
+    price, rate_falls = settings.bullet_price, not settings.constant_rate
+    if learner == "imitation":
+        return teach_policy(*shared)
+    if learner == "distilled":
+        return distil_policy(*shared, price)  # type: ignore[call-arg]
+    if learner == "device":
+        return train_on_device(*shared, price, rate_falls)  # type: ignore[call-arg]
+    return train_policy(*shared, start, price, rate_falls)
+
+
+def _share_training(settings: TransferSettings, kinds: list[str]) -> None:
+    """Under torchrun, all train every agent together. The first process then finds them done."""
+    device = pick_device(settings.device)
+    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    distributed.barrier()  # the first has claimed the folder
+    for seed in range(settings.seed, settings.seed + settings.seeds):
+        for kind in kinds:
+            if kind != "both" and not (_folder(settings, kind, seed) / "agent.json").exists():
+                _train(settings, kind, seed)
+    distributed.destroy_process_group()
 
 
 def _references(settings: TransferSettings, scenario: Scenario) -> dict[str, dict[str, Score]]:

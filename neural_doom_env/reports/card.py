@@ -15,7 +15,7 @@ tags: [world-model, diffusion, vizdoom]
 
 # World: {scenario.name}
 
-A learned Doom, at {scenario.width}x{scenario.height} and {scenario.frame_skip} tics a step. \
+{what} \
 Load it with `gym.make("neural_doom_env:NeuralDoom-v0", checkpoint=...)`, from this \
 folder or as `hf://user/repo`.
 
@@ -45,7 +45,11 @@ It has learned the art of {wads}, whose licences apply.
 
 def model_card(manifest: Manifest, parameters: dict[str, int]) -> str:
     scenario, commands = manifest.scenario, "\n".join(manifest.provenance.commands)
+    size = f"{scenario.width}x{scenario.height}"
+    doom = f"A learned Doom, at {size} and {scenario.frame_skip} tics a step."
+    source = " It has learned from no telemetry." * (manifest.kind == "pixels")
     return _CARD.format(
+        what=(doom if scenario.is_doom else f"A learned game, at {size}.") + source,
         manifest=manifest,
         scenario=scenario,
         actions=", ".join("+".join(action).lower() or "wait" for action in scenario.actions),
@@ -56,5 +60,5 @@ def model_card(manifest: Manifest, parameters: dict[str, int]) -> str:
         ),
         commands=commands,
         fence=max(["``", *re.findall("`+", commands)], key=len) + "`",  # which no name can close
-        wads=" and ".join(manifest.wads),
+        wads=" and ".join(manifest.wads) or "its game",
     )

@@ -2,7 +2,7 @@
 
 import pygame
 
-BUTTONS = {
+BUTTONS: dict[str, tuple[int, ...]] = {
     "MOVE_FORWARD": (pygame.K_UP, pygame.K_w),
     "MOVE_BACKWARD": (pygame.K_DOWN, pygame.K_s),
     "MOVE_LEFT": (pygame.K_a, pygame.K_COMMA),
@@ -12,6 +12,11 @@ BUTTONS = {
     "ATTACK": (pygame.K_LCTRL, pygame.K_RCTRL, pygame.K_f),  # macOS keeps Ctrl with an arrow
     "USE": (pygame.K_SPACE, pygame.K_e),
 }
+# Another game's: a joystick, or its actions by number.
+BUTTONS |= {"UP": BUTTONS["MOVE_FORWARD"], "DOWN": BUTTONS["MOVE_BACKWARD"]}
+BUTTONS |= {side: BUTTONS[f"TURN_{side}"] + BUTTONS[f"MOVE_{side}"] for side in ("LEFT", "RIGHT")}
+BUTTONS |= {"FIRE": BUTTONS["ATTACK"] + BUTTONS["USE"]}
+BUTTONS |= {f"KEY_{number}": (pygame.K_0 + number,) for number in range(1, 10)}
 _STRAFE_KEYS = {pygame.K_LALT, pygame.K_RALT}
 
 

@@ -29,6 +29,7 @@ def fidelity_tables(result: dict[str, Any]) -> dict[str, Table]:
         "surprise": ["steps, by surprise", "its mean", "chances' squared error per 100 steps"],
         "reward": ["learned reward", "correlation", "predicted per step", "true"],
         "samplers": ["around objects", "spread between seeds", "edge sharpness"],
+        "wear": ["drawn from its own past", "fine detail", "LPIPS-VGG"],
         "route": ["along a route to the exit", "exits", "deaths", "kills", "episode length"],
         "hud": ["HUD agrees with info", "ammo", "health", "both", "frames", "different readings"],
     }

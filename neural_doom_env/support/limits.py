@@ -11,6 +11,8 @@ MOST_ENVS = 2**16
 MOST_ENGINES = 1024  # real games, each a process
 MOST_DENOISING_STEPS = 1000
 MOST_CONTEXT = 256
+LEAST_OTHER_STEPS = 500  # of a game that is not Doom
+MOST_OTHER_PIXELS = 320 * 240  # its frames are shrunk to fit
 
 # Most sizes must also match the weights. These would take time or memory before that is known.
 _MOST_BY_KEY = {

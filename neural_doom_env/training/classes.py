@@ -6,6 +6,8 @@ from torch import Tensor
 
 MOST_CLASSES = 64
 
+_ROUNDS = 12  # of k-means
+
 
 def representatives(values: np.ndarray) -> list[float]:
     """All the values that occur, or the means of groups of like size. So a rare one has its own."""
@@ -28,3 +30,20 @@ def commonest(values: Tensor, most: int, width: float) -> Tensor:
     )
     fullest = np.sort(np.argsort(-counts, kind="stable")[:most])
     return torch.stack([values[cell == each].median(0).values for each in fullest])
+
+
+def centres(points: Tensor, count: int) -> Tensor:
+    """Points [N, D] -> the middles of `count` clusters: k-means, begun far apart."""
+    generator, sizes = torch.Generator().manual_seed(0), points.square().sum(1)
+    chosen, gaps = [points.new_zeros(points.shape[1])], sizes
+    while len(chosen) < count:
+        chosen.append(points[torch.multinomial(gaps + 1e-9, 1, generator=generator)[0]])
+        gaps = gaps.minimum(sizes - 2 * points @ chosen[-1] + chosen[-1].square().sum()).clamp(
+            min=0
+        )
+    middles = torch.stack(chosen)
+    for _ in range(_ROUNDS):
+        nearest = torch.addmm(middles.square().sum(1), points, middles.T, alpha=-2).argmin(1)
+        members = 1 + nearest.bincount(minlength=count)  # and the middle itself, so never 0
+        middles = middles.index_add(0, nearest, points) / members[:, None]
+    return middles

@@ -4,54 +4,58 @@ from typing import Any
 
 import numpy as np
 import torch
-from accelerate.utils import send_to_device
 from torch import Tensor
 
-from neural_doom_env.data.episode import Episode
+from neural_doom_env.data.episode import Episode, random_frames
 from neural_doom_env.kernels.frames import to_frames, to_pixels
-from neural_doom_env.model.legacy.hud import bar_top, digit_boxes
+from neural_doom_env.model.picture.autoencoder import CELL
 from neural_doom_env.reports.pictures import caption, grid
-from neural_doom_env.training.autoencoder_stage import AutoencoderStage, Pictures
+from neural_doom_env.status_bar import bar_top
+from neural_doom_env.training.loop import Stage
 
-_COMPARED_BATCHES, _BATCH_SIZE = 8, 16
-_BAR_WEIGHT, _DIGIT_WEIGHT = 2.0, 16.0
+_BOTTOM_SHARE = 0.7  # of the crops, since that is where a HUD lies
+_SHOWN_FRAMES, _MOST_COMPARED = 2, 128
 
 
-class DecoderStage(AutoencoderStage):
+class DecoderStage(Stage):
     name = "decoder"
 
     def __init__(
-        self, model: Any, train: list[Episode], validation: list[Episode], weigh_hud: bool = False
+        self, model: Any, train: list[Episode], validation: list[Episode], crop: int | None = None
     ) -> None:
-        super().__init__(model, train, validation)
-        self.weigh_hud = weigh_hud  # with plain MSE, a small decoder trades the digits for walls
+        """With a `crop`, it learns from squares of that many pixels a side."""
+        super().__init__()
+        self.model, self.episodes, self.crop = model, {False: train, True: validation}, crop
         for name, parameter in model.named_parameters():
             parameter.requires_grad_(model.decodes_with(name))
 
-    def forward(self, batch: Pictures) -> dict[str, Tensor]:
-        error = (self._redraw(batch) - to_pixels(batch.frames)).square().mean((0, 1))
-        weights = torch.ones_like(error)
-        if self.weigh_hud:
-            weights[bar_top(len(weights)) :] = _BAR_WEIGHT
-            for box in digit_boxes(*weights.shape):
-                weights[box] = _DIGIT_WEIGHT
-        return {"loss": (weights * error).mean(), "psnr": -10 * error.detach().mean().log10()}
+    def batch(self, size: int, rng: np.random.Generator, validation: bool) -> Tensor:
+        frames = random_frames(self.episodes[validation], size, rng)
+        if not (side := self.crop):
+            return torch.from_numpy(frames)
+        rows, columns = (max(n - side, 0) // CELL for n in frames.shape[1:3])
+        tops = np.where(rng.random(size) < _BOTTOM_SHARE, rows, rng.integers(rows + 1, size=size))
+        corners = CELL * np.c_[tops, rng.integers(columns + 1, size=size)]
+        crops = [x[a : a + side, b : b + side] for x, (a, b) in zip(frames, corners, strict=True)]
+        return torch.from_numpy(np.stack(crops))
+
+    def forward(self, frames: Tensor) -> dict[str, Tensor]:
+        error = (self._redraw(frames) - to_pixels(frames)).square().mean()
+        return {"loss": error, "psnr": -10 * error.detach().log10()}
 
     @torch.no_grad()
-    def bars(self) -> tuple[np.ndarray, np.ndarray]:
-        """The status bars of the same validation frames at every call: real, and redrawn."""
-        rng, real, redrawn = np.random.default_rng(0), [], []
-        for _ in range(_COMPARED_BATCHES):
-            batch = send_to_device(self.batch(_BATCH_SIZE, rng, True), self.model.device)
-            top = bar_top(batch.frames.shape[1])
-            real.append(batch.frames[:, top:])
-            redrawn.append(to_frames(self._redraw(batch))[:, top:])
-        return torch.cat(real).cpu().numpy(), torch.cat(redrawn).cpu().numpy()
+    def bars(self, batch_size: int) -> tuple[np.ndarray, np.ndarray]:
+        """The status bars of the same whole validation frames at every call: real, and redrawn."""
+        rng, count = np.random.default_rng(0), np.clip(batch_size, _SHOWN_FRAMES, _MOST_COMPARED)
+        real = np.concatenate([random_frames(self.episodes[True], 1, rng) for _ in range(count)])
+        frames = torch.from_numpy(real).to(self.model.device).split(1)
+        redrawn = torch.cat([to_frames(self._redraw(x)) for x in frames]).cpu().numpy()
+        return real[:, bar_top(real.shape[1]) :], redrawn[:, bar_top(real.shape[1]) :]
 
-    def _redraw(self, batch: Pictures) -> Tensor:
+    def _redraw(self, frames: Tensor) -> Tensor:
         with torch.no_grad():
-            latents = self.model.encode(to_pixels(batch.frames))
-        return self.model.decode(latents, heading=batch.heading, textured=batch.textured)
+            latents = self.model.encode(to_pixels(frames))
+        return self.model.decode(latents)[..., : frames.shape[1], : frames.shape[2]]
 
 
 def compare_bars(
@@ -63,10 +67,10 @@ def compare_bars(
         f"hud_psnr_{name}": float(10 * np.log10(255**2 / np.square(rows[name] - 1.0 * real).mean()))
         for name in ("before", "after")
     }
-    zoom = max(480 // real.shape[2], 1)
-    shown = np.linspace(0, len(real) - 1, 2, dtype=int)
+    zoom = max(640 // real.shape[2], 1)
     room = ((21 // zoom, 0), (0, 0), (0, 0))
     picture = [
-        [caption(np.pad(bars[i], room), name, zoom) for i in shown] for name, bars in rows.items()
+        [caption(np.pad(bar, room), name, zoom) for bar in bars[:_SHOWN_FRAMES]]
+        for name, bars in rows.items()
     ]
     return scores, grid(picture)

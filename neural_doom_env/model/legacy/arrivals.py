@@ -35,23 +35,6 @@ class Arrivals(nn.Module):
         kinds = pick(self._kind_logits(features, chosen), uniform[:, MOST_ARRIVALS:], temperature)
         return chosen.new_zeros(len(chosen), self.slots + 1).scatter_(1, chosen, 1 + kinds)[:, :-1]
 
-    def loss(self, features: Tensor, arrivals: Tensor) -> Tensor:
-        """The mean negative log-likelihood of `arrivals` [B, slots], taken in a random order."""
-        present = arrivals > 0
-        order = (present + torch.rand_like(features[..., 0], dtype=torch.float32)).topk(
-            MOST_ARRIVALS
-        )
-        real = present.gather(1, order.indices)
-        chosen = order.indices.masked_fill(~real, self.slots)
-        (odds, ends), choices, losses = self._odds(features), chosen.unbind(1), []
-        for number, choice in enumerate(choices):
-            odds = self._after(odds, ends, choices[number - 1]) if number else odds
-            losses.append(F.cross_entropy(odds, choice))
-        kinds = arrivals.gather(1, order.indices) - 1
-        logits = self._kind_logits(features, chosen).flatten(0, 1)
-        kind_loss = F.cross_entropy(logits, kinds.flatten(), ignore_index=-1, reduction="sum")
-        return torch.stack(losses).sum() + kind_loss / len(arrivals)
-
     def _odds(self, features: Tensor) -> tuple[Tensor, Tensor]:
         """The logits [B, slots + 1], and what each choice adds to that of "no more".
 

@@ -64,10 +64,6 @@ class Autoencoder(ModelMixin, ConfigMixin):
         # One scale for all channels: normalising each would blow the quiet ones up into noise.
         self.register_buffer("scale", torch.ones(()))
 
-    @staticmethod
-    def decodes_with(parameter: str) -> bool:
-        return not parameter.startswith("encoder")
-
     def encode(self, pixels: Tensor) -> Tensor:
         """Pixels [B, 3, H, W] from 0 to 1 -> latents [B, C, H/8, W/8] of about unit size."""
         x = self.encoder((pixels - _MEAN) / _SPREAD) + self.encoder_position.permute(2, 0, 1)
@@ -78,12 +74,11 @@ class Autoencoder(ModelMixin, ConfigMixin):
         latents: Tensor,
         shrink: int = 1,
         heading: Tensor | None = None,
-        textured: Tensor | None = None,
     ) -> Tensor:
         """Latents [B, C, H/8, W/8] -> pixels [B, 3, H/shrink, W/shrink], channels last, unclamped.
 
         The last layer is linear, so averaging its weights shrinks the picture before it is drawn.
-        With a `heading` [B], walls and floor get their texture, in all frames or where `textured`.
+        With a `heading` [B], walls and floor get their texture.
         """
         x = self.decoder_stem((latents * self.scale).contiguous(memory_format=torch.channels_last))
         x = x.add_(self.decoder_position.permute(2, 0, 1))
@@ -101,5 +96,5 @@ class Autoencoder(ModelMixin, ConfigMixin):
         batch, rows, columns, _ = x.shape
         pixels = patches.transpose(2, 3).reshape(batch, rows * side, columns * side, 3)
         if self.backdrop and heading is not None:
-            pixels = self.backdrop.add_to(pixels, x, heading, shrink, textured)
+            pixels = self.backdrop.add_to(pixels, x, heading, shrink)
         return pixels.permute(0, 3, 1, 2)

@@ -19,12 +19,10 @@ class Backdrop(nn.Module):
         self.tint = nn.Parameter(torch.full((3,), 0.1))
         self.cover = nn.Linear(feature_width, 1)  # how much of a cell a sprite hides
 
-    def add_to(
-        self, pixels: Tensor, features: Tensor, heading: Tensor, shrink: int, shown: Tensor | None
-    ) -> Tensor:
+    def add_to(self, pixels: Tensor, features: Tensor, heading: Tensor, shrink: int) -> Tensor:
         """Pixels [B, H, W, 3] gain the grain seen at `heading` [B], in place.
 
-        `features` [B, rows, columns, D] are the decoder's. Only `shown` [B] frames get grain.
+        `features` [B, rows, columns, D] are the decoder's.
         """
         batch, height, width, _ = pixels.shape
         rows, columns = features.shape[1:3]
@@ -38,8 +36,6 @@ class Backdrop(nn.Module):
             grain = grain.view(-1, shrink, width * shrink).sum(1).view(-1, shrink)
             grain = grain @ grain.new_full((shrink, 1), shrink**-2)
         strength = 1 - self.cover(features)
-        if shown is not None:
-            strength = strength * shown.view(-1, 1, 1, 1)
         strength = strength.expand(-1, -1, -1, side).reshape(batch, rows, 1, width)
         grain = (grain.view(batch, rows, side, width) * strength).view(-1, side).to(pixels.dtype)
         # A product with a small matrix is far quicker than broadcasting over three colours.

@@ -13,7 +13,6 @@ import torch.nn.functional as F
 from diffusers import ConfigMixin, ModelMixin
 from diffusers.configuration_utils import register_to_config
 from torch import Tensor, nn
-from torch.utils.checkpoint import checkpoint
 
 from neural_doom_env.model.legacy.boxes import SIZES
 from neural_doom_env.model.legacy.conditioning import (
@@ -94,7 +93,6 @@ class ColumnBlock(nn.Module):
 
 class Denoiser(ModelMixin, ConfigMixin):
     config_name = "config.json"
-    recompute = False  # gradient checkpointing
 
     @register_to_config
     def __init__(
@@ -223,8 +221,5 @@ class Denoiser(ModelMixin, ConfigMixin):
 
     def _run(self, blocks: nn.ModuleList, x: Tensor, condition: Tensor) -> Tensor:
         for block in blocks:
-            if self.recompute and self.training:
-                x = checkpoint(block, x, condition, use_reentrant=False)
-            else:
-                x = block(x, condition)
+            x = block(x, condition)
         return x

@@ -129,18 +129,6 @@ class Mover(nn.Module):
         box = (mean + temperature * scale * uniform[..., 1:].logit()).round().long().clamp(min=1)
         return box.minimum(self._limits(box)) * (mode < _MODES)[..., None]
 
-    def loss(self, forecast: Forecast, box: Tensor) -> Tensor:
-        """[B, N]: the negative log-likelihood that `sample` gives `box` [B, N, 3]."""
-        value = box[:, :, None]
-        upper, lower = ((value + half - forecast.means) / forecast.scales for half in (0.5, -0.5))
-        # The log of a difference of sigmoids. A limit takes all that lies beyond it.
-        top, bottom = value >= self._limits(box)[:, :, None], value <= 1
-        gap = (-(-1 / forecast.scales).expm1()).log()
-        sides = F.logsigmoid(upper) * ~top + F.logsigmoid(-lower) * ~bottom + gap * ~(top | bottom)
-        odds = forecast.logits.log_softmax(2)
-        stays = (odds[..., :-1] + sides.sum(3)).logsumexp(2)
-        return -torch.where(box[..., 2] > 0, stays, odds[..., -1])
-
     def _turned(self, middle: Tensor, turn: Tensor) -> Tensor:
         """Where a direction ends up on the screen when the view turns: a guess to learn from."""
         angle = (middle / self.width - 1).atan() + turn * (math.tau / FULL_TURN)

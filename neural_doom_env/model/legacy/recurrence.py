@@ -1,6 +1,4 @@
-"""A gated memory whose gates depend on its input alone, so whole episodes train in one pass."""
-
-from typing import Any
+"""A gated memory whose gates depend on its input alone."""
 
 import torch
 import torch.nn.functional as F
@@ -32,23 +30,9 @@ class Recurrence(nn.Module):
 
 
 def scan(keep: Tensor, new: Tensor, first: Tensor) -> Tensor:
-    return _Scan.apply(keep * ~first.view(-1, *[1] * (keep.ndim - 1)), new)
-
-
-class _Scan(torch.autograd.Function):
-    """state[t] = keep[t] * state[t - 1] + new[t], without a graph node for every step."""
-
-    @staticmethod
-    def forward(ctx: Any, keep: Tensor, new: Tensor) -> Tensor:
-        states = new.clone()
-        rows = states.unbind()
-        for before, row, kept in zip(rows, rows[1:], keep[1:], strict=False):
-            row.addcmul_(kept, before)
-        ctx.save_for_backward(keep, states)
-        return states
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
-        keep, states = ctx.saved_tensors
-        total = _Scan.apply(keep.roll(-1, 0).flip(0), gradient.flip(0)).flip(0)
-        return total * torch.cat([torch.zeros_like(states[:1]), states[:-1]]), total
+    """state[t] = keep[t] * state[t - 1] + new[t]"""
+    keep, states = keep * ~first.view(-1, *[1] * (keep.ndim - 1)), new.clone()
+    rows = states.unbind()
+    for before, row, kept in zip(rows, rows[1:], keep[1:], strict=False):
+        row.addcmul_(kept, before)
+    return states

@@ -69,18 +69,5 @@ class Referee(nn.Module):
         odds = [self._reward_logits(features, goal).float().softmax(1) for goal in (never, ~never)]
         return (chances * (torch.stack(odds, 1) @ (self.values / _PARTS))).sum(1)
 
-    def losses(self, features: Tensor, true: Verdict) -> dict[str, Tensor]:
-        """`true.last_tics` is 0 for a step that is not the last."""
-        x, last = F.gelu(features), true.last_tics > 0
-        tics = F.cross_entropy(
-            self.last_tics(x), (true.last_tics - 1).clamp(min=0), reduction="none"
-        )
-        nearest = (true.reward[:, None] - self.values / _PARTS).abs().argmin(1)
-        return {
-            "last_tics": (tics * last).mean(),
-            "goal": F.cross_entropy(self.goal(x), true.goal.long()),
-            "reward": F.cross_entropy(self._reward_logits(features, true.goal), nearest),
-        }
-
     def _reward_logits(self, features: Tensor, goal: Tensor) -> Tensor:
         return self.reward(F.gelu(features + self.endings[1] * goal[:, None]))

@@ -7,16 +7,7 @@ from torch import Tensor
 
 from neural_doom_env.kernels.latents import blend
 from neural_doom_env.model.legacy.conditioning import Context, Events
-from neural_doom_env.model.legacy.denoiser import Prediction
 from neural_doom_env.model.picture.sampler import DDIM, MAX_CONTEXT_NOISE, Blend
-
-NOISE_BUCKETS = 10
-
-
-def clean_latent(
-    output: Tensor, noisy: Tensor, signal: Tensor, noise: Tensor, prediction: Prediction
-) -> Tensor:
-    return output if prediction == "latent" else signal * noisy - noise * output
 
 
 class Sampler(DDIM):

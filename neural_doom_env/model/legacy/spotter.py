@@ -49,18 +49,6 @@ class Spotter(nn.Module):
             chance = chance * ((guesses[..., 0] - box[:, :1]).abs() > narrower)
         return objects
 
-    def loss(self, latents: Tensor, objects: Tensor) -> Tensor:
-        logits, guesses = self(latents)
-        middle, wide, _ = objects[:, None, :, BOX].unbind(3)
-        reach = (wide / 3).clamp(min=0.75 * _SLOT)
-        distance = ((_middles(logits)[:, None] - middle).abs() / reach).masked_fill(wide == 0, 9)
-        closest, which = distance.min(2)
-        wanted = objects.gather(1, which[..., None].expand(-1, -1, FIELDS))
-        inside, box = closest <= 1, wanted[..., BOX].clamp(min=1)
-        errors = (guesses - box).abs().sum(2) / (4 + box[..., 2] / 2)
-        kinds = F.cross_entropy(logits.mT, wanted[..., KIND] * inside, reduction="none")
-        return (kinds + 2 * errors * inside).sum(1).mean()
-
 
 def _middles(per_slot: Tensor) -> Tensor:
     return _SLOT * (torch.arange(per_slot.shape[1], device=per_slot.device) + 0.5)

@@ -26,21 +26,6 @@ class Start(NamedTuple):
         return Context(self.latents, actions, self.counters, self.heading, self.objects, self.place)
 
 
-def pack(start: Start) -> dict[str, Tensor]:
-    """Latents become int8, with a scale for each of their rows."""
-    step = (start.latents.abs().amax(-1, keepdim=True) / 127).clamp(min=1e-4).half()
-    return {
-        "latents": (start.latents / step).round().clamp(-127, 127).to(torch.int8),
-        "latent_step": step,
-        "actions": start.actions.short(),
-        "counters": start.counters.int(),
-        "memory": start.memory.half(),
-        "heading": start.heading.int(),
-        "objects": start.objects.short(),
-        "place": start.place.float(),
-    }
-
-
 def unpack(tensors: dict[str, Tensor]) -> Start:
     count = len(tensors["memory"])  # headings and objects came with format 2, and places with 3
     return Start(

@@ -44,12 +44,6 @@ class Walker(nn.Module):
         strides = free[:, None] + CELL * out[..., :2]
         return out[..., 2], strides, 0.3 + (1 + out[..., 3]).clamp(max=4).exp()
 
-    def loss(self, place: Tensor, heading: Tensor, actions: Tensor, stride: Tensor) -> Tensor:
-        """The negative log-likelihood of the true `stride` [B, 2], up to a constant."""
-        logits, strides, spreads = self(place, heading, actions)
-        misses = (strides - stride[:, None]).abs().sum(2) / spreads + 2 * spreads.log()
-        return -(logits.log_softmax(1) - misses).logsumexp(1).mean()
-
     def step(
         self, place: Tensor, heading: Tensor, actions: Tensor, uniform: Tensor, temperature: float
     ) -> Tensor:

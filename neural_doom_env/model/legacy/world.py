@@ -22,11 +22,22 @@ from neural_doom_env.model.legacy.denoiser import Denoiser
 from neural_doom_env.model.legacy.event_head import EventHead
 from neural_doom_env.model.legacy.floor_plan import own_stride
 from neural_doom_env.model.legacy.mover import Happening
+from neural_doom_env.model.legacy.reward_head import RewardHead
+from neural_doom_env.model.legacy.ring_head import RingHead
 from neural_doom_env.model.legacy.sampler import Sampler
 from neural_doom_env.model.legacy.stable_diffusion import StableAutoencoder, StableDenoiser
 from neural_doom_env.model.legacy.starts import Start
 from neural_doom_env.model.legacy.student import Student
 from neural_doom_env.model.legacy.tracker import Tracker
+
+NETWORKS: dict[str, list[Any]] = {
+    "autoencoder": [Autoencoder, StableAutoencoder],
+    "denoiser": [Denoiser, StableDenoiser],
+    "reward_head": [RewardHead, RingHead],
+    "student": [Student],
+    "tracker": [Tracker],
+    "atlas": [Atlas],
+}
 
 
 @dataclasses.dataclass(eq=False)

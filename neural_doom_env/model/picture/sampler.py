@@ -50,3 +50,9 @@ class DDIM:
                 output = self.denoiser(latent, times, blind).lerp(output, self.guidance)
             latent = blend(latent, keep, output, take)
         return latent
+
+
+def clean_latent(
+    output: Tensor, noisy: Tensor, signal: Tensor, noise: Tensor, prediction: str
+) -> Tensor:
+    return output if prediction == "latent" else signal * noisy - noise * output

@@ -1,0 +1,57 @@
+"""Does a mapped world's picture fray or fade when it has long been drawn from its own past?"""
+
+import numpy as np
+import torch
+
+from neural_doom_env.data.episode import Episode
+from neural_doom_env.evaluation.clips import redraw, replay
+from neural_doom_env.evaluation.perceptual import LpipsVgg
+from neural_doom_env.evaluation.rollouts import fine_detail
+from neural_doom_env.model.mapped import MappedWorld
+from neural_doom_env.model.state.games import Games
+
+STEPS = 500
+
+_LANES, _MOST_FRAMES, _CALM = 16, 2000, 4
+
+
+@torch.no_grad()
+def measure_wear(
+    world: MappedWorld, episodes: list[Episode], seed: int, vgg: LpipsVgg | None
+) -> dict[str, dict[str, float]]:
+    """Real frames, drawn from their true states after one step and after STEPS of its own.
+
+    Moving, those steps are real ones, on through any endings. Still, they are one calm step over
+    and over. So both drawings are of the very same frame.
+    """
+    lengths = np.cumsum([episode.header.frames for episode in episodes])
+    parts = [replay(world, x) for x in episodes[: 1 + np.searchsorted(lengths, _MOST_FRAMES)]]
+    frames = np.concatenate([part.frames for part in parts])
+    states = Games(*map(torch.cat, zip(*(part.states for part in parts), strict=True)))
+    artist, rng = world.artist(), np.random.default_rng(seed)
+    stepped = (states.age > 0).cpu().numpy()
+    waits = states.actions[:, :_CALM] == 1 + world.manifest.scenario.action()
+    calm = (waits.all(1) & ~states.past[:, :_CALM].flatten(1).any(1)).cpu().numpy()
+
+    def drawn(rows: np.ndarray) -> np.ndarray:
+        """Along `rows` [steps, lanes] -> the last frames."""
+        latents = states.latents[rows[0] - 1]
+        for row in rows:
+            last, now = (states._make(x[at] for x in states) for at in (row - 1, row))
+            noise = torch.tensor(rng.standard_normal((len(row), artist.normals))).to(latents)
+            latents = artist.next_latents(last._replace(latents=latents), now, noise)
+        return redraw(world, now._replace(latents=latents))
+
+    results = {}
+    for name, chosen, pace in (("moving", stepped, 1), ("still", calm, 0)):
+        if len(rows := np.flatnonzero(chosen)):
+            places = rng.integers(len(rows), size=_LANES) - pace * np.arange(STEPS)[::-1, None]
+            way = rows[places % len(rows)]
+            real, nowhere = frames[way[-1]], np.zeros(frames[way[-1]].shape[:3], bool)
+            for when, pictures in (("step 1", drawn(way[-1:])), (f"step {STEPS}", drawn(way))):
+                detail = fine_detail(pictures, nowhere)[0] / fine_detail(real, nowhere)[0]
+                figures = results[f"{name}, {when}"] = {"detail": detail}
+                if vgg:
+                    features = vgg.features(pictures), vgg.features(real)
+                    figures["lpips_vgg"] = float(np.mean(vgg.distance(*features)))
+    return results

@@ -1,0 +1,1 @@
+"""A world that learns from frames, actions and rewards alone, as GameNGen does."""

@@ -1,0 +1,192 @@
+"""A pixels world, and one step of it: the head samples its events, and the denoiser draws it."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from neural_doom_env.kernels.frames import to_frames, to_pixels
+from neural_doom_env.kernels.fused import FusedKernels, Kernels
+from neural_doom_env.manifest import Manifest, Sampling
+from neural_doom_env.model.context import checked_history
+from neural_doom_env.model.interface import View
+from neural_doom_env.model.ledger import Ledger
+from neural_doom_env.model.picture.autoencoder import CELL
+from neural_doom_env.model.picture.sampler import DDIM
+from neural_doom_env.model.pixels.autoencoder import CellAutoencoder, cells_in
+from neural_doom_env.model.pixels.denoiser import ColumnDenoiser
+from neural_doom_env.model.pixels.head import PixelHead, memories
+from neural_doom_env.model.pixels.past import EVENTS, HISTORY, Log, Past
+from neural_doom_env.model.pixels.stable_diffusion import StableAutoencoder, UnetDenoiser
+from neural_doom_env.model.pixels.student import ColumnStudent
+from neural_doom_env.model.state.choices import Sampled
+from neural_doom_env.scenario import COUNTERS, HEALTH
+from neural_doom_env.support.slices import slice_sizes
+
+
+@dataclasses.dataclass(eq=False)
+class PixelWorld:
+    manifest: Manifest
+    autoencoder: CellAutoencoder | StableAutoencoder
+    denoiser: ColumnDenoiser | UnetDenoiser
+    reward_head: PixelHead
+    starts: dict[str, Past]
+    student: ColumnStudent | UnetDenoiser | None = None
+
+    def start_from(self, context: Mapping[str, Any]) -> Past:
+        """A context has no rewards, so where no formula gives them, they count as 0."""
+        scenario, at_start = self.manifest.scenario, self.starts["episode"].counters[0].tolist()
+        frames, actions, counters, *_ = checked_history(context, scenario, at_start)
+        states = self.states_along(frames, actions, counters, np.zeros(len(actions)))
+        return Past(*(x[-1:] for x in states))
+
+    @torch.no_grad()
+    def states_along(
+        self, frames: np.ndarray, actions: np.ndarray, counters: np.ndarray, rewards: np.ndarray
+    ) -> Past:
+        """Frames [T, H, W, 3] and counters [T, 3], with the T - 1 steps between -> all T states."""
+        device, config = self.reward_head.device, self.denoiser.config
+        parts = torch.tensor(frames).split(slice_sizes(self.manifest, device).frames)
+        latents = torch.cat([self.encode(to_pixels(x.to(device))) for x in parts])
+        latents = torch.cat([latents[:1].expand(config["context_frames"] - 1, -1, -1, -1), latents])
+        past = latents.unfold(0, config["context_frames"], 1).movedim(-1, 1)
+        rewards = rewards * (not self.manifest.scenario.has_formula)
+        log = Log(*(x.to(device) for x in log_of(actions, counters, rewards, len(frames))))
+        states = log.at(log.age, past, max(config["context_actions"], HISTORY))
+        after = memories(self.reward_head.sense(states.acting(log.actions)), len(frames))
+        return states._replace(memory=torch.cat([0 * after[:1], after[:-1]]))
+
+    def encode(self, pixels: Tensor) -> Tensor:
+        return self.autoencoder.encode(pixels.to(self.autoencoder.scale.dtype)).float()
+
+    def decode(self, latents: Tensor) -> Tensor:
+        return to_frames(self.autoencoder.decode(latents.to(self.autoencoder.scale.dtype)))
+
+    def check(self) -> None:
+        """Raise ValueError if its parts do not fit each other."""
+        scenario, shape = self.manifest.scenario, list(self.manifest.latent_shape)
+        size = [scenario.height, scenario.width]
+        wanted = {"latent_shape": shape, "num_actions": len(scenario.actions), "size": size}
+        wanted |= {x: self.denoiser.config[x] for x in ("context_frames", "context_actions")}
+        wanted |= {"height": scenario.height}
+        for role, network in self.manifest.networks.items():
+            config = network.config.get("teacher", network.config)
+            if misfits := [name for name, x in wanted.items() if config.get(name, x) != x]:
+                raise ValueError(f"the {role}'s {misfits[0]} does not fit the rest")
+        if shape[2] != cells_in(scenario.width) or not 0 <= shape[1] * CELL - scenario.height < 64:
+            raise ValueError("the latents are not the screen's")
+        config = self.denoiser.config
+        sizes = [
+            (len(COUNTERS),),
+            (config["context_frames"], *shape),
+            (max(config["context_actions"], HISTORY),),
+            (HISTORY, EVENTS),
+            (),
+            (self.reward_head.config["memory_width"],),
+        ]
+        for past in self.starts.values():
+            counts, actions = {len(x) for x in past}, past.actions
+            if [x.shape[1:] for x in past] != sizes or len(counts) > 1 or 0 in counts:
+                raise ValueError("the start states have other shapes")
+            if not ((actions >= 0) & (actions <= len(scenario.actions))).all():
+                raise ValueError("the start states have other actions")
+
+    def stepper(self, sampling: Sampling, pictures: bool = True) -> "PixelStepper":
+        """It thinks in pictures, so it always has them."""
+        return PixelStepper(self, sampling)
+
+
+def log_of(actions: np.ndarray, counters: np.ndarray, rewards: np.ndarray, frames: int) -> Log:
+    """One episode's. A frame that no step follows gets zeros."""
+    events = np.c_[np.diff(counters, axis=0), rewards]
+    actions, events = np.append(actions, 0), np.vstack([events, np.zeros(EVENTS)])
+    counters, actions = (torch.tensor(x[:frames]).long() for x in (counters, actions))  # type: ignore[assignment]
+    return Log(counters, actions, torch.tensor(events[:frames]).float(), torch.arange(frames))  # type: ignore[arg-type]
+
+
+class Painter:
+    """Samples the next latent, from `normals` random numbers for each game."""
+
+    def __init__(self, denoiser: Any, student: Any, sampling: Sampling) -> None:
+        self.student, self.context_noise = None, sampling.context_noise
+        self.kernels: Kernels | FusedKernels = Kernels()
+        self.ddim = DDIM(denoiser, sampling.denoising_steps, sampling.guidance)
+        if student and sampling.denoising_steps == 1:  # it has learned the guidance too
+            self.student, self.ddim = student, DDIM(getattr(student, "denoiser", student), 1)
+        config = denoiser.config
+        frames = 1 + config["context_frames"] * bool(self.context_noise)
+        self.shape = (frames, *config["latent_shape"])
+        self.normals = getattr(self.student, "random_numbers", math.prod(self.shape))
+
+    def __call__(self, past: Past, noise: Tensor) -> Tensor:
+        """`past` is `told`. Guidance is on its frames, and not on its actions."""
+        if isinstance(self.student, ColumnStudent):
+            return self.student(past, noise)
+        noise, clean, blind = noise.unflatten(1, self.shape), torch.zeros_like(past.age), None
+        if self.context_noise:
+            past = past._replace(latents=past.latents + self.context_noise * noise[:, 1:])
+        if self.ddim.guidance != 1:
+            blind = self.ddim.denoiser.read(past._replace(latents=0 * past.latents), clean)
+        reading = self.ddim.denoiser.read(past, clean + self.context_noise)
+        return self.ddim(reading, noise[:, 0].contiguous(), self.kernels.blend, blind)
+
+
+class PixelStepper:
+    def __init__(self, world: PixelWorld, sampling: Sampling) -> None:
+        self.world, self.scenario, self.head = world, world.manifest.scenario, world.reward_head
+        self.painter = Painter(world.denoiser, world.student, sampling)
+        self.uniforms, self.normals = self.head.random_numbers, self.painter.normals
+        self.ledger = Ledger(world.manifest, self.head.device)
+
+    @property
+    def kernels(self) -> Kernels | FusedKernels:
+        return self.painter.kernels
+
+    @kernels.setter
+    def kernels(self, kernels: Kernels | FusedKernels) -> None:
+        self.painter.kernels = kernels
+
+    def advance(
+        self,
+        games: Past,
+        action: Tensor,
+        uniform: Tensor,
+        noise: Tensor,
+        event_temperature: Tensor | float,
+        expected: Tensor | None = None,
+    ) -> tuple[Tensor, Tensor]:
+        acting, before = games.acting(action), games.counters.clone()
+        values, memory = self.head.decide(acting, Sampled(uniform, event_temperature))
+        changes, last_tics, learned = values[:, :3].round().long(), values[:, 3], values[:, 4]
+        reward, terminated = self.ledger.settle(
+            games.counters, changes, last_tics.clamp(min=1), last_tics > 0
+        )
+        if not self.scenario.has_formula:
+            died = (games.counters[:, HEALTH] <= 0) & (before[:, HEALTH] > 0)
+            reward, terminated = learned, died | (last_tics > 0)
+        told = acting.told(torch.cat([games.counters - before, values[:, 4:]], 1), games.counters)
+        # An ending repeats the last frame.
+        self.kernels.push(games.latents, self.painter(told, noise), terminated)
+        for mine, new in zip(games[2:], told._replace(memory=memory)[2:], strict=True):
+            mine.copy_(new)
+        return reward, terminated
+
+    def draw(self, games: Past, view: View) -> Tensor:
+        if isinstance(view, str):
+            return games.latents[:, -1]
+        # As small as the decoder can draw while every pixel still lies inside one of `view`'s.
+        sides = zip((self.scenario.height, self.scenario.width), view, strict=True)
+        shrink = math.gcd(CELL, *(own // new if own % new == 0 else 1 for own, new in sides))
+        autoencoder = self.world.autoencoder
+        pixels = autoencoder.decode(games.latents[:, -1].to(autoencoder.scale.dtype), shrink)
+        return self.kernels.to_frames(pixels, view)
+
+    def details(self, games: Past) -> dict[str, Tensor]:
+        return {}  # it has no map
+
+    def drifting(self, games: Past) -> Tensor:
+        return games.latents[:, -1]

@@ -1,0 +1,201 @@
+"""The flags of `train`, and the preset that they come to."""
+
+import dataclasses
+import shlex
+from pathlib import Path
+from typing import Any, Literal
+
+import tyro
+from msgspec.structs import replace
+
+from neural_doom_env.errors import UserError, check_choice, check_count, check_seed
+from neural_doom_env.manifest import find_world
+from neural_doom_env.model.pixels.denoiser import Prediction
+from neural_doom_env.scenario import Scenario
+from neural_doom_env.support.limits import MOST_CONTEXT
+from neural_doom_env.training.presets import MAPPED_PRESETS, PRESETS, MappedPreset, Preset
+
+Role = Literal["autoencoder", "atlas", "denoiser", "reward_head", "tracker", "student", "dynamics"]
+
+STAGES = ("autoencoder", "decoder", "head", "denoiser", "student")  # of a pixels world
+
+# Each stage of a mapped world, and the flags for its steps. The later ones are earlier releases'.
+_MAPPED_STAGES = {
+    "dynamics": ("dynamics", "head", "tracker"),
+    "sketcher": ("atlas",),
+    "autoencoder": ("autoencoder",),
+    "denoiser": ("denoiser",),
+    "student": ("student",),
+}
+_PIXEL_FLAGS = (
+    *("decoder_steps", "prediction", "rollout", "context_frames", "context_noise", "pretrained"),
+    *("pretrained_autoencoder", "gradient_checkpointing", "decoder_crop", "only_autoencoder"),
+    "width",
+)
+_UNNOTED = ("recording", "out", "preset", "kind", "device", "seed", "base_world", "keep")
+_HIDDEN = {"shown": tyro.conf.Suppress[None]}  # from the help
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainSettings:
+    """Train a world on recordings. It is written to OUT/world. Under torchrun, all processes share
+    the work."""
+
+    recording: tuple[Path, ...] = (Path("runs/recording"),)
+    """One or more folders that `record` wrote, or a folder of them."""
+    out: Path = Path("runs/train")
+    """The run's folder. The same command resumes it."""
+    preset: str = "cpu"
+    """`cpu`, or `debug` to try it in seconds. For pixels also `gpu`, `gamengen` and `ablation`."""
+    autoencoder_steps: int | None = None
+    """In place of the preset's."""
+    head_steps: int | None = None
+    """In place of the preset's."""
+    denoiser_steps: int | None = None
+    """In place of the preset's."""
+    tracker_steps: int | None = dataclasses.field(default=None, metadata=_HIDDEN)
+    """As --dynamics-steps."""
+    student_steps: int | None = None
+    """In place of the preset's."""
+    prediction: Prediction | None = None
+    """For pixels. What the denoiser predicts: the clean latent, or v as in the paper."""
+    rollout: int = 1
+    """For pixels. Steps in a window of the denoiser's: after the first, it sees its own frames."""
+    seed: int = 0
+    """Fixes every random choice."""
+    device: str = "auto"
+    """`auto`, which is CUDA if there is one, or any torch device."""
+    decoder_steps: int | None = None
+    """For pixels. Of the decoder's fine-tuning, which our own has only in a level without this."""
+    atlas_steps: int | None = dataclasses.field(default=None, metadata=_HIDDEN)
+    """The sketcher's."""
+    context_frames: int | None = None
+    """For pixels. Past latents that the denoiser sees."""
+    context_noise: float | None = None
+    """For pixels. The most noise on them in training: 0.7, or 0 for none."""
+    batch_size: int | None = None
+    """For every stage, in place of the preset's."""
+    pretrained: str | None = None
+    """For `gamengen`: the hub id or folder of Stable Diffusion, or of a U-Net of its class."""
+    accumulate: int = 1
+    """Split each batch into this many parts, to save memory."""
+    gradient_checkpointing: bool = False
+    """For pixels. Compute activations twice, to save memory."""
+    base_world: str | None = None
+    """An earlier world of the same game and kind. Its autoencoder is kept."""
+    keep: tuple[Role, ...] = ()
+    """More of its networks to keep. The others are trained anew."""
+    warm_start: bool = False
+    """The others start from its weights."""
+    blind_head: bool = dataclasses.field(default=False, metadata=_HIDDEN)
+    """A mapped world's head never sees the picture."""
+    kind: Literal["mapped", "pixels", "screen"] | None = dataclasses.field(
+        default=None, metadata={"shown": Literal["mapped", "pixels"] | None}
+    )
+    """`mapped` learns from the engine's objects and lines too, and `pixels` from no telemetry. It
+    is `mapped` where the recording, the preset and the flags allow it, or --base-world's kind."""
+    dynamics_steps: int | None = None
+    """For a mapped world, in place of the preset's. --head-steps means the same there."""
+    pretrained_autoencoder: str | None = None
+    """For pixels: the hub id or folder of Stable Diffusion's, if it is not in --pretrained."""
+    decoder_crop: int | None = None
+    """For pixels. Fine-tune the decoder on squares of this many pixels, to save time."""
+    only_autoencoder: bool = False
+    """For pixels. Stop after the decoder, to look at it. Without this, the same run goes on."""
+    width: int | None = None
+    """For pixels. Of our own denoiser, in place of the preset's: a multiple of 8."""
+
+    def __post_init__(self) -> None:
+        check_choice("--kind", self.kind, (None, "mapped", "pixels", "screen"))
+        check_choice("--preset", self.preset, MAPPED_PRESETS if self.kind == "mapped" else PRESETS)
+        if self.kind == "mapped" and self.pixel_flags:
+            raise UserError(f"{self.pixel_flags[0]} is for --kind pixels")
+        if self.kind in ("pixels", "screen") and (self.dynamics_steps or "dynamics" in self.keep):
+            raise UserError("only --kind mapped has dynamics, to train or to keep")
+        check_choice("--prediction", self.prediction, (None, "latent", "v"))
+        check_seed(self.seed)
+        counts = [x.name for x in dataclasses.fields(self) if x.name.endswith("_steps")]
+        for name in (*counts, "context_frames", "batch_size", "rollout", "accumulate"):
+            if (value := getattr(self, name)) is not None:
+                check_count(_flag(name), value)
+        for name in ("width", "decoder_crop"):
+            if (value := getattr(self, name)) is not None and (value < 8 or value % 8):
+                raise UserError(f"{_flag(name)} must be a multiple of 8, not {value}")
+        check_count("--context-frames", self.context_frames or 1, most=MOST_CONTEXT)
+        if not 0 <= (self.context_noise or 0) <= 10:
+            raise UserError(f"--context-noise must be from 0 to 10, not {self.context_noise}")
+        if self.pretrained and not PRESETS[self.preset].pretrained:
+            raise UserError("--pretrained needs --preset gamengen")
+        if (self.keep or self.warm_start) and not self.base_world:
+            raise UserError("--keep and --warm-start need a --base-world")
+        if self.decoder_crop and not self.resolved_preset().pretrained_autoencoder:
+            raise UserError("--decoder-crop is for a pretrained autoencoder")
+
+    @property
+    def pixel_flags(self) -> list[str]:
+        """Those that were given, and that mean nothing to a mapped world."""
+        return [_flag(x) for x in _PIXEL_FLAGS if getattr(self, x) != getattr(TrainSettings, x)]
+
+    @property
+    def kept(self) -> list[str]:
+        return sorted({"autoencoder", *self.keep}) if self.base_world else []
+
+    def resolved_preset(self, scenario: Scenario | None = None) -> Preset:
+        """A pixels world's."""
+        whole = PRESETS[self.preset]
+        sources = _given(
+            pretrained=self.pretrained,
+            pretrained_autoencoder=self.pretrained_autoencoder or self.pretrained,
+        )
+        if self.pretrained_autoencoder:
+            sources["decoder_schedule"] = PRESETS["gamengen"].decoder_schedule
+            sources["autoencoder_schedule"] = None
+        whole = replace(whole, **sources)
+        preset = whole.fitted_to(scenario) if scenario else whole
+        changes = _given(context_frames=self.context_frames)
+        for stage in STAGES:
+            name, steps = f"{stage}_schedule", getattr(self, f"{stage}_steps")
+            if schedule := getattr(whole if steps else preset, name):
+                changes[name] = replace(schedule, **_given(steps=steps, batch_size=self.batch_size))
+            elif steps:
+                raise UserError(f"--{stage}-steps: this preset has no such stage")
+        changes["denoiser"] = preset.denoiser | _given(width=self.width)
+        recipe = _given(prediction=self.prediction, context_noise=self.context_noise)
+        return replace(preset, recipe=replace(preset.recipe, **recipe), **changes)
+
+    def mapped_preset(self, scenario: Scenario) -> MappedPreset:
+        """A base world brings its own sizes, so with one, any other preset's name means `cpu`."""
+        preset = MAPPED_PRESETS.get(self.preset, MAPPED_PRESETS["cpu"])
+        preset = preset.for_a_level() if scenario.is_level else preset
+        for stage, flags in _MAPPED_STAGES.items():
+            steps = next(filter(None, (getattr(self, f"{x}_steps") for x in flags)), None)
+            changes = _given(steps=steps, batch_size=self.batch_size)
+            schedule = replace(getattr(preset, f"{stage}_schedule"), **changes)
+            preset = replace(preset, **{f"{stage}_schedule": schedule})
+        return preset
+
+    def command(self, kind: str = "pixels") -> str:
+        """The command, with no folder of the user's."""
+        words = [f"--kind {kind} --preset {self.preset}"]
+        for field in dataclasses.fields(self):
+            name, value = field.name, getattr(self, field.name)
+            if name not in (*_UNNOTED, "only_autoencoder") and value != field.default:
+                given = "" if value is True else f" {shlex.quote(str(without_folders(value)))}"
+                words += [_flag(name) + given] * (kind == "pixels" or name not in _PIXEL_FLAGS)
+        if self.base_world:
+            base = find_world(None, self.base_world)[1].world_hash
+            words.append(f"--base-world <{base}> --keep {' '.join(self.kept)}")
+        return f"neural-doom train {' '.join(words)} --seed {self.seed}"
+
+
+def without_folders(value: Any) -> Any:
+    """A hub id stays whole."""
+    return Path(value).name if isinstance(value, str) and Path(value).exists() else value
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def _given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}

@@ -1,0 +1,93 @@
+"""A pixels world of Doom: what it reads, what it remembers, and the ones that ship."""
+
+import numpy as np
+import pytest
+import torch
+
+from neural_doom_env.checkpoint import load_world
+from neural_doom_env.cli.main import main
+from neural_doom_env.data.episode import write_episode
+from neural_doom_env.data.objects import object_masks
+from neural_doom_env.data.recording import Recording, create_recording
+from neural_doom_env.errors import UserError
+from neural_doom_env.evaluation.clips import replay
+from neural_doom_env.manifest import find_world
+from neural_doom_env.model.state.choices import Sampled
+from neural_doom_env.pipelines.train import TrainSettings, train
+from neural_doom_env.training.rarity import Rarity
+
+
+def test_a_recording_with_no_telemetry_gives_the_very_same_world(recording, debug_world, tmp_path):
+    whole, bare = Recording([recording]), tmp_path / "bare"
+    create_recording(bare, whole.scenario, whole.wads, "by hand")
+    for x in whole.episodes:
+        arrays = {name: x.array(name) for name in ("actions", "rewards", "tics", "variables")}
+        arrays["variables"][:, 3:] = np.nan  # the poses, among others
+        write_episode(bare / "episodes" / x.path.name, x.header, x.frames(), **arrays)
+    made = train(TrainSettings((bare,), tmp_path / "out", "debug", device="cpu"))
+    assert made["world_hash"] == find_world(None, debug_world)[1].world_hash
+
+
+def test_rarity_finds_the_far_monsters_that_the_engine_labels(recording):
+    episodes = Recording([recording]).episodes
+    rarity = Rarity(120, 160, (torch.tensor(x.frames()) for x in episodes[1:]))
+    weights, masks = rarity(torch.tensor(episodes[0].frames())).numpy(), object_masks(episodes[0])
+    far = masks & (masks.sum((1, 2), keepdims=True) < 150)
+    assert weights[far].mean() > 8 * weights[~masks].mean()
+
+
+def test_stepping_remembers_what_a_replay_does(recording, debug_world):
+    world = load_world(checkpoint=debug_world)
+    real = replay(world, Recording([recording]).episodes[0])
+    before = real.at(slice(-1)).acting(torch.from_numpy(real.actions[:-1]))
+    memory = world.reward_head.decide(before, Sampled(torch.rand(len(before.age), 5), 1.0))[1]
+    assert memory.std(0).min() > 0
+    torch.testing.assert_close(memory, real.states.memory[1:])
+
+
+def test_a_kill_goes_by_sight_alone(recording, debug_world):
+    class Watching(Sampled):
+        def among(self, name, logits, options):
+            seen[name].append(logits)
+            return torch.zeros(len(logits)).long(), options[:1].expand(len(logits), -1)
+
+    world = load_world(checkpoint=debug_world)
+    states = replay(world, Recording([recording]).episodes[0]).at(slice(9, 12))
+    seen = {name: [] for name in ("ammo", "kills", "health", "last_tics", "reward")}
+    for past in (states, states._replace(memory=-states.memory, events=states.events + 1)):
+        world.reward_head.decide(past, Watching(None, 1.0))
+    assert torch.equal(*seen["kills"]) and not torch.equal(*seen["health"])
+
+
+def test_kind_picks_a_shipped_world_in_both_games_and_on_the_command_line(make, env_id, capsys):
+    env = make(env_id, scenario="basic", kind="pixels", obs_type="latent")
+    assert env.reset(seed=0)[0].shape == find_world(None, "basic-pixels")[1].latent_shape
+    for arguments, message in (
+        ({"scenario": "take_cover", "kind": "pixels"}, "'basic', 'defend_the_center', not"),
+        ({"checkpoint": "basic", "kind": "pixels"}, "is a mapped world"),
+        ({"kind": "screen"}, "kind must be one of"),
+    ):
+        with pytest.raises(UserError, match=message):
+            make(env_id, **arguments)
+    assert main(["info", "--kind", "pixels"]) == 0 and "--kind pixels" in capsys.readouterr().out
+
+
+def test_the_shipped_arena_pays_a_player_who_aims_and_not_a_blind_one():
+    from neural_doom_env import compare
+
+    kills = [
+        compare(agent, kind="pixels", episodes=4).scores["neural"].kills_per_100_steps
+        for agent in ("shipped", lambda seen: np.ones(len(seen["screen"]), int))
+    ]
+    assert kills[0] > 4 and kills[0] > 2 * kills[1]
+
+
+def test_flags_of_earlier_releases_are_taken_but_not_shown(capsys, tmp_path):
+    with pytest.raises(SystemExit):
+        main(["train", "--help"])
+    shown = capsys.readouterr().out
+    assert "--student-steps" in shown and not any(
+        x in shown for x in ("tracker-steps", "blind", "screen")
+    )
+    assert main(["train", "--blind-head", "--atlas-steps", "1", "--recording", str(tmp_path)]) == 2
+    assert "recording.json is missing" in capsys.readouterr().err
