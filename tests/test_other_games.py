@@ -65,7 +65,7 @@ def test_the_world_learns_the_rules_and_the_luck(lanes, make_vec):
 
 def test_a_player_who_looks_scores_in_both_games(lanes):
     result = compare(lane_in, checkpoint=lanes / "run", obs_type="screen", episodes=8)
-    assert result.real.mean == 30 and result.dream.mean > 15  # random play gets 10
+    assert result.real.mean == 30 and result.dream.mean > 24  # random play gets 10
 
 
 def test_evaluate_and_transfer(lanes, tmp_path, short_games, monkeypatch):
@@ -145,8 +145,6 @@ def dataset(tmp_path, monkeypatch):
     def collect(env, episodes):
         buffers = [play(env, seed) for seed in range(episodes)]
         return minari.create_dataset_from_buffers("mine/game-v0", buffers, env)
-
-    return collector.create_dataset("mine/game-v0")
 
     return collect
 

@@ -37,7 +37,7 @@ def measure_wear(
         """Along `rows` [steps, lanes] -> the last frames."""
         latents = states.latents[rows[0] - 1]
         for row in rows:
-            last, now = (states._make(x[at] for x in states) for at in (row - 1, row))
+            last, now = (Games(*(x[at] for x in states)) for at in (row - 1, row))
             noise = torch.tensor(rng.standard_normal((len(row), artist.normals))).to(latents)
             latents = artist.next_latents(last._replace(latents=latents), now, noise)
         return redraw(world, now._replace(latents=latents))

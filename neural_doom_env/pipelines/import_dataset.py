@@ -104,7 +104,7 @@ def _write(
         raise UserError(f"episode {episode.id} lacks frames, or has a reward that is no number")
     if not ((actions >= 0) & (actions < len(scenario.actions))).all():
         raise UserError(f"episode {episode.id} has an action that its space has not")
-    known = {x: infos[x] for x in COUNTERS if np.shape(infos.get(x)) == (steps + 1,)}
+    known = {x: infos[x] for x in COUNTERS if np.shape(infos.get(x, ())) == (steps + 1,)}
     header = EpisodeHeader(
         format_version=FORMAT_VERSION,
         seed=0,

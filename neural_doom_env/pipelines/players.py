@@ -152,7 +152,7 @@ def distil_policy(
 
 
 def _batch_of(game: str, envs: int, arguments: dict[str, Any]) -> closing[VectorEnv]:
-    unwaiting = {"output": "torch", "validate": False} if game == "neural" else {}
+    unwaiting: dict[str, Any] = {"output": "torch", "validate": False} if game == "neural" else {}
     return closing(gym.make_vec(IDS[game], envs, **arguments | unwaiting))
 
 

@@ -3,7 +3,7 @@
 import dataclasses
 import shlex
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import tyro
 from msgspec.structs import replace
@@ -33,7 +33,7 @@ _PIXEL_FLAGS = (
     "width",
 )
 _UNNOTED = ("recording", "out", "preset", "kind", "device", "seed", "base_world", "keep")
-_HIDDEN = {"shown": tyro.conf.Suppress[None]}  # from the help
+_HIDDEN = {"shown": Annotated[None, tyro.conf.Suppress]}  # from the help
 
 
 @dataclasses.dataclass(frozen=True)

@@ -240,15 +240,15 @@ def _train(settings: TransferSettings, kind: str, seed: int) -> list[CurvePoint]
     if kind == "both":
         learner, steps = "ppo", settings.fine_tune or 0
         start = _folder(settings, "neural", seed) / _POLICY
-    shared: Any = (game, settings.env_arguments(game, training=True), settings.envs, steps)
-    shared += (training_seed(seed), _folder(settings, kind, seed), settings.device)
+    arguments, folder = settings.env_arguments(game, training=True), _folder(settings, kind, seed)
+    shared = (game, arguments, settings.envs, steps, training_seed(seed), folder, settings.device)
     price, rate_falls = settings.bullet_price, not settings.constant_rate
     if learner == "imitation":
         return teach_policy(*shared)
     if learner == "distilled":
-        return distil_policy(*shared, price)  # type: ignore[call-arg]
+        return distil_policy(*shared, price)
     if learner == "device":
-        return train_on_device(*shared, price, rate_falls)  # type: ignore[call-arg]
+        return train_on_device(*shared, price, rate_falls)
     return train_policy(*shared, start, price, rate_falls)
 
 

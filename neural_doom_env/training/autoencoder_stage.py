@@ -28,7 +28,8 @@ class AutoencoderStage(Stage):
         self.model, self.episodes = model, {False: train, True: validation}
         rng = np.random.default_rng(0)
         self._survey = self.batch(survey, rng, False).split(_SURVEY_BATCH)
-        self.rarity = Rarity(*model.config["size"], self._survey)
+        height, width = model.config["size"]
+        self.rarity = Rarity(height, width, self._survey)
         means = [cells_of(frames).float().mean(0) / 255 for frames in self._survey]
         model.usual.copy_(torch.stack(means).mean(0))
 

@@ -1,6 +1,7 @@
 """Train a pixels world's reward head on runs of steps, at their true rates."""
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from neural_doom_env.data.timeline import Run, Timeline
@@ -26,5 +27,5 @@ class HeadStage(Stage):
         senses = self.model.sense(past)
         choices = Recorded({name: (outcomes[:, i, None], known) for i, name in enumerate(CHOICES)})
         self.model(past, senses, memories(senses, _RUN), choices)
-        losses = choices.losses
-        return {"loss": sum(losses.values())} | {name: x.detach() for name, x in losses.items()}  # type: ignore[dict-item]
+        figures = {name: x.detach() for name, x in choices.losses.items()}
+        return {"loss": torch.stack([*choices.losses.values()]).sum()} | figures

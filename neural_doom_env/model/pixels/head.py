@@ -87,14 +87,14 @@ class PixelHead(ModelMixin, ConfigMixin):
     def forward(self, past: Past, senses: Senses, memory: Tensor, choices: Choices) -> Tensor:
         """With the `memory` after `senses` -> the value of each of CHOICES [B, 5].
 
-        A kill goes by sight alone. From a longer past it would learn the collector's habits: that
-        whoever has been hitting will hit again.
+        A kill or a reward goes by sight alone. From a longer past it would learn the collector's
+        habits: that whoever has been hitting will hit again.
         """
         aim = senses.sight + self.aim(senses.sight)
         whole = senses.sight + senses.felt + self.memory_in(memory)
         whole, values = whole + self.whole(whole), []
         for name in CHOICES:
-            logits = self.out[name](aim if name == "kills" else whole)
+            logits = self.out[name](aim if name in ("kills", "reward") else whole)
             value = choices.among(name, logits, self.get_buffer(f"{name}_options"))[1]
             values.append(value)
             if name in self.told:
