@@ -118,7 +118,7 @@ def test_a_dream_that_is_too_kind(dream, real, too_kind):
 
 def test_improve_takes_any_presets_name_for_a_shipped_world(tmp_path, monkeypatch):
     def stop(settings):
-        assert settings.is_mapped and settings.preset == "gpu"
+        assert settings.base_world.endswith("basic") and settings.preset == "gpu"
         raise InterruptedError
 
     monkeypatch.setattr("neural_doom_env.pipelines.improve.record", lambda _: None)

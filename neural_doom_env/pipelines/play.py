@@ -12,13 +12,15 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+import torch
 
 from neural_doom_env.data.recorder import Recorder
 from neural_doom_env.data.recording import create_recording, episode_paths, new_episode_paths
 from neural_doom_env.doom.config_file import Game, find_game, world_game
 from neural_doom_env.errors import UserError, check_seed
 from neural_doom_env.ids import IDS
-from neural_doom_env.manifest import find_world
+from neural_doom_env.kernels.frames import to_frames, to_pixels
+from neural_doom_env.manifest import Manifest, find_world
 from neural_doom_env.reports.pictures import caption, filming, grid
 from neural_doom_env.reports.window import Window
 from neural_doom_env.scenario import LARGE_SCREEN, TICS_PER_SECOND
@@ -51,7 +53,7 @@ class PlaySettings:
     device: str = "auto"
     """`auto`, which is CUDA if there is one, or any torch device."""
     agent: str | None = None
-    """`shipped`, or a policy's file: watch it play."""
+    """`shipped`, `best`, or a policy's file: watch it play."""
     save_episodes: Path | None = None
     """Play real Doom, and add its episodes to this recording's folder. It needs no world, and
     takes any --scenario that `record` takes."""
@@ -75,31 +77,33 @@ class Seat:
         self.name, self.env = name, env
 
     def reset(self, seed: int) -> None:
-        self.screen, self.info = self.env.reset(seed=seed)
-        self.ending, self.total = "", 0.0
+        self.seen, self.info = self.env.reset(seed=seed)
+        self.ending, self.total, self.steps = "", 0.0, 0
 
     def step(self, action: int) -> None:
         if not self.ending:
-            self.screen, reward, died, timed_out, self.info = self.env.step(action)
-            self.total += float(reward)
+            self.seen, reward, died, timed_out, self.info = self.env.step(action)
+            self.total, self.steps = self.total + float(reward), self.steps + 1
             self.ending = "game over" if died else "time is up" if timed_out else ""
 
     def picture(self, rate: float) -> np.ndarray:
         figures = "   ".join(f"{name} {self.info[name]}" for name in ("health", "ammo", "kills"))
         figures = figures if any(self.info.values()) else f"return {self.total:.4g}"
         text = f"{self.name}   {figures}   {rate:.1f} frames/s\n{self.ending}"
-        return caption(self.screen, text, max(_PANEL_HEIGHT // len(self.screen), 1))
+        screen = self.seen["screen"]
+        return caption(screen, text, max(_PANEL_HEIGHT // len(screen), 1))
 
 
 def play(settings: PlaySettings) -> dict[str, Any]:
-    folder, size = Path(), None
+    agent, size = None, None
     if settings.shows_world or settings.checkpoint or settings.agent:
         folder, manifest = find_world(settings.scenario, settings.checkpoint)
         game = world_game(folder, manifest)
         size = LARGE_SCREEN if manifest.dynamics and not settings.save_episodes else None
+        agent = _agent(settings, folder, manifest) if settings.agent else None
     else:
         game = find_game(settings.scenario)
-    scenario, agent = game.scenario, _agent(settings, folder, size) if settings.agent else None
+    scenario = game.scenario
     pace = TICS_PER_SECOND / scenario.frame_skip
     with contextlib.ExitStack() as stack:
         window = stack.enter_context(contextlib.closing(Window(pace)))
@@ -127,8 +131,9 @@ def play(settings: PlaySettings) -> dict[str, Any]:
                 rate = (len(times) - 1) / (times[-1] - times[0]) if frames else 0.0
                 frames += 1
                 action = scenario.nearest_action(keyboard.poll())
-                for seat in seats:
-                    seat.step(agent(seat.screen) if agent else action)
+                actions = agent(seats) if agent else [action] * len(seats)
+                for seat, own in zip(seats, actions, strict=True):
+                    seat.step(own)
                 rest += all(seat.ending for seat in seats)
     games = {seat.name: seat.info for seat in seats}
     return {"episodes": episodes, "frames": frames, "frames_per_second": rate, "games": games}
@@ -142,18 +147,23 @@ def _check_display(window: Window) -> None:
         )
 
 
-def _agent(settings: PlaySettings, world: Path, size: Size) -> Callable[[np.ndarray], Any]:
-    from neural_doom_env.agents.policy_file import find_policy
-    from neural_doom_env.pipelines.players import load_player
+def _agent(settings: PlaySettings, folder: Path, world: Manifest) -> Callable[[list[Seat]], Any]:
+    from neural_doom_env.agents.guests import from_file
+    from neural_doom_env.agents.policy_file import find_policy, read_header
 
-    arguments = {
-        "scenario": settings.scenario,
-        "checkpoint": settings.checkpoint,
-        "obs_type": "screen",
-        "screen_size": size,
-    }
-    player = load_player(find_policy(str(settings.agent), world), arguments, settings.device)
-    return lambda screen: player(screen[None], np.zeros(1, int))[0]
+    read_header(path := find_policy(str(settings.agent), folder))  # which refuses a zip
+    player, view, _ = from_file(path, world, settings.device)
+    if "screen_size" not in view:
+        raise UserError(f"play takes a policy that sees the screen, and {path} does not")
+
+    def act(seats: list[Seat]) -> np.ndarray:
+        seen = {name: np.stack([seat.seen[name] for seat in seats]) for name in seats[0].seen}
+        pixels = to_pixels(torch.from_numpy(seen["screen"]))
+        seen["screen"] = to_frames(pixels, view["screen_size"]).numpy()
+        steps = np.array([seat.steps for seat in seats])
+        return player(seen if view["obs_type"] == "dict" else seen["screen"], steps)
+
+    return act
 
 
 def _seats(
@@ -164,7 +174,7 @@ def _seats(
         names = ("scenario", "checkpoint", "denoising_steps", "device")
         own = {name: getattr(settings, name) for name in names}
         env = stack.enter_context(
-            gym.make(IDS["neural"], obs_type="screen", screen_size=size, **own)
+            gym.make(IDS["neural"], screen_size=size, **own)
         )
         seats.append(Seat("neural", env))
         seats[0].reset(settings.seed)
@@ -174,7 +184,7 @@ def _seats(
         labels = bool(settings.save_episodes)
         own = game._asdict() | ({"checkpoint": settings.checkpoint} if size else {})
         env = stack.enter_context(
-            gym.make(IDS["real"], obs_type="screen", screen_size=size, labels=labels, **own)
+            gym.make(IDS["real"], screen_size=size, labels=labels, **own)
         )
         if settings.save_episodes:
             env = _recorded(env, game, settings.save_episodes, stack)
