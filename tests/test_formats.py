@@ -142,3 +142,18 @@ def test_world_4_mapped(obs_type, mean, make):
     env.reset(seed=0)
     assert env.unwrapped.world_hash == "63f7be09a431fe8d"
     assert env.step(1)[0].mean() == pytest.approx(mean, rel=0.005)
+
+
+def test_recording_3_of_another_game():
+    recording = Recording([SAMPLES / "recording-3-other"])
+    (episode,) = recording.episodes
+    assert (recording.scenario.env, zlib.crc32(episode.frames())) == ("Lanes-v0", 3614509138)
+    assert episode.array("rewards").sum() == 8
+
+
+def test_world_4_pixels(make):
+    env = make("NeuralDoom-v0", checkpoint=SAMPLES / "world-4-pixels", device="cpu")
+    env.reset(seed=0)
+    screen = env.step(1)[0]["screen"]
+    assert env.unwrapped.world_hash == "5d4ce33b6042b6a5"
+    assert (screen.mean(), screen.std()) == pytest.approx((49.346, 23.635), abs=0.02)

@@ -87,9 +87,9 @@ def test_the_benchmark_can_turn_each_fast_path_off(make_vec, graph):
     assert (simulator.graph is not None) == graph and isinstance(simulator.kernels, Kernels)
 
 
-@pytest.mark.parametrize("name", shipped_worlds())
+@pytest.mark.parametrize("name", [*shipped_worlds(), "defend_the_center-pixels"])
 def test_every_world_and_its_copies_step_as_a_graph(make_vec, name):
-    envs = make_vec(NEURAL, 4, scenario=name, device=DEVICE, obs_type="screen")
+    envs = make_vec(NEURAL, 4, checkpoint=name, device=DEVICE, obs_type="screen")
     envs.reset(seed=0)
     screens = []
     for each in (copy.deepcopy(envs), pickle.loads(pickle.dumps(envs)), envs):

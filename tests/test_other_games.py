@@ -65,7 +65,8 @@ def test_the_world_learns_the_rules_and_the_luck(lanes, make_vec):
 
 def test_a_player_who_looks_scores_in_both_games(lanes):
     result = compare(lane_in, checkpoint=lanes / "run", obs_type="screen", episodes=16)
-    assert result.real.mean == 30 and result.dream.mean - result.dream.margin > 10  # what random play gets
+    assert result.real.mean == 30
+    assert result.dream.mean - result.dream.margin > 10  # what random play gets
 
 
 def test_evaluate_and_transfer(lanes, tmp_path, short_games, monkeypatch):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from neural_doom_env import load_world as load_codec
 from neural_doom_env.checkpoint import load_world
 from neural_doom_env.cli.main import main
 from neural_doom_env.data.episode import write_episode
@@ -80,6 +81,25 @@ def test_the_shipped_arena_pays_a_player_who_aims_and_not_a_blind_one():
         for agent in ("shipped", lambda seen: np.ones(len(seen["screen"]), int))
     ]
     assert kills[0] > 4 and kills[0] > 2 * kills[1]
+
+
+def test_the_shipped_decoder_draws_no_fatter_monsters_than_the_game(recording):
+    episodes, world = Recording([recording]).episodes, load_codec("defend_the_center-pixels")
+    real = np.concatenate([x.frames()[:30] for x in episodes])  # while they are still far
+    drawn = np.asarray(world.decode(world.encode(real)))
+    pink = [(x[:, 45:70, :, 0] - 40.0 - x[:, 45:70, :, 1]).clip(0).sum() for x in (drawn, real)]
+    assert 0.7 < pink[0] / pink[1] < 1.05
+
+
+def test_a_base_worlds_decoder_is_tuned_on_request_and_no_latent_changes(
+    recording, debug_world, tmp_path
+):
+    kept = {"base_world": str(debug_world), "keep": ("reward_head", "denoiser", "student")}
+    made = train(TrainSettings((recording,), tmp_path, "debug", decoder_steps=2, **kept))
+    frames = Recording([recording]).episodes[0].frames(0, 2)
+    old, new = load_codec(debug_world), load_codec(made["world"])
+    assert np.array_equal(latents := old.encode(frames), new.encode(frames))
+    assert not np.array_equal(old.decode(latents), new.decode(latents))
 
 
 def test_flags_of_earlier_releases_are_taken_but_not_shown(capsys, tmp_path):

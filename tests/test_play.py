@@ -95,7 +95,7 @@ def test_real_keys_in_a_real_window():
     assert games["neural"]["ammo"] < 26 and games["real"]["ammo"] < 26
 
 
-@pytest.mark.parametrize("agent", [None, "shipped"])
+@pytest.mark.parametrize("agent", [None, "best"])
 def test_play_in_real_doom_is_recorded_over_two_sittings(agent, tmp_path, monkeypatch):
     def sitting():
         keys = iter([pygame.K_f, *[pygame.K_F1] * 4, pygame.K_ESCAPE])

@@ -217,9 +217,7 @@ def _stage_steps(settings: ImproveSettings, scenario: Scenario, kind: str | None
     """Of a world that goes on from one of that `kind`, whose art and autoencoder are kept."""
     fitting = TrainSettings(preset=settings.preset)
     is_mapped = kind == "mapped" if kind else scenario.is_doom and settings.preset in MAPPED_PRESETS
-    preset: Any = (
-        fitting.mapped_preset(scenario) if is_mapped else fitting.resolved_preset(scenario)
-    )
+    preset: Any = fitting.mapped_preset(scenario) if is_mapped else fitting.resolved_preset()
     schedules = {
         "head": preset.dynamics_schedule if is_mapped else preset.head_schedule,
         "denoiser": preset.denoiser_schedule,

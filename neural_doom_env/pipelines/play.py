@@ -173,9 +173,7 @@ def _seats(
     if settings.shows_world:
         names = ("scenario", "checkpoint", "denoising_steps", "device")
         own = {name: getattr(settings, name) for name in names}
-        env = stack.enter_context(
-            gym.make(IDS["neural"], screen_size=size, **own)
-        )
+        env = stack.enter_context(gym.make(IDS["neural"], screen_size=size, **own))
         seats.append(Seat("neural", env))
         seats[0].reset(settings.seed)
         for _ in range(_WARM_UP_STEPS):
@@ -183,9 +181,7 @@ def _seats(
     if settings.compare or settings.save_episodes:
         labels = bool(settings.save_episodes)
         own = game._asdict() | ({"checkpoint": settings.checkpoint} if size else {})
-        env = stack.enter_context(
-            gym.make(IDS["real"], screen_size=size, labels=labels, **own)
-        )
+        env = stack.enter_context(gym.make(IDS["real"], screen_size=size, labels=labels, **own))
         if settings.save_episodes:
             env = _recorded(env, game, settings.save_episodes, stack)
             env.policy = "agent" if settings.agent else "person"

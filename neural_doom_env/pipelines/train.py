@@ -110,7 +110,7 @@ def _mapped_job(settings: TrainSettings, recording: Recording, base: Any) -> Job
 
 
 def _pixel_job(settings: TrainSettings, recording: Recording, base: Any) -> Job:
-    preset = settings.resolved_preset(recording.scenario)
+    preset = settings.resolved_preset()
     kept = [role for role in settings.kept if role not in ("atlas", "tracker")]
     if base:
         _check_base(settings, preset, base, kept)

@@ -66,7 +66,7 @@ class TrainSettings:
     device: str = "auto"
     """`auto`, which is CUDA if there is one, or any torch device."""
     decoder_steps: int | None = None
-    """For pixels. Of the decoder's fine-tuning, which our own has only in a level without this."""
+    """For pixels. Of the decoder's fine-tuning, which a base world's has only with this."""
     atlas_steps: int | None = dataclasses.field(default=None, metadata=_HIDDEN)
     """The sketcher's."""
     context_frames: int | None = None
@@ -140,9 +140,8 @@ class TrainSettings:
     def kept(self) -> list[str]:
         return sorted({"autoencoder", *self.keep}) if self.base_world else []
 
-    def resolved_preset(self, scenario: Scenario | None = None) -> Preset:
+    def resolved_preset(self) -> Preset:
         """A pixels world's."""
-        whole = PRESETS[self.preset]
         sources = _given(
             pretrained=self.pretrained,
             pretrained_autoencoder=self.pretrained_autoencoder or self.pretrained,
@@ -150,12 +149,13 @@ class TrainSettings:
         if self.pretrained_autoencoder:
             sources["decoder_schedule"] = PRESETS["gamengen"].decoder_schedule
             sources["autoencoder_schedule"] = None
-        whole = replace(whole, **sources)
-        preset = whole.fitted_to(scenario) if scenario else whole
+        if self.base_world and not self.decoder_steps:
+            sources["decoder_schedule"] = None
+        preset = replace(PRESETS[self.preset], **sources)
         changes = _given(context_frames=self.context_frames)
         for stage in STAGES:
             name, steps = f"{stage}_schedule", getattr(self, f"{stage}_steps")
-            if schedule := getattr(whole if steps else preset, name):
+            if schedule := getattr(preset, name):
                 changes[name] = replace(schedule, **_given(steps=steps, batch_size=self.batch_size))
             elif steps:
                 raise UserError(f"--{stage}-steps: this preset has no such stage")

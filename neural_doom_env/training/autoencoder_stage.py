@@ -14,7 +14,18 @@ from neural_doom_env.training.rarity import Rarity
 # With noise on the latent and a price on its size, only what the loss cares about is worth
 # encoding, and the more it matters the larger it gets. The denoiser's plain loss then follows.
 _LATENT_NOISE, _LATENT_PRICE = 0.25, 0.0015
-_SURVEY_BATCH, _CELLS = 64, 48
+SURVEY_BATCH, _CELLS = 64, 48
+
+
+def some_cells(model: CellAutoencoder, latents: Tensor, odds: Tensor) -> tuple[Tensor, Tensor]:
+    """Draw only a few cells of each frame, picked by `odds` [B, cells].
+
+    -> their pixels [N, D], and their rows [N] among all the frames' cells.
+    """
+    chosen = torch.multinomial(odds, _CELLS, replacement=True)
+    rows = (chosen + odds.shape[1] * torch.arange(len(odds), device=odds.device)[:, None]).ravel()
+    vectors = model.read(latents).flatten(0, 1).index_select(0, rows)
+    return model.paint(vectors, model.usual.index_select(0, chosen.ravel())), rows
 
 
 class AutoencoderStage(Stage):
@@ -27,7 +38,7 @@ class AutoencoderStage(Stage):
         super().__init__()
         self.model, self.episodes = model, {False: train, True: validation}
         rng = np.random.default_rng(0)
-        self._survey = self.batch(survey, rng, False).split(_SURVEY_BATCH)
+        self._survey = self.batch(survey, rng, False).split(SURVEY_BATCH)
         height, width = model.config["size"]
         self.rarity = Rarity(height, width, self._survey)
         means = [cells_of(frames).float().mean(0) / 255 for frames in self._survey]
@@ -37,19 +48,14 @@ class AutoencoderStage(Stage):
         return torch.from_numpy(random_frames(self.episodes[validation], size, rng))
 
     def forward(self, frames: Tensor) -> dict[str, Tensor]:
-        """Only some cells of each frame are drawn: the heavier, the more often."""
         cells, weights = cells_of(frames), cells_of(self.rarity(frames)[..., None])
         latents, odds = self.model.encode_cells(cells.float(), 255), weights.mean(2) + 1e-6
-        vectors = self.model.read(latents + _LATENT_NOISE * torch.randn_like(latents))
-        chosen = torch.multinomial(odds, _CELLS, replacement=True)
-        rows = (
-            chosen + odds.shape[1] * torch.arange(len(odds), device=odds.device)[:, None]
-        ).ravel()
-        vectors, real, weights = (
+        noisy = latents + _LATENT_NOISE * torch.randn_like(latents)
+        drawn, rows = some_cells(self.model, noisy, odds)
+        real, weights = (
             x.flatten(0, 1).index_select(0, rows)
-            for x in (vectors, cells, weights * (odds.mean(1, keepdim=True) / odds)[..., None])
+            for x in (cells, weights * (odds.mean(1, keepdim=True) / odds)[..., None])
         )
-        drawn = self.model.paint(vectors, self.model.usual.index_select(0, chosen.ravel()))
         error, size = drawn - real / 255, latents.square().mean()
         error = (error * error * weights.repeat_interleave(3, 1)).mean()
         return {

@@ -9,9 +9,12 @@ from torch import Tensor
 from neural_doom_env.data.episode import Episode, random_frames
 from neural_doom_env.kernels.frames import to_frames, to_pixels
 from neural_doom_env.model.picture.autoencoder import CELL
+from neural_doom_env.model.pixels.autoencoder import cells_of
 from neural_doom_env.reports.pictures import caption, grid
 from neural_doom_env.status_bar import bar_top
+from neural_doom_env.training.autoencoder_stage import SURVEY_BATCH, some_cells
 from neural_doom_env.training.loop import Stage
+from neural_doom_env.training.rarity import Rarity
 
 _BOTTOM_SHARE = 0.7  # of the crops, since that is where a HUD lies
 _SHOWN_FRAMES, _MOST_COMPARED = 2, 128
@@ -56,6 +59,25 @@ class DecoderStage(Stage):
         with torch.no_grad():
             latents = self.model.encode(to_pixels(frames))
         return self.model.decode(latents)[..., : frames.shape[1], : frames.shape[2]]
+
+
+class CellDecoderStage(DecoderStage):
+    """For our own decoder. Its first loss weighed rare pixels up, so in doubt it draws one, and
+    every monster is too fat. Here a rare cell comes up more often, but its pixels count alike."""
+
+    def __init__(
+        self, model: Any, train: list[Episode], validation: list[Episode], survey: int
+    ) -> None:
+        super().__init__(model, train, validation)
+        frames = self.batch(survey, np.random.default_rng(0), False)
+        self.rarity = Rarity(frames.shape[1], frames.shape[2], frames.split(SURVEY_BATCH))
+
+    def forward(self, frames: Tensor) -> dict[str, Tensor]:
+        cells, odds = cells_of(frames).float(), cells_of(self.rarity(frames)[..., None]).mean(2)
+        with torch.no_grad():
+            latents = self.model.encode_cells(cells, 255)
+        drawn, rows = some_cells(self.model, latents, odds)
+        return {"loss": (drawn - cells.flatten(0, 1)[rows] / 255).square().mean()}
 
 
 def compare_bars(

@@ -25,11 +25,11 @@ from neural_doom_env.reports.pictures import write_picture
 from neural_doom_env.support.hardware import describe
 from neural_doom_env.training.autoencoder_stage import AutoencoderStage
 from neural_doom_env.training.classes import representatives
-from neural_doom_env.training.decoder_stage import DecoderStage, compare_bars
+from neural_doom_env.training.decoder_stage import CellDecoderStage, DecoderStage, compare_bars
 from neural_doom_env.training.denoiser_stage import DenoiserStage
 from neural_doom_env.training.head_stage import HeadStage
 from neural_doom_env.training.loop import fit
-from neural_doom_env.training.presets import Preset
+from neural_doom_env.training.presets import Preset, Schedule
 from neural_doom_env.training.pretrained import load_pretrained
 from neural_doom_env.training.student_stages import CopyingStage, FollowingStage
 
@@ -67,6 +67,8 @@ class PixelTrainer:
             fit, run=out, seed=seed, accelerator=accelerator, accumulate=accumulate
         )
         self.autoencoder = self._network("autoencoder", self._autoencoder)
+        if self.preset.decoder_schedule:
+            self._tune_decoder(self.preset.decoder_schedule)
         if self.only_autoencoder:
             return None
         shape, recipe = list(self.autoencoder.config["latent_shape"]), self.preset.recipe
@@ -130,17 +132,21 @@ class PixelTrainer:
             stage = AutoencoderStage(model, *self.episodes, preset.surveyed_frames)
             self._fit(stage, preset.autoencoder_schedule)
             stage.set_scale()
-        model.to(self.accelerator.device, memory_format=torch.channels_last)
-        if schedule := preset.decoder_schedule:
-            tuning = DecoderStage(model, *self.episodes, self.decoder_crop)
-            shows = self.scenario.is_level and self.accelerator.is_main_process
-            before = tuning.bars(schedule.batch_size) if shows else None
-            self._fit(tuning, schedule)
-            if before:
-                after = tuning.bars(schedule.batch_size)[1]
-                self.scores["decoder"], picture = compare_bars(*before, after)
-                write_picture(self.out / tuning.name / "hud.png", picture)
-        return model.eval()
+        return model.to(self.accelerator.device, memory_format=torch.channels_last).eval()
+
+    def _tune_decoder(self, schedule: Schedule) -> None:
+        stage = (
+            CellDecoderStage(self.autoencoder, *self.episodes, self.preset.surveyed_frames)
+            if isinstance(self.autoencoder, CellAutoencoder)
+            else DecoderStage(self.autoencoder, *self.episodes, self.decoder_crop)
+        )
+        shows = self.scenario.is_level and self.accelerator.is_main_process
+        before = stage.bars(schedule.batch_size) if shows else None
+        self._fit(stage, schedule)
+        if before:
+            after = stage.bars(schedule.batch_size)[1]
+            self.scores["decoder"], picture = compare_bars(*before, after)
+            write_picture(self.out / stage.name / "hud.png", picture)
 
     def _head(self) -> PixelHead:
         outcomes = np.concatenate([outcomes_of(x, self.scenario) for x in self.episodes[0]])

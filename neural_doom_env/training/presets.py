@@ -4,7 +4,6 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from neural_doom_env.scenario import Scenario
 from neural_doom_env.support.storage import Record
 
 
@@ -48,11 +47,6 @@ class Preset(Record, frozen=True):
     recipe: Recipe = Recipe()
     pretrained: str | None = None  # Stable Diffusion's U-Net, in place of our denoiser
     pretrained_autoencoder: str | None = None
-
-    def fitted_to(self, scenario: Scenario) -> "Preset":
-        """Our own decoder is fine-tuned only for a HUD."""
-        tunes = scenario.is_level or self.pretrained_autoencoder
-        return self if tunes else replace(self, decoder_schedule=None)
 
 
 class MappedPreset(Record, frozen=True):
@@ -164,7 +158,7 @@ _CPU = Preset(
     surprises=256,
     surveyed_frames=2048,
     autoencoder_schedule=Schedule(3000, 32, 8e-3),
-    decoder_schedule=Schedule(1500, 24, 3e-3),
+    decoder_schedule=Schedule(1500, 32, 5e-3),
     denoiser_schedule=Schedule(800, 128, 5e-3),
     student_schedule=Schedule(3000, 256, 4e-3),
     head_schedule=Schedule(1500, 1024, 4e-3, weight_decay=0.1),
