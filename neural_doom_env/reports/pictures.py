@@ -52,7 +52,7 @@ def filming(path: Path, fps: float, **options: Any) -> Iterator[Callable[[np.nda
     with atomic(path) as partial:
         try:
             with imageio.get_writer(
-                partial, fps=fps, ffmpeg_log_level="quiet", **options
+                partial, fps=fps, macro_block_size=2, ffmpeg_log_level="quiet", **options
             ) as writer:
                 yield writer.append_data
         finally:
