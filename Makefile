@@ -10,9 +10,11 @@ TORCH ?= torch==2.13.0
 run: $(VENV)/.installed
 	$(BIN)/neural-doom transfer $(ARGS)
 
-# Tiny networks gain little from a second thread, so the cores take a test file each.
+# Tiny networks gain little from a second thread, so the cores take a test file each. Many tests
+# start Python anew, so its bytecode is kept. `make test ARGS="-m slow"` runs those left out here.
 test: lint
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= \
+		$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow" $(ARGS)
 
 gpu: $(VENV)/.installed-dev
 	PYTHON=$(BIN)/python tests/gpu.sh

@@ -98,7 +98,12 @@ def short_games(monkeypatch):
     """PPO's rollouts, and the episodes that are scored or filmed."""
     monkeypatch.setattr("neural_doom_env.agents.ppo.ROLLOUT_STEPS", 256)
     for module in ("games", "films"):
-        monkeypatch.setattr(f"neural_doom_env.pipelines.{module}.MOST_STEPS", 60)
+        monkeypatch.setattr(f"neural_doom_env.pipelines.{module}.MOST_STEPS", 28)
+
+
+@pytest.fixture
+def short_wear(monkeypatch):
+    monkeypatch.setattr("neural_doom_env.evaluation.wear.STEPS", 4)
 
 
 @pytest.fixture

@@ -1,14 +1,14 @@
 """The commands, from flags to files."""
 
 import ast
+import importlib
+import inspect
 import json
 from itertools import pairwise
-from pathlib import Path
 
 import imageio.v2 as imageio
 import pytest
 
-import neural_doom_env
 from neural_doom_env.cli.main import COMMANDS, main
 from neural_doom_env.evaluation.rival import race
 from neural_doom_env.evaluation.transfer_result import read_result
@@ -167,8 +167,9 @@ def test_two_runs_cannot_share_a_folder(tmp_path):
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_every_flag_has_a_description(command):
-    source = (Path(neural_doom_env.__file__).parent / "pipelines" / f"{command}.py").read_text()
-    name = f"{command.title()}Settings"
-    (body,) = (x.body for x in ast.parse(source).body if getattr(x, "name", "") == name)
+    name = "import_dataset" if command == "import" else command
+    pipeline = importlib.import_module(f"neural_doom_env.pipelines.{name}")
+    kind = getattr(pipeline, f"{name.title().replace('_', '')}Settings")
+    body = ast.parse(inspect.getsource(kind)).body[0].body
     fields = [pair for pair in pairwise([*body, None]) if isinstance(pair[0], ast.AnnAssign)]
     assert fields and not [x.target.id for x, then in fields if not isinstance(then, ast.Expr)]

@@ -44,7 +44,8 @@ sys.exit(main(["train", "--out", str(out), *sys.argv[3:]]))
 """
 
 
-def test_two_processes_share_the_data_agree_and_resume(level_recording, tmp_path):
+@pytest.mark.parametrize("stops", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_two_processes_share_the_data_agree_and_resume(stops, level_recording, tmp_path):
     (script := tmp_path / "script.py").write_text(SCRIPT)
     stages = ("autoencoder", "decoder", "denoiser", "head", "student")
     flags = ["--recording", level_recording, "--preset", "debug", "--device", "cpu"]
@@ -63,6 +64,8 @@ def test_two_processes_share_the_data_agree_and_resume(level_recording, tmp_path
     shards = [path.stat().st_size for path in (tmp_path / "whole").glob("train-?-of-2.latents")]
     frames = sum(episode.header.frames for episode in Recording([level_recording]).split("train"))
     assert len(shards) == 2 and sum(shards) == frames * 2 * 15 * 20 * 2
+    if not stops:
+        return
 
     run("broken", "stop")
     assert load_state(tmp_path / "broken/denoiser/state.pt")["step"] == 3

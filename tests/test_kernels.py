@@ -91,7 +91,7 @@ def test_the_sketch_matches_its_reference(launch, screen, seed, is_level):
 def test_a_whole_step_matches_with_the_kernels(launch, shipped, make_vec):
     results, arguments = [], {"obs_type": "screen", "device": "cpu", "dtype": "float32"}
     for kernels in (REFERENCE, fused.FusedKernels(launch)):
-        envs = make_vec("NeuralDoom-v0", 3, scenario=shipped, **arguments)
+        envs = make_vec("NeuralDoom-v0", 3, checkpoint=shipped, **arguments)
         envs.simulator.kernels = kernels
         envs.reset(seed=0)
         results.append([envs.step([1, 2, 3])[0] / 1.0 for _ in range(3)])

@@ -65,7 +65,9 @@ def test_a_warm_start_repairs_a_world(debug_world, tmp_path):
     assert 0.95 < torch.cosine_similarity(old.float().flatten(), new.float().flatten(), 0) < 1
 
 
-def test_the_shipped_agent_plays_real_doom_and_can_be_fine_tuned(tmp_path):
+def test_the_shipped_agent_plays_real_doom_and_can_be_fine_tuned(tmp_path, monkeypatch):
+    monkeypatch.setattr("neural_doom_env.pipelines.games.MOST_STEPS", 60)
+    monkeypatch.setattr("neural_doom_env.pipelines.transfer._REFERENCES", ())
     words = ["--agent", "shipped", "--fine-tune", 1, "--paired", "--episodes", 3, "--envs", 2]
     assert run("transfer", *words, "--out", tmp_path) == 0
     dreamer, tuned = read_result(tmp_path / "result.json").agents
@@ -92,6 +94,7 @@ def test_the_world_ranks_an_agent_above_a_beginner(keep, tmp_path, capsys):
     assert imageio.imread(tmp_path / "out" / "judge.png").std() > 0
 
 
+@pytest.mark.slow
 def test_judge_makes_its_own_policies(tmp_path, capsys):
     assert run("judge", "--snapshots", 2, "--steps", 2050, "--episodes", 1, "--out", tmp_path) == 0
     assert "after-1025" in capsys.readouterr().out

@@ -229,7 +229,7 @@ def test_a_pixels_world_says_what_it_lacks(debug_world):
 
 
 def test_evaluate_finds_an_untrained_world_unfit(
-    mapped_world, recording, tmp_path, monkeypatch, capsys
+    mapped_world, recording, tmp_path, monkeypatch, capsys, short_wear
 ):
     monkeypatch.setattr("neural_doom_env.pipelines.games.MOST_STEPS", 40)
     monkeypatch.setattr("neural_doom_env.pipelines.mechanics.scripted_players", lambda _: {})
@@ -241,5 +241,6 @@ def test_evaluate_finds_an_untrained_world_unfit(
     assert "not fit to train in" in capsys.readouterr().out
     result = json.loads((tmp_path / "result.json").read_text())
     assert len(result["trial"]["seeing"]) == 3 and (tmp_path / "halves.png").exists()
+    assert result["wear"]["moving, step 4"]["detail"] > 0
     guesses = result["rollouts"]["guesses"]
     assert guesses["sketch_alone"]["psnr"][0] > guesses["latent_alone"]["psnr"][0]

@@ -96,6 +96,7 @@ def test_the_frechet_distance_is_its_formula():
     assert perceptual.frechet_distance(first, second) == pytest.approx(wanted)
 
 
+@pytest.mark.slow
 def test_evaluate_reports_each_when_their_weights_are_the_standard_ones(
     stand_ins, recording, debug_world, tmp_path, monkeypatch
 ):

@@ -8,6 +8,7 @@ import torch
 
 from neural_doom_env.manifest import find_world
 from neural_doom_env.pipelines.train import TrainSettings, train
+from neural_doom_env.pipelines.train_settings import STAGES
 from neural_doom_env.support.runs import load_state
 from neural_doom_env.training import loop
 from neural_doom_env.training.prefetch import fetched
@@ -58,7 +59,7 @@ def test_a_run_stopped_in_every_stage_equals_an_unbroken_one(
     monkeypatch.setattr(loop, "_SAVE_SECONDS", 0)
     monkeypatch.setattr(loop, "save_state", save_and_stop)
     settings = TrainSettings((recording,), tmp_path, preset="debug", kind="pixels", device="cpu")
-    for _ in range(4):
+    for _ in STAGES:
         with pytest.raises(KeyboardInterrupt):
             train(settings)
     assert train(settings)["world_hash"] == find_world(None, debug_world)[1].world_hash
