@@ -73,6 +73,7 @@ def test_a_race_is_not_fooled_by_a_machine_that_slows_down():
     assert result["of_vizdoom"] == {"median": 3, "low": 3, "high": 12}
 
 
+@pytest.mark.slow
 def test_the_full_benchmark_accounts_for_a_steps_arithmetic(monkeypatch, capsys):
     monkeypatch.setattr("neural_doom_env.pipelines.bench._rivals", lambda *_: ([], None))
     flags = ["bench", "--full", "--batch-sizes", 2, "--seconds", 0.01, "--device", "cpu"]

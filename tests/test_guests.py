@@ -43,7 +43,7 @@ def test_a_function_that_aims_beats_one_that_waits_in_both_games():
     good, idle = (
         compare(x, "basic", 4, obs_type="state") for x in (aims, lambda x: np.zeros(len(x), int))
     )
-    assert idle.dream.mean == idle.real.mean == -240 and idle.real.margin == 0
+    assert idle.dream.mean == idle.real.mean == -4 * 28 and idle.real.margin == 0
     assert min(good.dream.mean, good.real.mean) > 0 and torch.get_rng_state().equal(before)
 
 

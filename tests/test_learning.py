@@ -33,6 +33,7 @@ def quick(short_games, monkeypatch):
     monkeypatch.setattr("neural_doom_env.pipelines.transfer._film", lambda *_: None)
 
 
+@pytest.mark.slow
 def test_the_devices_ppo_learns_a_teacher_whose_pupil_plays_real_doom(quick, tmp_path):
     flags = "--scenario basic --learner distilled --steps 4000 --episodes 20 --envs 16"
     assert main(["transfer", *flags.split(), "--out", str(tmp_path)]) == 0

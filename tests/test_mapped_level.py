@@ -109,6 +109,7 @@ def test_a_trained_level_passes_gymnasiums_checker(world, obs_type, make):
 
 
 @pytest.mark.usefixtures("short_wear")
+@pytest.mark.slow
 def test_evaluate_tries_its_walls(world, explored_level, tmp_path, monkeypatch):
     monkeypatch.setattr("neural_doom_env.pipelines.evaluate._play", lambda *_: {"mechanics": {}})
     monkeypatch.setattr("neural_doom_env.pipelines.evaluate._take_pictures", lambda *_: None)
