@@ -1,5 +1,7 @@
 """Pictures to the uint8 frames that users see. Both ids resize with this."""
 
+import math
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -17,3 +19,9 @@ def to_frames(pixels: Tensor, size: tuple[int, int] | None = None) -> Tensor:
 def to_pixels(frames: Tensor) -> Tensor:
     """Frames [B, H, W, 3] uint8 -> pixels [B, 3, H, W] from 0 to 1, channels last."""
     return frames.permute(0, 3, 1, 2) / 255
+
+
+def shrink_for(cell: int, own: tuple[int, ...], wanted: tuple[int, ...]) -> int:
+    """How much smaller a decoder of `cell`s can draw, with each pixel inside one `wanted` pixel."""
+    sides = zip(own, wanted, strict=True)
+    return math.gcd(cell, *(old // new if old % new == 0 else 1 for old, new in sides))

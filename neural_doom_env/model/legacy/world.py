@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from neural_doom_env.kernels.frames import to_frames
+from neural_doom_env.kernels.frames import shrink_for, to_frames
 from neural_doom_env.kernels.fused import FusedKernels, Kernels
 from neural_doom_env.manifest import Manifest, Sampling
 from neural_doom_env.model.interface import View
@@ -152,9 +152,7 @@ class ScreenStepper:
     def draw(self, games: Start, view: View) -> Tensor:
         if isinstance(view, str):
             return games.latents[:, -1]
-        # As small as the decoder can draw while every pixel still lies inside one of `view`'s.
-        sides = zip((self.scenario.height, self.scenario.width), view, strict=True)
-        shrink = math.gcd(PATCH, *(own // new if own % new == 0 else 1 for own, new in sides))
+        shrink = shrink_for(PATCH, (self.scenario.height, self.scenario.width), view)
         autoencoder = self.world.autoencoder
         latents = games.latents[:, -1].to(autoencoder.scale.dtype)
         return self.kernels.to_frames(autoencoder.decode(latents, shrink, games.heading), view)

@@ -1,12 +1,11 @@
 """The picture half of a step: from a state to its latents, and from those to a frame."""
 
 import dataclasses
-import math
 
 import torch
 from torch import Tensor
 
-from neural_doom_env.kernels.frames import to_pixels
+from neural_doom_env.kernels.frames import shrink_for, to_pixels
 from neural_doom_env.kernels.fused import FusedKernels, Kernels
 from neural_doom_env.kernels.sketch import Screen
 from neural_doom_env.model.picture.autoencoder import CELL, STRIDE, SketchAutoencoder
@@ -59,9 +58,9 @@ class Artist:
     def frames(self, games: Games, size: tuple[int, int]) -> Tensor:
         """[B, *size, 3] uint8. A larger size has a finer sketch, and a smaller one less paint."""
         own = self.screen[:2]
-        sides = list(zip(own, size, strict=True))
+        sides = zip(own, size, strict=True)
         zoom = min(max(-(-new // old) for old, new in sides), _MOST_ZOOM)
-        shrink = math.gcd(CELL, *(old // new if old % new == 0 else 1 for old, new in sides))
+        shrink = shrink_for(CELL, own, size)
         paint = self.autoencoder.paint(self.autoencoder.read(*games.latents.unbind(1)), shrink)
         screen = Screen(own[0] * zoom, own[1] * zoom, shrink=shrink)
         scene = self.sketcher.scene(games)

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from neural_doom_env.kernels.frames import to_frames, to_pixels
+from neural_doom_env.kernels.frames import shrink_for, to_frames, to_pixels
 from neural_doom_env.kernels.fused import FusedKernels, Kernels
 from neural_doom_env.manifest import Manifest, Sampling
 from neural_doom_env.model.context import checked_history
@@ -178,9 +178,7 @@ class PixelStepper:
     def draw(self, games: Past, view: View) -> Tensor:
         if isinstance(view, str):
             return games.latents[:, -1]
-        # As small as the decoder can draw while every pixel still lies inside one of `view`'s.
-        sides = zip((self.scenario.height, self.scenario.width), view, strict=True)
-        shrink = math.gcd(CELL, *(own // new if own % new == 0 else 1 for own, new in sides))
+        shrink = shrink_for(CELL, (self.scenario.height, self.scenario.width), view)
         autoencoder = self.world.autoencoder
         pixels = autoencoder.decode(games.latents[:, -1].to(autoencoder.scale.dtype), shrink)
         return self.kernels.to_frames(pixels, view)
