@@ -12,8 +12,10 @@ from neural_doom_env.data.recording import Recording
 from neural_doom_env.data.steps import follow
 from neural_doom_env.model.state.games import ID, KIND, Games
 from neural_doom_env.model.state.terrain import Terrain
+from neural_doom_env.status_bar import digit_boxes
 
 _VALIDATION_SHARE = 16
+_DIGIT_WEIGHT = 8  # a 5 and a 3 differ in a few pixels, which a plain loss gives up
 
 
 class Album(NamedTuple):
@@ -33,6 +35,20 @@ class Album(NamedTuple):
 
     def games_at(self, rows: Tensor) -> Games:
         return Games(*(x[rows] for x in self.games))
+
+    def on_objects(self, rows: Tensor) -> Tensor:
+        """[rows, H, W] bool: the pixels of those in the state, and so not of the weapon."""
+        is_own = torch.zeros(len(rows), 256, dtype=torch.bool)
+        is_own.scatter_(1, self.boxes[rows, :, 0].long(), self.boxes[rows, :, 3] > 0)
+        labels = self.labels[rows]
+        return is_own.gather(1, labels.flatten(1).long()).view_as(labels)
+
+    def weights(self) -> Tensor:
+        """[H, W]: how much each pixel counts in a loss."""
+        weights = torch.ones(self.frames.shape[1:3])
+        for box in digit_boxes(*weights.shape) if self.games.taken.shape[1] else ():
+            weights[box] = _DIGIT_WEIGHT
+        return weights
 
 
 def gather(

@@ -103,6 +103,7 @@ def _mapped_job(settings: TrainSettings, recording: Recording, base: Any) -> Job
         warnings.warn(f"A mapped world ignores {', '.join(settings.pixel_flags)}.", stacklevel=2)
     preset = settings.mapped_preset(recording.scenario)
     kept = {_NEAREST_ROLES.get(role, role) for role in settings.kept}
+    kept -= {"autoencoder"} if settings.decoder_steps else set()
     trainer = (LevelTrainer if recording.scenario.is_level else MappedTrainer)(
         preset, with_objects(recording), base, kept, settings.warm_start
     )

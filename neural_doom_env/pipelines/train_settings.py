@@ -66,7 +66,7 @@ class TrainSettings:
     device: str = "auto"
     """`auto`, which is CUDA if there is one, or any torch device."""
     decoder_steps: int | None = None
-    """For pixels. Of the decoder's fine-tuning, which a base world's has only with this."""
+    """Of a pixels decoder's fine-tuning. Either kind of base world has that only with this."""
     atlas_steps: int | None = dataclasses.field(default=None, metadata=_HIDDEN)
     """The sketcher's."""
     context_frames: int | None = None
@@ -134,7 +134,8 @@ class TrainSettings:
     @property
     def pixel_flags(self) -> list[str]:
         """Those that were given, and that mean nothing to a mapped world."""
-        return [_flag(x) for x in _PIXEL_FLAGS if getattr(self, x) != getattr(TrainSettings, x)]
+        names = (x for x in _PIXEL_FLAGS if x != "decoder_steps" or not self.base_world)
+        return [_flag(x) for x in names if getattr(self, x) != getattr(TrainSettings, x)]
 
     @property
     def kept(self) -> list[str]:
@@ -167,7 +168,8 @@ class TrainSettings:
         """A base world brings its own sizes, so with one, any other preset's name means `cpu`."""
         preset = MAPPED_PRESETS.get(self.preset, MAPPED_PRESETS["cpu"])
         preset = preset.for_a_level() if scenario.is_level else preset
-        for stage, flags in _MAPPED_STAGES.items():
+        tuned = {"autoencoder": ("decoder", "autoencoder")} if self.base_world else {}
+        for stage, flags in (_MAPPED_STAGES | tuned).items():
             steps = next(filter(None, (getattr(self, f"{x}_steps") for x in flags)), None)
             changes = _given(steps=steps, batch_size=self.batch_size)
             schedule = replace(getattr(preset, f"{stage}_schedule"), **changes)
@@ -181,7 +183,9 @@ class TrainSettings:
             name, value = field.name, getattr(self, field.name)
             if name not in (*_UNNOTED, "only_autoencoder") and value != field.default:
                 given = "" if value is True else f" {shlex.quote(str(without_folders(value)))}"
-                words += [_flag(name) + given] * (kind == "pixels" or name not in _PIXEL_FLAGS)
+                words += [_flag(name) + given] * (
+                    kind == "pixels" or _flag(name) not in self.pixel_flags
+                )
         if self.base_world:
             base = find_world(None, self.base_world)[1].world_hash
             words.append(f"--base-world <{base}> --keep {' '.join(self.kept)}")

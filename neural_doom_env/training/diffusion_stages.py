@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from neural_doom_env.data.album import Album
+from neural_doom_env.model.picture.autoencoder import CELL
 from neural_doom_env.model.picture.denoiser import Cues, SketchDenoiser, SketchStudent, cues
 from neural_doom_env.model.picture.sampler import MAX_CONTEXT_NOISE, signal_and_noise
 from neural_doom_env.training.loop import Stage
@@ -72,18 +73,21 @@ class TeacherStage(Stage):
         return {"loss": (guess - clean).square().mean()}
 
 
-def distance(a: Tensor, b: Tensor) -> Tensor:
-    """Between latents [..., rows, columns, C]: cell by cell, and frame by frame."""
+def distance(a: Tensor, b: Tensor, weights: Tensor) -> Tensor:
+    """Between latents [..., rows, columns, C]: cell by cell with `weights`, and frame by frame."""
     cells = (a - b).square().sum(-1) + _QUIET
-    return cells.sqrt().mean() + cells.mean((-2, -1)).sqrt().mean()
+    return (weights * cells.sqrt()).mean() + cells.mean((-2, -1)).sqrt().mean()
 
 
 class StudentStage(Stage):
     name = "student"
+    weights: Tensor
 
     def __init__(self, model: SketchStudent, reel: Reel) -> None:
         super().__init__()
         self.model, self.reel = model, reel
+        weights = torch.nn.functional.avg_pool2d(reel.album.weights()[None], CELL)[0]
+        self.register_buffer("weights", weights, persistent=False)
 
     def batch(self, size: int, rng: np.random.Generator, validation: bool) -> Window:
         steps = int(rng.choice(_ROLLOUTS))
@@ -97,9 +101,9 @@ class StudentStage(Stage):
             noise = torch.randn(len(told.before), self.model.random_numbers, device=real.device)
             dreams.append(self.model(told, noise))
         first, second = torch.stack(dreams[1:]).chunk(2, 1)
-        pull = distance(first, real) + distance(second, real)
+        pull = distance(first, real, self.weights) + distance(second, real, self.weights)
         return {
-            "loss": (pull - _REPULSION * distance(first, second)) / 2,
+            "loss": (pull - _REPULSION * distance(first, second, self.weights)) / 2,
             # 1 for the game's own variety, and 0 for a student that draws the mean.
             "spread": ((first - second).norm() / (first - real).norm()).detach(),
             "error": (first - real).detach().square().mean(),

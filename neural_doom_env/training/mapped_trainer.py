@@ -55,8 +55,8 @@ class MappedTrainer:
         kept: Collection[str] = (),
         warm_start: bool = False,
     ) -> None:
-        """A `base` lends its sketcher, its autoencoder and the other `kept` networks. With
-        `warm_start`, the rest start from its weights."""
+        """A `base` lends its sketcher and the `kept` networks. The autoencoder starts from its
+        weights, and with `warm_start` so do the rest."""
         self.base, self.kept, self.warm_start = base, kept, warm_start
         self.preset, self.recording, self.scenario = preset, recording, recording.scenario
         kinds, crowd = defaultdict(list), 0
@@ -106,7 +106,11 @@ class MappedTrainer:
         pictures = PictureTrainer(preset, album, seed, train)
         sketcher, poses = (base.sketcher, None) if base else self._sketcher(pictures)
         scenes = pictures.scenes(sketcher, poses)
-        autoencoder = base.autoencoder if base else pictures.autoencoder(sketcher, scenes)
+        autoencoder: Any = base and copy.deepcopy(base.autoencoder).requires_grad_()
+        if {"denoiser", "student"} & set(self.kept):  # their latents must keep their meaning
+            autoencoder.encoder.requires_grad_(False)
+        if "autoencoder" not in self.kept:
+            autoencoder = pictures.autoencoder(sketcher, scenes, autoencoder)
         reel = pictures.reel(sketcher, autoencoder, scenes)
         denoiser = self._inherited("denoiser")
         if "denoiser" not in self.kept:

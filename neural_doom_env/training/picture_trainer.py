@@ -82,12 +82,16 @@ class PictureTrainer:
             parts.append(sketcher.scene_of(games, album.eye[rows], album.z[rows], tiles))
         return parts[0]._make(map(torch.cat, zip(*parts, strict=True)))
 
-    def autoencoder(self, sketcher: Poser, scenes: Any) -> SketchAutoencoder:
+    def autoencoder(
+        self, sketcher: Poser, scenes: Any, model: SketchAutoencoder | None
+    ) -> SketchAutoencoder:
+        """Train `model`, or a new one."""
+
         def sketch(rows: Tensor) -> Tensor:
             return sketcher.draw(scenes._make(x[rows] for x in scenes), self.screen)
 
         torch.manual_seed(self.seed)
-        model = SketchAutoencoder(self.shape, **self.preset.autoencoder)
+        model = model or SketchAutoencoder(self.shape, **self.preset.autoencoder)
         self.fit(PainterStage(model, self.album, sketch), self.preset.autoencoder_schedule)
         return model
 
