@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from neural_doom_env.errors import UserError
+from neural_doom_env.kernels.compiler.compiled import Compiled
 from neural_doom_env.kernels.fused import FusedKernels, Kernels, pick_kernels
 from neural_doom_env.kernels.graph import Step, checked_graph, trace
 from neural_doom_env.kernels.noise import as_int64
@@ -20,7 +21,8 @@ from neural_doom_env.scenario import COUNTERS
 from neural_doom_env.support.hardware import expect_large_tensors
 from neural_doom_env.support.slices import divide, is_large, run_all, slice_sizes
 
-# On a CPU, Python takes much of the time. Tracing it away pays once an env is really in use.
+# On a CPU, Python takes much of the time. Where a world does not compile, tracing it away pays
+# once an env is really in use.
 STEPS_BEFORE_TRACING = 30
 
 TEMPERATURES = ("frame_temperature", "event_temperature")
@@ -89,8 +91,9 @@ class Simulator:
         self.max_steps = max_steps or 2**62
         self.device = self.starts.counters.device
         self.sample_with(sampling)
-        self._temperatures = torch.ones(games, len(TEMPERATURES), device=self.device)
-        self._varied = set[str]()  # those that differ between games, and so stand in that tensor
+        temperatures = [getattr(sampling, name) for name in TEMPERATURES]
+        self._temperatures = torch.tensor([temperatures] * games, device=self.device).float()
+        self._varied = set[str]()  # those that differ between games
 
         def zeros(dtype: torch.dtype, shape: Sequence[int] = ()) -> Tensor:
             return torch.zeros(games, *shape, dtype=dtype, device=self.device)
@@ -114,11 +117,11 @@ class Simulator:
 
     def __getstate__(self) -> dict[str, Any]:
         """A graph is tied to this simulator's tensors, and a stepper's kernels to this process."""
-        return self.__dict__ | {
-            "stepper": self.world.stepper(self.sampling, self.pictures),
-            "graph": None,
-            "_calls": 0,
-        }
+        return self.__dict__ | {"stepper": None, "graph": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__ |= state
+        self.sample_with(self.sampling)
 
     @property
     def kernels(self) -> Kernels | FusedKernels:
@@ -137,14 +140,16 @@ class Simulator:
         return self._chosen(self._temperatures)[TEMPERATURES.index(name)]
 
     def set_temperature(self, name: str, values: Sequence[float]) -> None:
-        """One for each game. While they differ, new ones need no new graph."""
+        """One for each game. While they differ, or if the world compiles, the graph stays."""
         self._temperatures[:, TEMPERATURES.index(name)] = torch.tensor(values)
-        if len(set(values)) > 1 and name not in self._varied:
-            self._varied.add(name)
+        stays_varied = name in self._varied and len(set(values)) > 1
+        if not (self.stepper.compiles or stays_varied):
             self.drop_graph()
-        elif len(set(values)) == 1:
+        if len(set(values)) > 1:
+            self._varied.add(name)
+        else:
             self._varied.discard(name)
-            self.sample_with(msgspec.structs.replace(self.sampling, **{name: values[0]}))
+            self.sampling = msgspec.structs.replace(self.sampling, **{name: values[0]})
 
     def _chosen(self, temperatures: Tensor) -> list[Any]:
         pairs = zip(TEMPERATURES, temperatures.unbind(1), strict=True)
@@ -176,19 +181,27 @@ class Simulator:
         self._calls += 1
         if self.device.type == "cuda" and self._calls == 1:
             self.use_fast_paths(graph=True, kernels=True)
+        elif self._small_on_cpu and self.stepper.compiles:
+            self.graph = self.graph or self._compile()
         elif self._small_on_cpu and self._calls == STEPS_BEFORE_TRACING:
             self.graph = checked_graph(self._step_all, self.tensors(), self._trace)
         (self.graph or self._step_all)()
         return self.outputs
 
-    def _step(self, action: Tensor, temperatures: Tensor, *tensors: Tensor) -> None:
+    def _step(self, *part: Tensor) -> None:
         """One step of some games. Shapes are static, and nothing here waits for the device."""
+        self._advance(*part)
+        self._draw(part)
+
+    def _advance(self, action: Tensor, temperatures: Tensor, *tensors: Tensor) -> None:
         split, stepper = -len(Outputs._fields), self.stepper
         state, out = self.state.holding(tensors[:split]), Outputs(*tensors[split:])
         uniform, noise = self.kernels.draw(
             state.seeds, state.draws, 1 + stepper.uniforms, stepper.normals
         )
-        frame_temperature, event_temperature = self._chosen(temperatures)
+        frame_temperature, event_temperature = (
+            temperatures.unbind(1) if stepper.compiles else self._chosen(temperatures)
+        )
         noise = (noise.T * frame_temperature).T
         expected = state.expected if self.forecasts else None
         reward, terminated = stepper.advance(
@@ -203,13 +216,30 @@ class Simulator:
         out.reward.copy_(torch.where(playing, reward, 0))
         out.terminated.copy_(terminated & playing)
         out.truncated.copy_((state.steps >= self.max_steps) & ~terminated & playing)
-        _begin(state, ~playing, self._pick_starts(uniform[:, 0]))
+        start = self._pick_starts(uniform[:, 0])
+        _begin(state, ~playing, start if self.pictures else start._replace(latents=None))
         state.ended.copy_(out.terminated | out.truncated)
-        for rows in divide(len(action), self._sizes.frames, 1):
-            out.picture[rows].copy_(stepper.draw(_rows(state.games, rows), self.view))
+
+    def _draw(self, part: Sequence[Tensor]) -> None:
+        games = self.state.holding(part[2 : -len(Outputs._fields)]).games
+        picture = part[-len(Outputs._fields)]
+        for rows in (slices := divide(len(picture), self._sizes.frames, 1)):
+            some = games if len(slices) == 1 else _rows(games, rows)
+            picture[rows].copy_(self.stepper.draw(some, self.view))
 
     def _step_all(self) -> None:
         self._run([functools.partial(self._step, *part) for part in self._parts()])
+
+    def _compile(self) -> Step:
+        advance = Compiled(self._advance) if isinstance(self.kernels, Kernels) else self._advance
+
+        @torch.no_grad()
+        def step(part: list[Tensor]) -> None:
+            advance(*part)
+            self._draw(part)
+
+        jobs = [functools.partial(step, part) for part in self._parts()]
+        return functools.partial(run_all, jobs, self.threads)
 
     def _trace(self, *_: object) -> Step:
         alike = {len(part[0]): part for part in self._parts()}
@@ -288,7 +318,8 @@ def _rows(games: Games, rows: slice | Tensor) -> Games:
 
 def _begin(state: State, mask: Tensor, start: Games) -> None:
     for mine, given in zip(state.games, start, strict=True):
-        torch.where(mask.view(-1, *[1] * (mine.ndim - 1)), given, mine, out=mine)
+        if given is not None:
+            torch.where(mask.view(-1, *[1] * (mine.ndim - 1)), given, mine, out=mine)
     state.steps.masked_fill_(mask, 0)
     state.expected.masked_fill_(mask[:, None], 0)
     state.ended.masked_fill_(mask, 0)  # a trace cannot take False

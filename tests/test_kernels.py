@@ -84,7 +84,7 @@ def test_frames_match_their_reference(launch, size, bf16):
 @pytest.mark.parametrize("screen", [Screen(24, 32), Screen(48, 64, 2), Screen(48, 64, 1, 2)])
 @given(seed=st.integers(0, 2**32), is_level=st.booleans())
 def test_the_sketch_matches_its_reference(launch, screen, seed, is_level):
-    kernel = fused.FusedKernels(launch).painted_sketch
+    kernel = fused.FusedKernels(launch).framer
     assert stray_share(kernel, seed, screen, is_level=is_level) < 0.01
 
 
@@ -112,8 +112,9 @@ def test_right_kernels_are_used(launch):
 
 @pytest.mark.parametrize("broken", fused.KERNEL_NAMES)
 def test_a_wrong_kernel_falls_back_with_a_warning(launch, broken):
-    def faulty(name, count, out, *arguments):
-        launch(name, count, out, *arguments)
+    def faulty(name, count, *arguments):
+        launch(name, count, *arguments)
+        out = arguments[name in ("sketch", "level")]
         out.add_(2 * (name == broken))
 
     with pytest.warns(UserWarning, match="kernels failed their check"):

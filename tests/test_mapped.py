@@ -16,6 +16,7 @@ from neural_doom_env.cli.main import main
 from neural_doom_env.data.episode import EpisodeHeader, SpriteKind, write_episode
 from neural_doom_env.data.recording import Recording, create_recording, episode_path
 from neural_doom_env.data.steps import follow, sight
+from neural_doom_env.kernels.compiler.compiled import uncompiled
 from neural_doom_env.model.state import walls
 from neural_doom_env.model.state.games import KIND, PLACE, after, newcomers
 from neural_doom_env.objects import GROUP, ID, ITEM, MISSILE, MONSTER, X, Y
@@ -201,7 +202,7 @@ def test_a_state_means_the_same_in_both_games(mapped_world, recording, make):
     assert min(errors) < 1e-3 and state[3:].any()
 
 
-def test_a_snapshot_holds_it_all_and_a_trace_changes_nothing(mapped_world, make_vec):
+def test_a_snapshot_holds_it_all(mapped_world, make_vec):
     envs = make_vec("NeuralDoom-v0", 3, checkpoint=mapped_world, max_episode_steps=9, **STATE)
     envs.reset(seed=0)
     state, actions = envs.clone_state(), np.random.default_rng(0).integers(4, size=(30, 3))
@@ -216,7 +217,7 @@ def test_no_step_waits_for_the_device(mapped_world, make_vec):
     envs = make_vec("NeuralDoom-v0", 3, checkpoint=mapped_world, **STATE)
     envs.reset(seed=0)
     envs.simulator.use_threads(1)
-    with Operations() as operations:
+    with uncompiled(), Operations() as operations:
         envs.simulator.step(torch.ones(3))
     waiting = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
     assert operations.seen and not [op for op, _ in operations.seen if waiting & set(op.tags)]

@@ -14,6 +14,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from neural_doom_env import simulator as simulator_module
 from neural_doom_env.envs.vector import NeuralDoomVectorEnv
+from neural_doom_env.kernels.compiler.compiled import uncompiled
 
 GAMES, LIMIT = 3, 4
 
@@ -71,9 +72,9 @@ def test_a_game_does_not_depend_on_its_neighbours(debug_world, mode, sequence):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
-def test_a_traced_step_equals_a_plain_one_and_a_copy_plays_alone(shipped, dtype, monkeypatch):
+def test_a_traced_step_equals_a_plain_one_and_a_copy_plays_alone(dtype, monkeypatch):
     envs = NeuralDoomVectorEnv(
-        GAMES, checkpoint=shipped, device="cpu", dtype=dtype, start="recorded", max_episode_steps=4
+        GAMES, kind="pixels", device="cpu", dtype=dtype, start="recorded", max_episode_steps=4
     )
     envs.reset(seed=0)
     monkeypatch.setattr(simulator_module, "STEPS_BEFORE_TRACING", 1)
@@ -102,10 +103,11 @@ def test_every_step_is_the_same_operations_and_none_waits_for_the_device(shipped
     )
     envs.reset(seed=0)
     envs.simulator.use_threads(1)  # a dispatch mode sees only its own thread
+    envs.step([0] * GAMES)
     addresses = [x.data_ptr() for x in envs.simulator.tensors()]
     traces = []
     for action in torch.arange(4).repeat(GAMES, 1).T:
-        with Operations() as operations:
+        with uncompiled(), Operations() as operations:
             envs.simulator.step(action)
         traces.append(operations.seen)
     assert all(trace == traces[0] for trace in traces)

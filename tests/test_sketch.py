@@ -21,13 +21,15 @@ from neural_doom_env.training.texels import pack
 )
 @given(seed=st.integers(0, 2**32), is_level=st.booleans())
 def test_the_compiled_sketch_is_its_reference(screen, zoom, seed, is_level):
-    stray = sketch_op.stray_share(sketch_op.compiled_frames, seed, screen, zoom, is_level=is_level)
+    stray = sketch_op.stray_share(sketch_op.compiled_framer, seed, screen, zoom, is_level=is_level)
     assert stray < 0.01
 
 
 def test_a_wrong_compiled_sketch_gives_way_to_torch(monkeypatch):
-    compiled = sketch_op.compiled_frames
-    monkeypatch.setattr(sketch_op, "compiled_frames", lambda *x: compiled(*x).flip(2))
+    compiled = sketch_op.compiled_framer
+    monkeypatch.setattr(
+        sketch_op, "compiled_framer", lambda *x: lambda *y: compiled(*x)(*y).flip(2)
+    )
     with pytest.warns(UserWarning, match="pixels differ"):
         assert not sketch_op._passes_its_check.__wrapped__(False)
 

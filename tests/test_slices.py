@@ -42,8 +42,7 @@ def test_a_failure_in_a_worker_reaches_the_caller():
         run_all([lambda: None, lambda: 1 / 0], threads=2)
 
 
-def test_threads_play_the_same_games(make_vec, monkeypatch):
-    monkeypatch.setattr("neural_doom_env.simulator.STEPS_BEFORE_TRACING", 2)
+def test_threads_play_the_same_games(make_vec):
     results = []
     for threads in (1, 2):
         envs = make_vec(
@@ -58,7 +57,7 @@ def test_threads_play_the_same_games(make_vec, monkeypatch):
         envs.reset(seed=0)
         results.append([envs.step(np.arange(9) % 4)[0] / 1.0 for _ in range(5)])
         assert envs.simulator.graph
-    np.testing.assert_allclose(*results, atol=2)
+    np.testing.assert_array_equal(*results)
 
 
 def test_an_async_vector_env_steps_after_its_parent_has_used_threads():

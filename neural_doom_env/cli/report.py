@@ -186,6 +186,8 @@ def bench(result: Any, settings: Any) -> None:
             [
                 f"a step, of {costs['envs']} envs",
                 "operations",
+                "left to torch",
+                "MB",
                 "MFLOP",
                 "µs",
                 "GFLOP/s",
@@ -195,6 +197,8 @@ def bench(result: Any, settings: Any) -> None:
                 [
                     name.replace("_", " "),
                     part["operations"],
+                    part["calls"],
+                    part["bytes"] / 1e6,
                     part["flops"] / 1e6,
                     round(part["seconds"] * 1e6),
                     round((rate := part["flops"] / part["seconds"]) / 1e9),

@@ -24,8 +24,10 @@ def converter(output: str, copy: bool) -> Callable[[Tensor], Any]:
 
 def _convert(output: str, copy: bool, tensor: Tensor) -> Any:
     if output == "numpy":
+        if tensor.is_cuda:  # into pinned memory it copies several times as fast
+            tensor = torch.empty(tensor.shape, dtype=tensor.dtype, pin_memory=True).copy_(tensor)
         array = tensor.cpu().numpy()
-        return array.copy() if copy and tensor.is_cpu else array  # torch's copy would wake threads
+        return array.copy() if copy else array  # torch's copy would wake threads
     if output == "torch":
         return tensor.to(copy=copy)
     import cupy

@@ -5,9 +5,12 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 from torch.utils.flop_counter import FlopCounterMode
 
+from neural_doom_env.kernels.compiler.compiled import Compiled, uncompiled
 from neural_doom_env.model.legacy.world import ScreenStepper
 from neural_doom_env.model.mapped import MappedStepper
 from neural_doom_env.model.pixels.world import PixelStepper
@@ -18,13 +21,18 @@ _PEAK_SIDES = {"cpu": (256, 512, 1024), "cuda": (4096, 8192)}
 
 
 class _Operations(TorchDispatchMode):
-    """Counts those that do any work: a view does none."""
+    """Counts those that do any work, and the bytes that they read and write. A view does none."""
 
-    count = 0
+    count = moved = 0
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        self.count += not func.is_view
-        return func(*args, **(kwargs or {}))
+        result = func(*args, **(kwargs or {}))
+        if not func.is_view:
+            self.count += 1
+            self.moved += sum(
+                x.nbytes for x in tree_leaves((args, result)) if isinstance(x, Tensor)
+            )
+        return result
 
 
 @torch.no_grad()
@@ -41,9 +49,12 @@ def step_costs(simulator: Simulator, seconds: float) -> dict[str, dict[str, floa
         state.seeds, state.draws, stepper.uniforms, stepper.normals
     )
     if isinstance(stepper, MappedStepper):
+        whole, dynamics, artist = state.games._make, stepper.dynamics, stepper.artist
+        decide = Compiled(lambda a, u, *x: dynamics.step(whole(x), a, Sampled(u, 1.0)).changes)
+        denoise = Compiled(lambda z, *x: artist.next_latents(whole(x), whole(x), z))
         parts = {
-            "events": lambda: stepper.dynamics.step(state.games, action, Sampled(uniform, 1.0)),
-            "denoiser": lambda: stepper.artist.next_latents(state.games, state.games, noise),
+            "events": lambda: decide(action, uniform, *state.games),
+            "denoiser": lambda: denoise(noise, *state.games),
             "decoder": simulator.render,
         }
     if isinstance(stepper, PixelStepper):
@@ -63,10 +74,17 @@ def step_costs(simulator: Simulator, seconds: float) -> dict[str, dict[str, floa
     parts["whole_step"] = lambda: simulator.step(action)
     costs = {}
     for name, part in parts.items():
-        with FlopCounterMode(display=False) as counter, _Operations() as operations:
+        with uncompiled(), FlopCounterMode(display=False) as counter, _Operations() as operations:
             part()
-        flops = counter.get_total_flops() / simulator.games
-        costs[name] = {"flops": flops, "operations": operations.count}
+        part()
+        with _Operations() as calls:
+            part()
+        costs[name] = {
+            "flops": counter.get_total_flops() / simulator.games,
+            "bytes": operations.moved / simulator.games,
+            "operations": operations.count,
+            "calls": calls.count,  # of torch's, that compiled code leaves to it
+        }
     simulator.use_threads(threads)
     for _ in range(STEPS_BEFORE_TRACING):  # or recording the step would be timed
         simulator.step(action)

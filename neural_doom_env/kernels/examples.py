@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from neural_doom_env.kernels.decoder import Decoder
 from neural_doom_env.kernels.level import MIDDLE, PARTS, LevelArt, LevelScene, borders_of
 from neural_doom_env.kernels.sketch import SHADES, START, Art, Scene
 
@@ -56,3 +57,15 @@ def level(seed: int, device: torch.device | str = "cpu") -> tuple[LevelArt, Leve
     return LevelArt(*_tensors(device, *art)), LevelScene(
         *_tensors(device, camera, objects, heights)
     )
+
+
+def decoder(
+    seed: int, rows: int, columns: int, device: torch.device | str = "cpu"
+) -> tuple[Decoder, Tensor]:
+    """For cells of 2 by 2 pixels, and latents for four games."""
+    rng, width = np.random.default_rng(seed), 70
+    shapes = [(width, 6, 3, 3), (rows, columns, width), (width, 6), (width, width), (width,)]
+    weights = [rng.normal(0, 0.12, shape) for shape in (*shapes, (16, width))]
+    rest = rng.uniform(0, 0.6, (2, 2, 4)), rng.normal(size=(4, 2, rows, columns, 3))
+    *tables, latents = _tensors(device, *weights, *rest)
+    return Decoder(*tables), latents

@@ -12,9 +12,9 @@ import torch
 from torch import Tensor
 
 from neural_doom_env.kernels import frames, latents, level, noise, sketch, sketch_op
-from neural_doom_env.kernels.compose import compose
+from neural_doom_env.kernels.decoder import Decoder, hidden
 from neural_doom_env.kernels.sketch import Screen
-from neural_doom_env.kernels.sketch_op import AnyArt, AnyScene
+from neural_doom_env.kernels.sketch_op import AnyArt, AnyScene, Framer
 
 KERNEL_NAMES = ("draw", "blend", "push", "to_frames", "sketch", "level")
 
@@ -31,7 +31,7 @@ def source() -> str:
         for name, value in (vars(sketch) | vars(level)).items()
         if isinstance(value, int | float)
     ]
-    names = ("common", "noise", "latents", "frames", "sketch", "level")
+    names = ("common", "noise", "latents", "frames", "canvas", "sketch", "level")
     return "\n".join([*constants, *((folder / f"{name}.cu").read_text() for name in names)])
 
 
@@ -43,7 +43,7 @@ class Kernels:
     push = staticmethod(latents.push)
     to_frames = staticmethod(frames.to_frames)
     sketch = staticmethod(sketch_op.fast_sketch)
-    painted_sketch = staticmethod(sketch_op.fast_frames)
+    framer = staticmethod(sketch_op.fast_framer)
 
 
 class FusedKernels:
@@ -76,18 +76,34 @@ class FusedKernels:
         return out
 
     def sketch(self, art: AnyArt, scene: AnyScene, screen: Screen) -> Tensor:
+        out = scene.camera.new_empty(len(scene.camera), *screen.drawn, 3)
+        self._cast(art, scene, screen, out, out, out, out, out, 0, 1, 1)  # it reads only the first
+        return out
+
+    def framer(self, art: AnyArt, screen: Screen, decoder: Decoder) -> Framer:
+        last, side = (
+            (decoder.out.T.contiguous(), decoder.out_bias.contiguous()),
+            len(decoder.out_bias),
+        )
+        sizes = len(decoder.middle), side, screen.drawn[0] // (side * len(decoder.position))
+
+        def frames(scene: AnyScene, latents: Tensor) -> Tensor:
+            out = latents.new_empty(len(latents), *screen.drawn, 3, dtype=torch.uint8)
+            sums = latents.new_empty(out.shape if screen.shrink > 1 else 1)
+            self._cast(
+                art, scene, screen, sums, out, hidden(decoder, latents).contiguous(), *last, *sizes
+            )
+            return out
+
+        return frames
+
+    def _cast(self, art: AnyArt, scene: AnyScene, screen: Screen, *canvas: Tensor | int) -> None:
         games, slots, _ = scene.objects.shape
-        rows, columns = (side // screen.stride // screen.shrink for side in screen[:2])
-        out = scene.camera.new_zeros(games, rows, columns, 3)
         tensors = [x.contiguous() for x in (*art, *scene)]
         name, sizes = "sketch", [len(art.lines)]
         if isinstance(art, level.LevelArt):
             name, sizes = "level", [len(art.borders), len(art.firsts) - 1]
-        self._launch(name, games * columns, out, *tensors, *sizes, slots, *screen)
-        return out
-
-    def painted_sketch(self, art: AnyArt, scene: AnyScene, screen: Screen, paint: Tensor) -> Tensor:
-        return compose(paint, self.sketch(art, scene, screen))
+        self._launch(name, games * screen.drawn[1], *canvas, *tensors, *sizes, slots, *screen)
 
 
 def _loadable(x: Tensor) -> tuple[Tensor, int]:
@@ -138,7 +154,7 @@ def compare_with_references(fused: FusedKernels, device: torch.device) -> None:
         tolerance = 1 if got.dtype == torch.uint8 else 1e-4
         torch.testing.assert_close(got, wanted, atol=tolerance, rtol=0)
     for is_level in (False, True):
-        stray = sketch_op.stray_share(fused.painted_sketch, 1, Screen(30, 40), 1, device, is_level)
+        stray = sketch_op.stray_share(fused.framer, 1, Screen(30, 40), 1, device, is_level)
         if stray > sketch_op.MOST_STRAY:
             raise AssertionError(f"{stray:.0%} of the sketch's pixels differ")
 

@@ -27,11 +27,11 @@ __device__ inline Crossing next_crossing(const float* lines, const i64* sides, c
 }
 
 // out is [games, rows, columns, 3], and starts as zeros.
-KERNEL level(i64 count, float* out, const float* lines, const i64* sides, const i64* borders,
-             const i64* firsts, const float* view, const i64* tiles, const unsigned char* texels,
-             const unsigned char* palette, const float* light, const float* cameras,
-             const float* all_objects, const float* all_heights, i64 faces, i64 sectors, i64 slots,
-             i64 height, i64 width, i64 stride, i64 shrink) {
+KERNEL level(i64 count, CANVAS_PARAMETERS, const float* lines, const i64* sides,
+             const i64* borders, const i64* firsts, const float* view, const i64* tiles,
+             const unsigned char* texels, const unsigned char* palette, const float* light,
+             const float* cameras, const float* all_objects, const float* all_heights, i64 faces,
+             i64 sectors, i64 slots, i64 height, i64 width, i64 stride, i64 shrink) {
   const i64 rows = height / stride / shrink, columns = width / stride / shrink;
   const i64 shown = (i64)(view[0] * height + 0.5f);
   const i64* flats = tiles + TILE_SIZE * PARTS * faces;
@@ -124,10 +124,9 @@ KERNEL level(i64 count, float* out, const float* lines, const i64* sides, const 
             front = ahead, pick = {texel, (i64)object[4] * SHADES + shade_at(ahead)};
         }
 
-        float* pixel = out + ((i / columns * rows + row / shrink) * columns + i % columns) * 3;
-        for (int colour = 0; colour < 3; colour++)
-          pixel[colour] += palette[4 * texels[pick.texel] + colour] *
-                           light[3 * pick.light + colour] / (255 * shrink * shrink);
+        put(CANVAS, i / columns, row / shrink, i % columns, rows, columns,
+            part * shrink + row % shrink, shrink * shrink, palette + 4 * texels[pick.texel],
+            light + 3 * pick.light);
       }
     }
   }

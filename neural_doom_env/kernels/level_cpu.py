@@ -7,18 +7,17 @@ import numpy as np
 from numba import njit
 
 from neural_doom_env.kernels import sketch as room
+from neural_doom_env.kernels.decoder_cpu import Array, Single
+from neural_doom_env.kernels.lanes import compiled, inner
 from neural_doom_env.kernels.level import LOWER, MIDDLE, MOST_CROSSINGS, PARTS, UPPER
 from neural_doom_env.kernels.sketch import FOCAL_X, FOCAL_Y, SHADE_DEPTH, SHADES
 from neural_doom_env.kernels.sketch_cpu import (
-    Array,
-    Single,
-    compiled,
-    gains_of,
     put_frame,
     put_sketch,
     shade_at,
     sides_of,
     slopes,
+    span_of,
     wrap,
 )
 
@@ -92,7 +91,7 @@ def _row(rise: Single, scale: Single, horizon: Single, top: int, bottom: int) ->
     return int(min(row, Single(bottom))) if row > top else top
 
 
-@compiled
+@inner
 def _level(
     art: Any, camera: Array, heights: Array, screen: Array, picks: Array, front: Array
 ) -> None:
@@ -183,11 +182,12 @@ def _level(
     start, wide, high, _, _, light = tiles[sky + 1]
     for row in range(-(-shown // stride), len(up)):
         line = start + (row * stride - shown) * high // (height - shown) * wide
-        picks[0, row] = line + np.arange(0, width, stride) * wide // width
-        picks[1, row] = light * SHADES
+        for column in range(len(left)):
+            picks[0, row, column] = line + int((column * stride * wide + 0.5) / width)
+            picks[1, row, column] = light * SHADES
 
 
-@compiled
+@inner
 def _objects(
     art: Any, camera: Array, objects: Array, screen: Array, picks: Array, front: Array
 ) -> None:
@@ -205,9 +205,11 @@ def _objects(
             continue
         start, wide, high, first_u, first_v, _ = tiles[int(objects[slot, 3])]
         eye, light = camera[2] - objects[slot, 2], int(objects[slot, 4]) * SHADES + shade_at(ahead)
-        for column in range(len(left)):
+        top, bottom = span_of(eye - Single(first_v), up, Single(ahead), high)
+        first, last = span_of(Single(first_u + wide - beside), left, Single(ahead), wide)
+        for column in range(first, last):
             u = beside - left[column] * ahead - first_u
-            for row in range(len(up) if 0 <= u < wide else 0):
+            for row in range(top, bottom if 0 <= u < wide else top):
                 v = eye + up[row] * ahead - first_v
                 if ahead < front[column, row] and 0 <= v < high:
                     texel = start + int(v) * wide + int(u)
@@ -216,9 +218,10 @@ def _objects(
                         front[column, row] = ahead
 
 
-@compiled
-def _pick(art: Any, scene: Any, game: int, screen: Array, picks: Array, front: Array) -> None:
+@inner
+def _pick(art: Any, scene: Any, game: int, screen: Array, picks: Array) -> None:
     """With places in the palette for texels."""
+    front = np.empty((picks.shape[2], picks.shape[1]), Single)
     _level(art, scene[0][game], scene[2][game], screen, picks, front)
     _objects(art, scene[0][game], scene[1][game], screen, picks, front)
     texels, chosen = art[6], picks[0].reshape(-1)
@@ -235,28 +238,18 @@ def survey(art: Any, scene: Any, screen: Array, out: Array) -> None:
 
 
 @compiled
-def sketch(art: Any, scene: Any, screen: Array, out: Array) -> None:
+def sketch(art: Any, gains: Array, scene: Any, screen: Array, picks: Array, out: Array) -> None:
     """Fill `out` [B, H, W, 3]."""
-    rows, columns, gains = (
-        out.shape[1] * screen[3],
-        out.shape[2] * screen[3],
-        gains_of(art[8], screen[3]),
-    )
-    picks, front = np.empty((2, rows, columns), np.int32), np.empty((columns, rows), Single)
     for game in range(len(out)):
-        _pick(art, scene, game, screen, picks, front)
+        _pick(art, scene, game, screen, picks)
         put_sketch(art[7], gains, picks, out[game])
 
 
 @compiled
-def frames(art: Any, scene: Any, paint: Array, screen: Array, out: Array) -> None:
+def frames(
+    art: Any, gains: Array, scene: Any, screen: Array, picks: Array, painting: Any, out: Array
+) -> None:
     """`compose` into `out` [B, H, W, 3]."""
-    rows, columns, gains = (
-        out.shape[1] * screen[3],
-        out.shape[2] * screen[3],
-        gains_of(art[8], screen[3]),
-    )
-    picks, front = np.empty((2, rows, columns), np.int32), np.empty((columns, rows), Single)
     for game in range(len(out)):
-        _pick(art, scene, game, screen, picks, front)
-        put_frame(art[7], gains, picks, paint[game], out[game])
+        _pick(art, scene, game, screen, picks)
+        put_frame(art[7], gains, picks, painting, game, out[game])

@@ -24,8 +24,7 @@ __device__ inline Pick surface(const i64* tile, float u, float v, int shade) {
           tile[LIGHT] * SHADES + shade};
 }
 
-// out is [games, rows, columns, 3], and starts as zeros.
-KERNEL sketch(i64 count, float* out, const float* lines, const float* room, const i64* tiles,
+KERNEL sketch(i64 count, CANVAS_PARAMETERS, const float* lines, const float* room, const i64* tiles,
               const unsigned char* texels, const float* light, const float* cameras,
               const float* all_objects, i64 walls, i64 slots, i64 height, i64 width, i64 stride,
               i64 shrink) {
@@ -95,10 +94,9 @@ KERNEL sketch(i64 count, float* out, const float* lines, const float* room, cons
             front = ahead, pick = {texel, tile[LIGHT] * SHADES + shade_at(ahead)};
         }
 
-        float* pixel = out + ((i / columns * rows + row / shrink) * columns + i % columns) * 3;
-        for (int colour = 0; colour < 3; colour++)
-          pixel[colour] += texels[4 * pick.texel + colour] * light[3 * pick.light + colour] /
-                           (255 * shrink * shrink);
+        put(CANVAS, i / columns, row / shrink, i % columns, rows, columns,
+            part * shrink + row % shrink, shrink * shrink, texels + 4 * pick.texel,
+            light + 3 * pick.light);
       }
     }
   }

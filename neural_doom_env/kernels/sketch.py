@@ -45,6 +45,11 @@ class Screen(NamedTuple):
     stride: int = 1  # only every nth row and column is drawn
     shrink: int = 1  # and then squares of this side are averaged
 
+    @property
+    def drawn(self) -> tuple[int, int]:
+        """Its rows and columns, after both of those."""
+        return self.height // self.stride // self.shrink, self.width // self.stride // self.shrink
+
     def slopes(
         self, x: float, y: float, device: torch.device, view: Tensor | float = 1.0
     ) -> tuple[Tensor, Tensor]:

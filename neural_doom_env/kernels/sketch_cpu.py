@@ -7,9 +7,9 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import njit
 
-from neural_doom_env.kernels.lanes import add_lit, put_painted
+from neural_doom_env.kernels.decoder_cpu import Array, Single, paint_row, read
+from neural_doom_env.kernels.lanes import add_lit, compiled, inner, put_painted
 from neural_doom_env.kernels.sketch import (
     FLAT_X,
     FLAT_Y,
@@ -26,213 +26,249 @@ from neural_doom_env.kernels.sketch import (
     WALL_Y,
 )
 
-Array = np.ndarray
-Single = np.float32
-
-compiled = njit(cache=True, nogil=True, error_model="numpy")
+Whole = np.int32
 
 
-@compiled
+@inner
 def shade_at(depth: float) -> int:
     return min(max(int(SHADE_DEPTH / depth), 0), SHADES - 1)
 
 
-@compiled
-def wrap(x: Single, size: Single, inverse: Single) -> np.int32:
+@inner
+def wrap(x: Single, size: Single, inverse: Single) -> Whole:
     """floor(x) % size, without a division, so that it vectorizes. Even a NaN stays inside."""
     x = np.floor(x)
     rest = x - size * np.floor((x + Single(0.5)) * inverse)
-    return np.int32(rest if (rest > Single(0)) & (rest < size) else Single(0))
+    return Whole(rest if (rest > Single(0)) & (rest < size) else Single(0))
 
 
-@compiled
+@inner
 def sides_of(size: int) -> tuple[Single, Single]:
     """`wrap`'s last two arguments. Above 2**24, a float32 could round a size up."""
     return Single(min(size, 2**24)), Single(1 / size)
 
 
-@compiled
+@inner
 def slopes(size: int, stride: int, point: float, focal: float) -> Array:
-    return ((size / 2 - point - np.arange(0, size, stride)) / (focal * size)).astype(Single)
+    out = np.empty(-(-size // stride), Single)
+    for n in range(len(out)):
+        out[n] = (size / 2 - point - n * stride) / (focal * size)
+    return out
 
 
-@compiled
-def _cast(lines: Array, camera: Array, left: Array) -> tuple[Array, Array, Array]:
-    """For each column: the depth of the first wall, which it is, and how far along it."""
+@inner
+def _cast(lines: Array, camera: Array, left: Array, hits: Array) -> None:
+    """Fill `hits` [3, W] with each column's depth, its wall, and how far along that it is."""
     cos, sin = np.cos(camera[3]), np.sin(camera[3])
-    x, y = cos - left * sin, sin + left * cos
-    depths, us = np.full(len(left), 1e5, Single), np.zeros(len(left), Single)
-    walls = np.zeros(len(left), np.int32)
+    depths, walls, us = hits[0], hits[1], hits[2]
+    for column in range(len(left)):
+        depths[column], walls[column], us[column] = 1e5, 0, 0
     for line in range(len(lines)):
         along_x, along_y = lines[line, 2] - lines[line, 0], lines[line, 3] - lines[line, 1]
         to_x, to_y = lines[line, 0] - camera[0], lines[line, 1] - camera[1]
-        length = np.hypot(along_x, along_y)
+        length = np.sqrt(along_x * along_x + along_y * along_y)
         for column in range(len(left)):
-            slant = Single(1) / (x[column] * along_y - y[column] * along_x)
-            far = (to_x * along_y - to_y * along_x) * slant
-            part = (to_x * y[column] - to_y * x[column]) * slant
+            x, y = cos - left[column] * sin, sin + left[column] * cos
+            slant = Single(1) / (x * along_y - y * along_x)
+            far, part = (to_x * along_y - to_y * along_x) * slant, (to_x * y - to_y * x) * slant
             if (far > 0) & (far < depths[column]) & (abs(part - Single(0.5)) <= Single(0.5001)):
                 depths[column], walls[column], us[column] = far, line, part * length
-    return depths, walls, us
 
 
-@compiled
-def _room(
-    lines: Array, room: Array, tiles: Array, camera: Array, screen: Array, picks: Array
-) -> Array:
+@inner
+def _flat_row(tile: Array, x: Single, y: Single, far: Single, rays: Array, texel: Array) -> None:
+    start, wide, across, down = Whole(tile[0]), Whole(tile[1]), sides_of(tile[1]), sides_of(tile[2])
+    u, v = x - Single(tile[3]), y - Single(tile[4])
+    for column in range(len(texel)):
+        line = Whole(wrap(v + far * rays[1, column], *down) * wide)
+        texel[column] = start + line + wrap(u + far * rays[0, column], *across)
+
+
+@inner
+def _wall_row(
+    slope: Single, far: Single, light: int, reals: Array, wholes: Array, texel: Array, lit: Array
+) -> None:
+    """Over a flat's row, wherever the wall is nearer. Both tables have a number for each column."""
+    for column in range(len(texel)):
+        depth = reals[0, column]
+        down = wrap(reals[1, column] + slope * depth, reals[2, column], reals[3, column])
+        own, flat = Whole(wholes[0, column] + Whole(down * wholes[1, column])), texel[column]
+        shade, is_wall = wholes[2, column], -Whole(depth < far)
+        texel[column] = own & is_wall | flat & ~is_wall  # a branch would not vectorize
+        lit[column] = shade & is_wall | light & ~is_wall
+
+
+@inner
+def _room(art: Any, camera: Array, screen: Array, picks: Array) -> Array:
     """Fill `picks` [2, H, W] with each pixel's texel and light -> the depth of its column [W]."""
-    height, width, stride, _ = screen
+    (lines, room, tiles), height, width, stride = art[:3], screen[0], screen[1], screen[2]
     left, up = slopes(width, stride, WALL_X, FOCAL_X), slopes(height, stride, WALL_Y, FOCAL_Y)
     flat_left = slopes(width, stride, FLAT_X, FOCAL_X)
     flat_up = slopes(height, stride, FLAT_Y, FOCAL_Y)
-    x, y, eye, angle = camera
-    ray_x = np.cos(angle) - flat_left * np.sin(angle)
-    ray_y = np.sin(angle) + flat_left * np.cos(angle)
-    sky_u = (angle + np.arctan(left)) * Single(SKY_COLUMNS / (2 * math.pi))
-    fars = (np.where(flat_up > 0, room[1], room[0]) - eye) / flat_up
+    x, y, eye, angle = camera[0], camera[1], camera[2], camera[3]
+    cos, sin, sky = np.cos(angle), np.sin(angle), tiles[len(lines) + 1]
+    reals, wholes = np.empty((6, len(left)), Single), np.empty((4, len(left)), Whole)
+    rays, sky_texels = reals[4:], wholes[3]
 
-    depths, walls, us = _cast(lines, camera, left)
-    eyes, highs, inverses = np.empty((3, len(left)), Single)
-    starts, wides, lights = np.empty((3, len(left)), np.int32)
+    _cast(lines, camera, left, reals)
+    nearest = farthest = reals[0, 0]
     for column in range(len(left)):
-        start, wide, high, first_u, first_v, light = tiles[walls[column]]
-        starts[column], wides[column] = (
-            start + wrap(Single(us[column] - first_u), *sides_of(wide)),
-            wide,
+        nearest, farthest = min(nearest, reals[0, column]), max(farthest, reals[0, column])
+        tile, u = tiles[int(reals[1, column])], reals[2, column]
+        wholes[0, column] = tile[0] + wrap(u - Single(tile[3]), *sides_of(tile[1]))
+        wholes[1, column] = tile[1]
+        wholes[2, column] = tile[5] * SHADES + shade_at(reals[0, column])
+        reals[1, column], (reals[2, column], reals[3, column]) = eye - tile[4], sides_of(tile[2])
+        rays[0, column], rays[1, column] = (
+            cos - flat_left[column] * sin,
+            sin + flat_left[column] * cos,
         )
-        lights[column] = light * SHADES + shade_at(depths[column])
-        eyes[column], (highs[column], inverses[column]) = eye - first_v, sides_of(high)
+        if room[2] > 0:
+            u = (angle + np.arctan(left[column])) * Single(SKY_COLUMNS / (2 * math.pi))
+            sky_texels[column] = sky[0] + wrap(u - Single(sky[3]), *sides_of(sky[1]))
 
-    nearest = depths.min()
     for row in range(len(up)):
-        above, far, texel, lit = int(flat_up[row] > 0), fars[row], picks[0, row], picks[1, row]
-        start, wide, high, first_u, first_v, light = tiles[len(lines) + above]
-        across, down = sides_of(wide), sides_of(high)
-        if above and room[2] > 0:
-            start += wrap(Single(flat_up[row] * (FOCAL_Y * SKY_ROWS) - first_v), *down) * wide
+        above, texel = int(flat_up[row] > 0), picks[0, row]
+        tile, far = tiles[len(lines) + above], (room[above] - eye) / flat_up[row]
+        light = tile[5] * SHADES
+        if farthest < far:
+            pass  # walls fill the row
+        elif above and room[2] > 0:
+            v = Single(flat_up[row] * (FOCAL_Y * SKY_ROWS) - tile[4])
+            line = wrap(v, *sides_of(tile[2])) * tile[1]
             for column in range(len(left)):
-                texel[column] = start + wrap(sky_u[column] - Single(first_u), *across)
-            lit[:] = light * SHADES
+                texel[column] = line + sky_texels[column]
         else:
-            origin_u, origin_v = Single(x - first_u), Single(y - first_v)
+            _flat_row(tile, x, y, far, rays, texel)
+            light += shade_at(far)
+        if nearest < far:
+            _wall_row(up[row], far, Whole(light), reals, wholes, texel, picks[1, row])
+        else:
             for column in range(len(left)):
-                u, v = origin_u + far * ray_x[column], origin_v + far * ray_y[column]
-                texel[column] = start + wrap(v, *down) * wide + wrap(u, *across)
-            lit[:] = light * SHADES + shade_at(far)
-        slope = up[row]
-        for column in range(len(left) if nearest < far else 0):
-            down_it = wrap(eyes[column] + slope * depths[column], highs[column], inverses[column])
-            if depths[column] < far:
-                texel[column], lit[column] = (
-                    starts[column] + down_it * wides[column],
-                    lights[column],
-                )
-    return depths
+                picks[1, row, column] = light
+    return reals[0]
 
 
-@compiled
+@inner
+def span_of(origin: Single, slopes: Array, ahead: Single, size: int) -> tuple[int, int]:
+    """The pixels for which 0 <= origin + slope * ahead < size, with at most one more each side."""
+    step = (slopes[0] - slopes[-1]) * ahead / Single(len(slopes) - 1)
+    last = (origin + slopes[0] * ahead) / step
+    first = last - Single(size) / step
+    if not (first < len(slopes) and last > -1):
+        return 0, 0
+    return int(max(first, Single(0))), int(min(last + 2, Single(len(slopes))))
+
+
+@inner
 def _objects(
-    tiles: Array,
-    texels: Array,
-    camera: Array,
-    objects: Array,
-    screen: Array,
-    depths: Array,
-    picks: Array,
+    art: Any, camera: Array, objects: Array, screen: Array, depths: Array, picks: Array
 ) -> None:
     """Draw them over `picks`, from far to near."""
-    height, width, stride, _ = screen
+    (tiles, texels), height, width, stride = art[2:4], screen[0], screen[1], screen[2]
     left = slopes(width, stride, OBJECT_X, FOCAL_X)
     up = slopes(height, stride, OBJECT_Y, FOCAL_Y)
-    cos, sin = math.cos(camera[3]), math.sin(camera[3])
-    x, y = objects[:, 0] - camera[0], objects[:, 1] - camera[1]
-    aheads = x * cos + y * sin
-    for slot in np.argsort(aheads, kind="mergesort")[::-1]:
-        ahead, beside = aheads[slot], y[slot] * cos - x[slot] * sin
-        if not (objects[slot, 3] > 0 and ahead > NEAREST):
-            continue
-        start, wide, high, first_u, first_v, light = tiles[int(objects[slot, 3])]
-        eye, light = camera[2] - objects[slot, 2], light * SHADES + shade_at(ahead)
-        for column in range(len(left)):
-            u = beside - left[column] * ahead - first_u
-            if not (0 <= u < wide and ahead < depths[column]):
-                continue
-            for row in range(len(up)):
-                v = eye + up[row] * ahead - first_v
-                texel = start + int(v) * wide + int(u)
-                if 0 <= v < high and texels[texel, 3]:
-                    picks[0, row, column], picks[1, row, column] = texel, light
+    cos, sin, aheads = np.cos(camera[3]), np.sin(camera[3]), np.empty(len(objects), Single)
+    for slot in range(len(objects)):
+        ahead = (objects[slot, 0] - camera[0]) * cos + (objects[slot, 1] - camera[1]) * sin
+        aheads[slot] = ahead if objects[slot, 3] > 0 and ahead > NEAREST else 0
+    while True:
+        slot, ahead = -1, Single(NEAREST)
+        for other in range(len(objects)):
+            if aheads[other] >= ahead:
+                slot, ahead = other, aheads[other]
+        if slot < 0:
+            return
+        aheads[slot], tile = 0, tiles[int(objects[slot, 3])]
+        beside = (objects[slot, 1] - camera[1]) * cos - (objects[slot, 0] - camera[0]) * sin
+        eye, light = camera[2] - objects[slot, 2], tile[5] * SHADES + shade_at(ahead)
+        top, bottom = span_of(eye - Single(tile[4]), up, ahead, tile[2])
+        first, last = span_of(Single(tile[3] + tile[1]) - beside, left, ahead, tile[1])
+        for row in range(top, bottom):
+            v = eye + up[row] * ahead - tile[4]
+            for column in range(first, last if 0 <= v < tile[2] else first):
+                u = beside - left[column] * ahead - tile[3]
+                if 0 <= u < tile[1] and ahead < depths[column]:
+                    texel = tile[0] + int(v) * tile[1] + int(u)
+                    if texels[texel, 3]:
+                        picks[0, row, column], picks[1, row, column] = texel, light
 
 
-@compiled
-def gains_of(light: Array, shrink: int) -> Array:
-    gains = np.zeros((light.size // 3, 4), Single)
-    gains[:, :3] = light.reshape(-1, 3) / (255 * shrink**2)
-    return gains.reshape(-1)
-
-
-@compiled
+@inner
 def _light_row(texels: Array, gains: Array, picks: Array, row: int, sums: Array) -> None:
-    """Fill `sums` [W * 4] with a row of the sketch, each pixel from its square of `picks`."""
+    """Add a row of the sketch to `sums` [W * 4], each pixel from its square of `picks`."""
     width = len(sums) // 4
     shrink = picks.shape[2] // width
-    sums[:] = 0
     for fine in range(row * shrink, (row + 1) * shrink):
+        texel, lit = picks[0, fine], picks[1, fine]
         for first in range(shrink):
-            texel, lit = picks[0, fine, first::shrink], picks[1, fine, first::shrink]
             for column in range(width):
-                add_lit(sums, 4 * column, texels, 4 * texel[column], gains, 4 * lit[column])
+                n = np.uint64(
+                    column * shrink + first
+                )  # a signed index is tested for being negative
+                add_lit(sums, 4 * column, texels, 4 * texel[n], gains, 4 * lit[n])
 
 
-@compiled
+@inner
 def put_sketch(texels: Array, gains: Array, picks: Array, out: Array) -> None:
     """Light `picks` into `out` [H, W, 3]."""
-    sums = np.empty(4 * out.shape[1], Single)
+    sums = np.zeros(4 * out.shape[1], Single)
     for row in range(len(out)):
         _light_row(texels, gains, picks, row, sums)
-        pixels = out[row].reshape(-1)
         for column in range(out.shape[1]):
             for channel in range(3):
-                pixels[3 * column + channel] = sums[4 * column + channel]
+                out[row, column, channel] = sums[4 * column + channel]
+        for n in range(len(sums)):
+            sums[n] = 0
 
 
-@compiled
-def put_frame(texels: Array, gains: Array, picks: Array, paint: Array, out: Array) -> None:
-    """`compose` into `out` [H, W, 3], a row at a time, so that its sketch stays cached."""
-    (height, width), side = out.shape[:2], paint.shape[2]
-    zoom, sums = height // (len(paint) * side), np.empty(4 * width, Single)
-    columns = np.arange(width) // zoom
-    column_starts = (columns // side * side * side + columns % side) * 4
+@inner
+def put_frame(
+    texels: Array, gains: Array, picks: Array, painting: Any, game: int, out: Array
+) -> None:
+    """`compose` into `out` [H, W, 3], a row at a time, so that its sketch and paint stay cached.
+
+    Its width is a multiple of 4.
+    """
+    (decoder, spare, latents, side), (height, width) = painting, out.shape[:2]
+    paint, unit = spare[-1], read(decoder, spare, latents[game])
+    zoom, sums, dabs = (
+        width // (len(paint) * side),
+        np.zeros(4 * width, Single),
+        np.empty(width, Whole),
+    )
+    for column in range(width):
+        dabs[column] = column // zoom // side * paint.shape[1] + column // zoom % side * 4
     for row in range(height):
+        if row % (zoom * side) == 0:
+            paint_row(decoder, spare, unit, row // (zoom * side))
         _light_row(texels, gains, picks, row, sums)
-        start = (row // zoom // side * paint.shape[1] * side + row // zoom % side) * side * 4
-        pixels = out[row]
-        for column in range(width):
-            put_painted(pixels, 3 * column, paint, start + column_starts[column], sums, 4 * column)
+        start = row // zoom % side * side * 4
+        for column in range(0, width - 3, 4):
+            put_painted(
+                out, 3 * (row * width + column), paint, start, dabs, column, sums, 4 * column
+            )
 
 
-@compiled
+@inner
 def _pick(art: Any, scene: Any, game: int, screen: Array, picks: Array) -> None:
-    (lines, room, tiles, texels, _), camera = art, scene[0][game]
-    depths = _room(lines, room, tiles, camera, screen, picks)
-    _objects(tiles, texels, camera, scene[1][game], screen, depths, picks)
+    camera = scene[0][game]
+    _objects(art, camera, scene[1][game], screen, _room(art, camera, screen, picks), picks)
 
 
 @compiled
-def sketch(art: Any, scene: Any, screen: Array, out: Array) -> None:
+def sketch(art: Any, gains: Array, scene: Any, screen: Array, picks: Array, out: Array) -> None:
     """Fill `out` [B, H, W, 3]."""
-    picks = np.empty((2, out.shape[1] * screen[3], out.shape[2] * screen[3]), np.int32)
-    gains = gains_of(art[4], screen[3])
     for game in range(len(out)):
         _pick(art, scene, game, screen, picks)
         put_sketch(art[3], gains, picks, out[game])
 
 
 @compiled
-def frames(art: Any, scene: Any, paint: Array, screen: Array, out: Array) -> None:
+def frames(
+    art: Any, gains: Array, scene: Any, screen: Array, picks: Array, painting: Any, out: Array
+) -> None:
     """Fill `out` [B, H, W, 3] with the sketch under its paint."""
-    picks = np.empty((2, out.shape[1] * screen[3], out.shape[2] * screen[3]), np.int32)
-    gains = gains_of(art[4], screen[3])
     for game in range(len(out)):
         _pick(art, scene, game, screen, picks)
-        put_frame(art[3], gains, picks, paint[game], out[game])
+        put_frame(art[3], gains, picks, painting, game, out[game])

@@ -1,6 +1,6 @@
 """All that the simulator and the envs know of a world."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Literal, Protocol
 
 from torch import Tensor
@@ -22,6 +22,7 @@ class Stepper(Protocol):
 
     uniforms: int  # the random numbers that a step takes for each game
     normals: int
+    compiles: bool  # whether a CPU's compiler knows all its operations
     kernels: Kernels | FusedKernels
 
     def advance(
@@ -41,7 +42,8 @@ class Stepper(Protocol):
     def draw(self, games: Games, view: View) -> Tensor:
         """[B, ...]: what the player sees."""
 
-    def details(self, games: Games) -> dict[str, Tensor]:
+    @property
+    def details(self) -> Callable[[Games], dict[str, Tensor]]:
         """What `details=True` adds to `info`."""
 
     def drifting(self, games: Games) -> Tensor:

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from neural_doom_env.kernels.compiler.compiled import over_games
 from neural_doom_env.kernels.compose import compose
 from neural_doom_env.kernels.fused import FusedKernels, Kernels
 from neural_doom_env.manifest import Manifest, Sampling
@@ -128,12 +129,15 @@ class MappedWorld:
 
 
 class MappedStepper:
+    compiles = True
+
     def __init__(self, world: MappedWorld, sampling: Sampling, pictures: bool) -> None:
         self.dynamics, self.terrain, self.pictures = world.dynamics, world.terrain, pictures
         self.artist = world.artist(sampling.denoising_steps)
         self.uniforms, self.normals = world.dynamics.random_numbers, self.artist.normals * pictures
         self.has_formula = world.manifest.scenario.has_formula
         self.ledger = Ledger(world.manifest, world.dynamics.device)
+        self._state, self.details = over_games(self._measure), over_games(self._details)
 
     @property
     def kernels(self) -> Kernels | FusedKernels:
@@ -174,12 +178,15 @@ class MappedStepper:
 
     def draw(self, games: Games, view: View) -> Tensor:
         if view == "state":
-            return measure(*self._map(games), games.counters[:, :3])
+            return self._state(games)
         if view == "latent":
             return games.latents[:, 0].permute(0, 3, 1, 2)
         return self.artist.frames(games, view)
 
-    def details(self, games: Games) -> dict[str, Tensor]:
+    def _measure(self, games: Games) -> Tensor:
+        return measure(*self._map(games), games.counters[:, :3])
+
+    def _details(self, games: Games) -> dict[str, Tensor]:
         objects, pose = self._map(games)
         return {"pose": pose, "objects": nearest(objects, pose, MOST_DETAILED)}
 

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from neural_doom_env import objects as columns
 from neural_doom_env.errors import UserError
+from neural_doom_env.kernels import decoder
 from neural_doom_env.kernels.compose import painted
 from neural_doom_env.kernels.sketch import FOCAL_X, Scene
 from neural_doom_env.model.context import History
@@ -198,8 +199,8 @@ class Onlooker:
         latents, autoencoder = self.starts.latents, self.artist.autoencoder
         sketched = self._nearest_start(pose).latents[:, 1]
         usual = (latents[:, 0] - latents[:, 1]).sort(0).values[len(latents) // 2]
-        vectors = autoencoder.read(sketched + usual, sketched)
-        return from_cells(autoencoder.paint(vectors, _SHRINK))[0]
+        both = torch.stack([sketched + usual, sketched], 1)
+        return from_cells(decoder.paint(autoencoder.decoder(_SHRINK), both))[0]
 
     def _residuals(
         self, poses: Tensor, objects: Tensor, shrink: int, paint: Tensor | None = None

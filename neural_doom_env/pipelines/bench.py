@@ -36,6 +36,7 @@ _ENV_ARGUMENTS = (
     "denoising_steps",
     "device",
     "dtype",
+    "screen_size",
 )
 _CUDA_PATHS = ((False, False), (True, False), (True, True))  # with the graph? with the kernels?
 _NEVER_WAITING = {"output": "torch", "validate": False, "copy": False}
@@ -67,6 +68,8 @@ class BenchSettings:
     """`auto`, `float32` or `bfloat16`."""
     full: bool = False
     """Also time states, latents, each part of a step, and on CUDA eager, graph, and CuPy."""
+    screen_size: tuple[int, int] | None = None
+    """The frames' height and width, in place of the world's own."""
 
     def __post_init__(self) -> None:
         for size in self.batch_sizes or (0,):
@@ -83,14 +86,17 @@ def bench(settings: BenchSettings) -> dict[str, Any]:
     cheaper = ["state", "latent"] if manifest.dynamics else ["latent"]
     kinds = dict.fromkeys([*(cheaper if settings.full else ()), settings.obs_type])
     has_rival = manifest.scenario.has_formula and importlib.util.find_spec("vizdoom")
-    engines = [cores() * n for n in (1, 2, 4)] if has_rival else []
+    engines = sorted({1, *(cores() * n for n in (1, 2, 4))}) if has_rival else []
     neural: list[dict[str, Any]] = []
     never_waiting: list[dict[str, Any]] = []
     with progress("Timing", len(sizes)) as report, contextlib.ExitStack() as stack:
         real, rival = _rivals(manifest.scenario, engines, settings.seconds, stack)
         for done, size in enumerate(sizes, 1):
             for kind in kinds:
-                neural += _neural_speeds(settings, size, arguments | {"obs_type": kind}, rival)
+                own = {"obs_type": kind} | (
+                    {} if kind == settings.obs_type else {"screen_size": None}
+                )
+                neural += _neural_speeds(settings, size, arguments | own, rival)
             if settings.full or size == sizes[-1]:
                 never_waiting += _neural_speeds(settings, size, arguments | _NEVER_WAITING, rival)
             report(done, "")
@@ -102,6 +108,7 @@ def bench(settings: BenchSettings) -> dict[str, Any]:
         "hardware": describe(device),
         "dtype": neural[-1]["dtype"],
         "obs_type": settings.obs_type,
+        "screen_size": settings.screen_size,
         "output": settings.output,
         "denoising_steps": settings.denoising_steps or manifest.sampling.denoising_steps,
         "neural": neural,

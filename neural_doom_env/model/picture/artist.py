@@ -1,13 +1,16 @@
 """The picture half of a step: from a state to its latents, and from those to a frame."""
 
 import dataclasses
+import functools
 
 import torch
 from torch import Tensor
 
+from neural_doom_env.kernels.compiler.compiled import over_games
 from neural_doom_env.kernels.frames import shrink_for, to_pixels
 from neural_doom_env.kernels.fused import FusedKernels, Kernels
 from neural_doom_env.kernels.sketch import Screen
+from neural_doom_env.kernels.sketch_op import Framer
 from neural_doom_env.model.picture.autoencoder import CELL, STRIDE, SketchAutoencoder
 from neural_doom_env.model.picture.denoiser import SketchDenoiser, SketchStudent, cues
 from neural_doom_env.model.picture.sampler import DDIM
@@ -33,6 +36,10 @@ class Artist:
             DDIM(self.denoiser, self.steps),
         )
         self.normals = self.student.random_numbers if self.student else channels * rows * columns
+        self._scene, self._framer = (
+            over_games(self.sketcher.scene),
+            functools.cache(self._framer_for),
+        )
 
     def sketched(self, games: Games) -> Tensor:
         """The latents of their sketches [B, rows, columns, C]."""
@@ -56,15 +63,17 @@ class Artist:
         return torch.stack([sketched + departure, sketched], 1)
 
     def frames(self, games: Games, size: tuple[int, int]) -> Tensor:
-        """[B, *size, 3] uint8. A larger size has a finer sketch, and a smaller one less paint."""
+        """[B, *size, 3] uint8"""
+        frames = self._framer(self.kernels, size)(self._scene(games), games.latents)
+        if frames.shape[1:3] == size:
+            return frames
+        return self.kernels.to_frames(to_pixels(frames), size)
+
+    def _framer_for(self, kernels: Kernels | FusedKernels, size: tuple[int, int]) -> Framer:
+        """A larger size has a finer sketch, and a smaller one less paint."""
         own = self.screen[:2]
         sides = zip(own, size, strict=True)
         zoom = min(max(-(-new // old) for old, new in sides), _MOST_ZOOM)
         shrink = shrink_for(CELL, own, size)
-        paint = self.autoencoder.paint(self.autoencoder.read(*games.latents.unbind(1)), shrink)
         screen = Screen(own[0] * zoom, own[1] * zoom, shrink=shrink)
-        scene = self.sketcher.scene(games)
-        frames = self.kernels.painted_sketch(self.sketcher.art, scene, screen, paint)
-        if frames.shape[1:3] == size:
-            return frames
-        return self.kernels.to_frames(to_pixels(frames), size)
+        return kernels.framer(self.sketcher.art, screen, self.autoencoder.decoder(shrink))

@@ -10,6 +10,8 @@ from diffusers import ConfigMixin, ModelMixin
 from diffusers.configuration_utils import register_to_config
 from torch import Tensor, nn
 
+from neural_doom_env.kernels.decoder import Decoder
+
 CELL = 8  # pixels a side, for each place of a latent
 STRIDE = 2  # the encoder reads every second pixel, so its sketch costs a quarter
 
@@ -57,12 +59,20 @@ class SketchAutoencoder(ModelMixin, ConfigMixin):
         near = self.around(both.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
         return near.add_(self.position).add_(self.overall(both.mean((1, 2)))[:, None, None])
 
-    def paint(self, vectors: Tensor, shrink: int = 1) -> Tensor:
-        """[..., width] -> colours and gains [..., side, side, 4], with side = CELL / shrink."""
-        # A hidden unit that is always 1 carries the last bias, which saves a pass over the paint.
-        side, weight = CELL // shrink, torch.cat([self.out.weight, self.out.bias[:, None]], 1)
-        if shrink > 1:  # the last layer is linear, so it can average before it draws
-            weight = weight.unflatten(0, (side, shrink, side, shrink, 4)).mean((1, 3)).flatten(0, 2)
-        middle = F.pad(self.middle.weight, (0, 0, 0, 1)), F.pad(self.middle.bias, (0, 1), value=1.0)
-        hidden = F.linear(vectors.relu(), *middle).relu_()
-        return F.linear(hidden, weight).unflatten(-1, (side, side, 4))
+    def paint(self, vectors: Tensor) -> Tensor:
+        """[..., width] -> colours and gains [..., CELL, CELL, 4]."""
+        return self.out(self.middle(vectors.relu()).relu_()).unflatten(-1, (CELL, CELL, 4))
+
+    @torch.no_grad()
+    def decoder(self, shrink: int) -> Decoder:
+        """`read` and `paint` for smaller frames. The last layer can average before it draws."""
+        side = CELL // shrink
+        out, bias = (
+            x.unflatten(0, (side, shrink, side, shrink, 4)).mean((1, 3))
+            for x in (self.out.weight, self.out.bias)
+        )
+        position = self.position + self.around.get_parameter("bias") + self.overall.bias
+        middle = self.middle.weight, self.middle.bias
+        return Decoder(
+            self.around.weight, position, self.overall.weight, *middle, out.flatten(0, 2), bias
+        )
