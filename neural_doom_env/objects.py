@@ -66,11 +66,11 @@ def look_up(table: Tensor, index: Tensor) -> Tensor:
 
 def nearest(objects: Tensor, pose: Tensor, count: int) -> Tensor:
     """Rows [B, N, COLUMNS] -> the `count` that are nearest to the player at `pose` [B, 3]."""
-    objects = F.pad(objects, (0, 0, 0, max(count - objects.shape[1], 0)))
+    spare = max(count - objects.shape[1], 0)
     distance = (objects[..., X : Y + 1] - pose[:, None, :2]).square().sum(-1)
-    order = distance.where(objects[..., GROUP] > 0, torch.inf).topk(count, largest=False).indices
-    rows = pick(objects, order)
-    return rows * (rows[..., GROUP, None] > 0)
+    distance = distance.where(objects[..., GROUP] > 0, torch.inf)
+    rows = pick(objects, distance.topk(count - spare, largest=False).indices)
+    return F.pad(rows * (rows[..., GROUP, None] > 0), (0, 0, 0, spare))
 
 
 def measure(objects: Tensor, pose: Tensor, counters: Tensor) -> Tensor:

@@ -16,8 +16,19 @@ def transfer(result: Any, settings: Any) -> None:
 
     def row(name: str, scores: dict[str, Any]) -> list[Any]:
         games = (scores["neural"], scores["real"])
-        rates = " / ".join(f"{game.kills_per_100_steps:.1f}" for game in games)
-        return [name, *_returns(scores), rates]
+        figures = (" / ".join(map(column, games)) for column in columns.values())
+        return [name, *_returns(scores), *figures]
+
+    every = [
+        x
+        for own in (*result.references.values(), *(x.scores for x in result.agents))
+        for x in own.values()
+    ]
+    columns: dict[str, Any] = {}
+    if any(x.kills.mean for x in every):
+        columns["kills per 100 steps"] = lambda x: f"{x.kills_per_100_steps:.1f}"
+    if columns and any(x.goals and x.goals.mean for x in every):
+        columns["goal reached"] = lambda x: f"{x.goals.mean:.0%}" if x.goals else ""
 
     rows = [row(name, scores) for name, scores in result.references.items()]
     for game, name in AGENT_NAMES.items():
@@ -25,8 +36,10 @@ def transfer(result: Any, settings: Any) -> None:
         rows += [row(f"{name}, seed {agent.seed}", agent.scores) for agent in agents]
         if len(agents) > 1:
             means = (result.episode_return(game, played) for played in ("neural", "real"))
-            rows.append([f"{name}, {len(agents)} seeds", *means, ""])
-    _table(["player", "dream return", "real return", "kills per 100 steps, dream / real"], rows)
+            rows.append([f"{name}, {len(agents)} seeds", *means, *[""] * len(columns)])
+    _table(
+        ["player", "dream return", "real return", *(f"{x}, dream / real" for x in columns)], rows
+    )
     print(f"± is a 95% confidence interval, over {settings.episodes} episodes or over the seeds.")
     if (share := result.transfer()) is not None:
         print(f"Transfer: {share:.0%} of real training's gain over random.")

@@ -35,6 +35,7 @@ class Score(Record, frozen=True):
     kills_without_a_shot: int  # in all the episodes together
     returns: list[float]
     pickups: Estimate | None = None  # steps in which health rose. Older results have none
+    goals: Estimate | None = None  # the share that ended alive and in time, as at a level's exit
 
 
 def score(envs: VectorEnv, player: Player, episodes: int, seed: int) -> Score:
@@ -42,7 +43,7 @@ def score(envs: VectorEnv, player: Player, episodes: int, seed: int) -> Score:
     taking the first to finish would favour short ones."""
     games = envs.num_envs
     owed = (episodes + np.arange(games)) // games
-    totals = np.zeros((games, 5))  # return, kills, length, kills without a shot, pickups
+    totals = np.zeros((games, 6))  # return, kills, length, kills without a shot, pickups, goal
     playing = np.ones(games, bool)
     finished: list[Any] = []
     observations, before = envs.reset(seed=seed)
@@ -51,12 +52,13 @@ def score(envs: VectorEnv, player: Player, episodes: int, seed: int) -> Score:
         observations, reward, terminated, truncated, info = envs.step(actions)
         kills, shot = info["kills"] - before["kills"], info["ammo"] < before["ammo"]
         healed = info["health"] > before["health"]
-        totals += playing[:, None] * np.stack([reward, kills, playing, kills * ~shot, healed], 1)
+        step = [reward, kills, playing, kills * ~shot, healed, terminated & (info["health"] > 0)]
+        totals += playing[:, None] * np.stack(step, 1)
         ended = terminated | truncated
         finished += totals[ended & (owed > 0)].tolist()
         owed -= ended & (owed > 0)
         totals[ended], playing, before = 0, ~ended, info
-    returns, kills, lengths, unearned, pickups = map(list, zip(*finished, strict=True))
+    returns, kills, lengths, unearned, pickups, goals = map(list, zip(*finished, strict=True))
     return Score(
         episode_return=estimate(returns),
         kills=estimate(kills),
@@ -65,4 +67,5 @@ def score(envs: VectorEnv, player: Player, episodes: int, seed: int) -> Score:
         kills_without_a_shot=int(sum(unearned)),
         returns=returns,
         pickups=estimate(pickups),
+        goals=estimate(goals),
     )

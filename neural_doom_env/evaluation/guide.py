@@ -8,15 +8,25 @@ import numpy as np
 from neural_doom_env.data.paths import Paths
 from neural_doom_env.errors import UserError
 from neural_doom_env.evaluation.route import Follower, Route
+from neural_doom_env.kernels.rays import Plan
 from neural_doom_env.model.state.games import KIND, PLACE
 from neural_doom_env.model.state.level import ARM, LevelDynamics
 from neural_doom_env.objects import SCENERY
 
 
+def _has_exit(world: Any) -> bool:
+    dynamics = getattr(world, "dynamics", None)
+    return isinstance(dynamics, LevelDynamics) and bool(dynamics.movers.by_use[:, -1].any())
+
+
+def way_out(world: Any) -> tuple[Route, Plan] | None:
+    return (planned_route(world), world.terrain.plan) if _has_exit(world) else None
+
+
 def planned_route(world: Any) -> Route:
-    dynamics, start = getattr(world, "dynamics", None), world.starts["episode"]
-    if not isinstance(dynamics, LevelDynamics) or not dynamics.movers.by_use[:, -1].any():
+    if not _has_exit(world):
         raise UserError("a teacher needs a mapped level whose recording reached the exit")
+    dynamics, start = world.dynamics, world.starts["episode"]
     terrain, face = dynamics.terrain, int(dynamics.movers.by_use[1:, -1].argmax())
     paths, (first, last) = Paths(terrain.plan), terrain.lines[face // 2].view(2, 2).numpy()
     out = (last - first)[::-1] * [1, -1] / np.linalg.norm(last - first) * (-1) ** face

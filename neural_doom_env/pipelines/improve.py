@@ -4,12 +4,14 @@ import dataclasses
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from msgspec.structs import replace
 
+from neural_doom_env.agents.guests import from_file
 from neural_doom_env.agents.policy_file import AGENT_FILE, find_policy
+from neural_doom_env.agents.shaping import BULLET_PRICE
 from neural_doom_env.checkpoint import note_provenance
 from neural_doom_env.data.recording import Recording
 from neural_doom_env.doom.config_file import find_game, world_game
@@ -20,6 +22,7 @@ from neural_doom_env.manifest import Provenance, find_world
 from neural_doom_env.pipelines import provenance
 from neural_doom_env.pipelines.players import (
     SEEING,
+    distil_policy,
     game_arguments,
     load_player,
     score_players,
@@ -78,6 +81,8 @@ class ImproveSettings:
     """Fixes every random choice."""
     device: str = "auto"
     """`auto`, which is CUDA if there is one, or any torch device."""
+    learner: Literal["ppo", "distilled"] = "ppo"
+    """The last round's, as for `transfer`. `distilled` gets more from a mapped world."""
 
     def __post_init__(self) -> None:
         for name in ("rounds", "dream_steps", "episodes"):
@@ -85,6 +90,7 @@ class ImproveSettings:
         check_count("--real-steps", self.real_steps, least=_LEAST_STEPS * self.rounds)
         check_seed(self.seed)
         check_choice("--preset", self.preset, PRESETS)
+        check_choice("--learner", self.learner, ("ppo", "distilled"))
         if self.agent == "shipped" and not self.checkpoint:
             raise UserError("--agent shipped needs a --checkpoint")
 
@@ -114,10 +120,13 @@ def improve(settings: ImproveSettings) -> dict[str, Any]:
     game = world_game(world, base) if world and base else find_game(settings.scenario)
     scenario, earlier = game.scenario, base.provenance if base else provenance.NO_PROVENANCE
     policy = find_policy(settings.agent, world or out) if settings.agent else None
+    if settings.learner == "distilled" and not _is_mapped(settings, scenario, base and base.kind):
+        raise UserError("--learner distilled needs a mapped world, and this would be none")
     if policy:  # a misfit must not claim `out`
         load_player(policy, SEEING | game._asdict(), settings.device)
     fixed = ("real_steps", "rounds", "dream_steps", "preset", "episodes", "seed")
     identity = {name: getattr(settings, name) for name in fixed} | {
+        "learner": None if settings.learner == "ppo" else settings.learner,
         "scenario": scenario.name,
         "base_world": base and base.world_hash,
         "agent": policy and policy.name,
@@ -176,20 +185,16 @@ def _round(
         changes |= {"base_world": str(world), "warm_start": True}
     trained = train(dataclasses.replace(fitting, **changes))
 
-    arguments = game_arguments(None, trained["world"], device=device)
-    agent = folder / "agent"
-    train_policy(
-        "neural",
-        arguments["neural"],
-        _DREAM_GAMES,
-        settings.dream_steps,
-        seed,
-        agent,
-        device,
-        policy,
-    )
-    player = load_player(agent / "policy.safetensors", arguments["real"], device)
-    scores = score_players({"agent": player}, arguments, settings.episodes, settings.seed)["agent"]
+    arguments, agent = game_arguments(None, trained["world"], device=device), folder / "agent"
+    shared = (arguments["neural"], _DREAM_GAMES, settings.dream_steps, seed, agent, device)
+    if settings.learner == "distilled" and number == settings.rounds:
+        distil_policy("neural", *shared, BULLET_PRICE)
+    else:
+        train_policy("neural", *shared, policy)
+    manifest = find_world(None, trained["world"])[1]
+    player, view, _ = from_file(agent / "policy.safetensors", manifest, device)
+    seeing = {name: own | view for name, own in arguments.items()}
+    scores = score_players({"agent": player}, seeing, settings.episodes, settings.seed)["agent"]
     for cache in fitting.out.glob("*.latents"):
         cache.unlink()
     return Round(
@@ -213,10 +218,14 @@ def _credit(world: Path, settings: ImproveSettings, rounds: int, base: Provenanc
     )
 
 
+def _is_mapped(settings: ImproveSettings, scenario: Scenario, kind: str | None) -> bool:
+    return kind == "mapped" if kind else scenario.is_doom and settings.preset in MAPPED_PRESETS
+
+
 def _stage_steps(settings: ImproveSettings, scenario: Scenario, kind: str | None) -> dict[str, int]:
     """Of a world that goes on from one of that `kind`, whose art and autoencoder are kept."""
     fitting = TrainSettings(preset=settings.preset)
-    is_mapped = kind == "mapped" if kind else scenario.is_doom and settings.preset in MAPPED_PRESETS
+    is_mapped = _is_mapped(settings, scenario, kind)
     preset: Any = fitting.mapped_preset(scenario) if is_mapped else fitting.resolved_preset()
     schedules = {
         "head": preset.dynamics_schedule if is_mapped else preset.head_schedule,

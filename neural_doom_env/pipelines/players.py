@@ -11,6 +11,7 @@ from gymnasium.vector import VectorEnv
 from neural_doom_env.agents import load_policy, make_ppo, make_vec_env, ppo, save_policy
 from neural_doom_env.agents.device_ppo import ActorCritic, Batch, Recipe, optimize, ranks
 from neural_doom_env.agents.distillation import (
+    GUIDED_STEPS,
     PUPIL_FRAMES,
     TEACHER_GAMES,
     TEACHER_STEPS,
@@ -28,7 +29,7 @@ from neural_doom_env.agents.ppo import SCREEN_SIZE, SETTINGS, falling_rate
 from neural_doom_env.agents.shaping import with_bullet_price, with_health_bonus
 from neural_doom_env.checkpoint import load_world
 from neural_doom_env.evaluation.episodes import Score, score
-from neural_doom_env.evaluation.guide import teachers
+from neural_doom_env.evaluation.guide import teachers, way_out
 from neural_doom_env.evaluation.players import Player
 from neural_doom_env.ids import IDS
 from neural_doom_env.manifest import find_world
@@ -137,16 +138,18 @@ def distil_policy(
     """As `train_policy`, through a teacher on states. A stopped pupil begins anew."""
     where, world = pick_device(device), find_world(arguments["scenario"], arguments["checkpoint"])
     (own := folder / "teacher").mkdir(parents=True, exist_ok=True)
+    way = way_out(load_world(arguments["scenario"], arguments["checkpoint"]))
     torch.manual_seed(seed)
-    teacher = Teacher(len(world[1].scenario.actions)).to(where)
-    states = arguments | {"obs_type": "state", "screen_size": None}
+    teacher = Teacher(len(world[1].scenario.actions), bool(way)).to(where)
+    states = arguments | {"obs_type": "state", "screen_size": None, "details": True}
     with _batch_of(game, TEACHER_GAMES if game == "neural" else envs, states) as games:
-        batch = Remembering(games, where, bullet_price)
-        optimize(teacher, batch, TEACHING, TEACHER_STEPS * steps, seed, own)
+        batch = Remembering(games, where, bullet_price, way)
+        lessons = steps * (GUIDED_STEPS if way else TEACHER_STEPS)
+        optimize(teacher, batch, TEACHING, lessons, seed, own)
     view = SEEING | {"obs_type": "dict"}
     pupil = new_policy(world[1], view, PUPIL_FRAMES).to(where)
     with _batch_of(game, envs, arguments | view | {"details": True}) as games:
-        done, curve = distil(pupil, teacher, Classroom(games, where, 0), steps, seed, folder)
+        done, curve = distil(pupil, teacher, Classroom(games, where, 0, way), steps, seed, folder)
     write_policy(pupil, done, folder / "policy.safetensors")
     return curve
 

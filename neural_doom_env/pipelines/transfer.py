@@ -102,7 +102,8 @@ class TransferSettings:
     learner: Literal["ppo", "device", "distilled", "imitation"] = "ppo"
     """`ppo` is Stable-Baselines3's. `device` is the same without leaving the device, and under
     torchrun each process has its own games. `distilled` trains a teacher on states for 12 times
-    --steps, and then a pupil with memory. `imitation` copies a scripted player through a level."""
+    --steps, or 5 in a level, and then a pupil with memory. `imitation` copies a scripted player
+    through a level."""
 
     def __post_init__(self) -> None:
         for name in ("steps", "seeds", "episodes", "envs"):

@@ -19,7 +19,6 @@ from neural_doom_env.model.picture.sampler import MAX_CONTEXT_NOISE, signal_and_
 from neural_doom_env.training.loop import Stage
 
 _ROLLOUTS = (1, 2, 4, 4, 8)  # a batch has one of these lengths, and always as many steps in all
-_REPULSION = 0.95  # at 0.7 it has a third of its teacher's variety
 _PURE_NOISE_SHARE = 0.3  # every sampler starts there, and the student too
 _QUIET = 0.05  # a cell's squared difference below this is rounding
 
@@ -83,9 +82,9 @@ class StudentStage(Stage):
     name = "student"
     weights: Tensor
 
-    def __init__(self, model: SketchStudent, reel: Reel) -> None:
+    def __init__(self, model: SketchStudent, reel: Reel, repulsion: float) -> None:
         super().__init__()
-        self.model, self.reel = model, reel
+        self.model, self.reel, self.repulsion = model, reel, repulsion
         weights = torch.nn.functional.avg_pool2d(reel.album.weights()[None], CELL)[0]
         self.register_buffer("weights", weights, persistent=False)
 
@@ -103,7 +102,7 @@ class StudentStage(Stage):
         first, second = torch.stack(dreams[1:]).chunk(2, 1)
         pull = distance(first, real, self.weights) + distance(second, real, self.weights)
         return {
-            "loss": (pull - _REPULSION * distance(first, second, self.weights)) / 2,
+            "loss": (pull - self.repulsion * distance(first, second, self.weights)) / 2,
             # 1 for the game's own variety, and 0 for a student that draws the mean.
             "spread": ((first - second).norm() / (first - real).norm()).detach(),
             "error": (first - real).detach().square().mean(),

@@ -126,7 +126,7 @@ class PictureTrainer:
         if not model:
             model = SketchStudent(describe_network(teacher).config, self.preset.student_noise_width)
             model.denoiser.load_state_dict(teacher.state_dict())
-        self.fit(StudentStage(model, reel), self.preset.student_schedule)
+        self.fit(StudentStage(model, reel, self.preset.repulsion), self.preset.student_schedule)
         return model
 
 

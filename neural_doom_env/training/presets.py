@@ -67,6 +67,7 @@ class MappedPreset(Record, frozen=True):
     student_schedule: Schedule
     episode_starts: int
     recorded_starts: int
+    repulsion: float = 0.95  # the student's. At 0.7 it has a third of its teacher's variety
 
     def for_a_level(self) -> "MappedPreset":
         """It has far more to learn, a status bar and several weapons, and always one start."""
@@ -87,6 +88,7 @@ class MappedPreset(Record, frozen=True):
             picture_frames=3 * self.picture_frames // 2,
             room_frames=12 * self.room_frames,
             episode_starts=1,
+            repulsion=0.85,  # with more, its variety comes as upright streaks
             recorded_starts=self.recorded_starts // 2,
             **longer,
         )
