@@ -216,7 +216,7 @@ class Simulator:
         out.reward.copy_(torch.where(playing, reward, 0))
         out.terminated.copy_(terminated & playing)
         out.truncated.copy_((state.steps >= self.max_steps) & ~terminated & playing)
-        start = self._pick_starts(uniform[:, 0])
+        start = self._pick_starts(uniform[:, 0])  # mostly latents, which only pictures need
         _begin(state, ~playing, start if self.pictures else start._replace(latents=None))
         state.ended.copy_(out.terminated | out.truncated)
 
@@ -231,6 +231,7 @@ class Simulator:
         self._run([functools.partial(self._step, *part) for part in self._parts()])
 
     def _compile(self) -> Step:
+        """CUDA's kernels, which the tests run on the host, write where the compiler cannot see."""
         advance = Compiled(self._advance) if isinstance(self.kernels, Kernels) else self._advance
 
         @torch.no_grad()

@@ -24,6 +24,8 @@ NEURAL, DEVICE = "NeuralDoom-v0", os.environ.get("NEURAL_DOOM_TEST_DEVICE", "cud
 
 cuda_only = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
 pytestmark = [cuda_only] * (DEVICE == "cuda")
+# A GPU machine need not have the CPU's compiler.
+pytestmark += [pytest.mark.filterwarnings("default:The step was not compiled.*llvmlite")]
 
 
 @cuda_only

@@ -1,8 +1,8 @@
 """How many games a device steps at a time, and how a CPU's cores share them.
 
-torch splits each operation between its threads, which then wait for each other. A step is over a
-thousand small operations, so beside one busy process it is mostly waiting. Here each thread takes
-whole games through the whole step instead, and they meet once.
+torch splits each operation between its threads, which then wait for each other. A step's
+operations are many and small, so beside one busy process it is mostly waiting. Here each thread
+takes whole games through the whole step instead, and they meet once.
 """
 
 import functools

@@ -87,6 +87,8 @@ def _least(recorder: Recorder, out: Sequence[Tensor], x: Tensor, dim: int, large
 
 
 def _gather(recorder: Recorder, out: Tensor, x: Tensor, dim: int, index: Tensor) -> None:
+    if x.untyped_storage().nbytes() * (recorder.lanes if recorder.varies(x) else 1) >= 2**31:
+        raise NotImplementedError("it reads a table that 32 bits cannot address")
     first = x.narrow(dim, 0, 1)[tuple(map(slice, index.shape))]
     axis = x.as_strided([x.shape[dim]], [x.stride(dim)])
     if out.shape[-1] > 1 and index.stride(-1) == 0:

@@ -81,10 +81,9 @@ class Recorder(TorchDispatchMode):
 
     def bring_in(self, x: Tensor) -> Tensor:
         """-> its port."""
-        port = self._port()
+        x, port = self.new(x), self._port()
         if x.dtype in KINDS:  # a frame may pass by, but nothing may read it
-            self._move(transposes.bring_in, x := self.new(x), port)
-        self.new(x)
+            self._move(transposes.bring_in, x, port)
         self.written.discard(_buffer(x))
         return port
 
