@@ -120,7 +120,8 @@ def improve(settings: ImproveSettings) -> dict[str, Any]:
     game = world_game(world, base) if world and base else find_game(settings.scenario)
     scenario, earlier = game.scenario, base.provenance if base else provenance.NO_PROVENANCE
     policy = find_policy(settings.agent, world or out) if settings.agent else None
-    if settings.learner == "distilled" and not _is_mapped(settings, scenario, base and base.kind):
+    kind = base.kind if base else None
+    if settings.learner == "distilled" and not _is_mapped(settings, scenario, kind):
         raise UserError("--learner distilled needs a mapped world, and this would be none")
     if policy:  # a misfit must not claim `out`
         load_player(policy, SEEING | game._asdict(), settings.device)
