@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from neural_doom_env.checkpoint import load_world
 from neural_doom_env.data.album import gather
 from neural_doom_env.data.recording import Recording
-from neural_doom_env.kernels import examples, sketch_op
+from neural_doom_env.kernels import decoder, examples, sketch_op
 from neural_doom_env.kernels import sketch as kernel
 from neural_doom_env.kernels.sketch import Scene, Screen, sketch
 from neural_doom_env.training.room_fit import fit_room
@@ -69,3 +69,13 @@ def test_a_room_fitted_to_some_frames_predicts_others(recording, mapped_world):
 
     # Only a texture with the real grain minds a turn of two pixels.
     assert error(camera) < 0.9 * error(camera + torch.tensor([0, 0, 0, 0.025]))
+
+
+@pytest.mark.parametrize("shrink", [1, 2])
+def test_a_steps_decoder_is_the_one_that_was_trained(shrink):
+    world = load_world("defend_the_center")
+    autoencoder, latents = world.autoencoder, world.starts["recorded"].latents[:4]
+    cells = autoencoder.paint(autoencoder.read(*latents.unbind(1)))
+    wanted = cells.unflatten(4, (-1, shrink)).unflatten(3, (-1, shrink)).mean((4, 6))
+    got = decoder.paint(autoencoder.decoder(shrink), latents)
+    torch.testing.assert_close(got, wanted, atol=1e-4, rtol=0)
