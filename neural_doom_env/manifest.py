@@ -21,7 +21,6 @@ MAPPED_ROLES = ("dynamics", "sketcher", "autoencoder", "denoiser", "student")
 _SCREEN_ROLES = ("autoencoder", "denoiser", "reward_head", "student", "tracker", "atlas")
 _KINDS, _PIXELS = (None, "mapped", "pixels"), "-pixels"
 _HUB = "hf://"
-_ALIASES = {"defend_the_center-tracked": "defend_the_center"}  # a released name must keep working
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=MOST_COUNT)]
 Location = str | os.PathLike[str]
@@ -141,7 +140,7 @@ def shipped_worlds(kind: str = "mapped") -> list[str]:
 
 def shipped_checkpoints() -> list[str]:
     """The names that work as a `checkpoint`."""
-    return sorted([*shipped_worlds(), *(x + _PIXELS for x in shipped_worlds("pixels")), *_ALIASES])
+    return sorted([*shipped_worlds(), *(x + _PIXELS for x in shipped_worlds("pixels"))])
 
 
 def checkpoint_of(scenario: Any, checkpoint: Location | None, kind: str | None) -> Location | None:
@@ -165,7 +164,7 @@ def find_world(scenario: str | None, checkpoint: Location | None) -> tuple[Path,
     elif str(checkpoint).startswith(_HUB):
         folder = _download(str(checkpoint))
     elif checkpoint in shipped_checkpoints() and not Path(checkpoint).exists():
-        folder = SHIPPED / _ALIASES.get(str(checkpoint), checkpoint)
+        folder = SHIPPED / checkpoint
     else:
         folder = Path(checkpoint).expanduser()
         if not folder.is_dir():

@@ -35,10 +35,9 @@ def test_it_has_one_event_temperature(make_vec):
         make_vec("NeuralDoom-v0", 2, checkpoint=SAMPLES / "world-2", event_temperature=[1, 2])
 
 
-def test_an_earlier_releases_command_still_gives_a_world(recording, tmp_path):
-    old = {"base_world": str(SAMPLES / "world-2"), "keep": ("tracker",), "warm_start": True}
-    flags = {"tracker_steps": 1, "atlas_steps": 1, "blind_head": True} | SHORT | old
+def test_as_a_base_it_gives_a_world_from_the_recording_alone(recording, tmp_path):
+    old = {"base_world": str(SAMPLES / "world-2"), "warm_start": True}
     with pytest.warns(UserWarning, match="no longer trained"):
-        train(TrainSettings((recording,), tmp_path, "debug", device="cpu", **flags))
+        train(TrainSettings((recording,), tmp_path, "debug", device="cpu", **SHORT | old))
     manifest = find_world(None, tmp_path)[1]
     assert manifest.kind == "mapped" and len(manifest.provenance.commands) == 2

@@ -102,12 +102,7 @@ def test_a_base_worlds_decoder_is_tuned_on_request_and_no_latent_changes(
     assert not np.array_equal(old.decode(latents), new.decode(latents))
 
 
-def test_flags_of_earlier_releases_are_taken_but_not_shown(capsys, tmp_path):
-    with pytest.raises(SystemExit):
-        main(["train", "--help"])
-    shown = capsys.readouterr().out
-    assert "--student-steps" in shown and not any(
-        x in shown for x in ("tracker-steps", "blind", "screen")
-    )
-    assert main(["train", "--blind-head", "--atlas-steps", "1", "--recording", str(tmp_path)]) == 2
-    assert "recording.json is missing" in capsys.readouterr().err
+def test_only_a_network_that_the_base_has_can_be_kept(recording, tmp_path):
+    base = {"base_world": "defend_the_center", "keep": ("reward_head",)}
+    with pytest.raises(UserError, match=r"no reward_head that can be kept: .*dynamics"):
+        train(TrainSettings((recording,), tmp_path, **base))

@@ -90,9 +90,6 @@ def _parse(kind: type, command: str, flags: list[str]) -> tuple[Any, bool]:
     if command in _WITH_KIND:
         which = tyro.conf.arg(help="Which shipped world of the scenario: `mapped` by default.")
         more.append(("kind", Annotated[Literal["mapped", "pixels"] | None, which], None))
-    if {"-h", "--help"} & set(flags):  # what is kept only for earlier releases' commands
-        shown = (x for x in dataclasses.fields(kind) if "shown" in x.metadata)
-        more += [(x.name, x.metadata["shown"], x.default) for x in shown]
     # The settings check themselves afterwards, so that tyro does not reword their messages.
     unchecked = dataclasses.make_dataclass(
         kind.__name__,

@@ -27,8 +27,6 @@ from neural_doom_env.training.pixel_trainer import SPLITS, PixelTrainer
 from neural_doom_env.training.presets import MAPPED_PRESETS, Preset
 from neural_doom_env.training.pretrained import check_pretrained, pretrained_hashes
 
-_NEAREST_ROLES = {"reward_head": "dynamics", "tracker": "dynamics", "atlas": "sketcher"}
-
 
 class Job(NamedTuple):
     """One kind's training, checked and not yet begun."""
@@ -102,8 +100,7 @@ def _mapped_job(settings: TrainSettings, recording: Recording, base: Any) -> Job
     if settings.pixel_flags:
         warnings.warn(f"A mapped world ignores {', '.join(settings.pixel_flags)}.", stacklevel=2)
     preset = settings.mapped_preset(recording.scenario)
-    kept = {_NEAREST_ROLES.get(role, role) for role in settings.kept}
-    kept -= {"autoencoder"} if settings.decoder_steps else set()
+    kept = set(settings.kept) - ({"autoencoder"} if settings.decoder_steps else set())
     trainer = (LevelTrainer if recording.scenario.is_level else MappedTrainer)(
         preset, with_objects(recording), base, kept, settings.warm_start
     )
@@ -111,10 +108,9 @@ def _mapped_job(settings: TrainSettings, recording: Recording, base: Any) -> Job
 
 
 def _pixel_job(settings: TrainSettings, recording: Recording, base: Any) -> Job:
-    preset = settings.resolved_preset()
-    kept = [role for role in settings.kept if role not in ("atlas", "tracker")]
+    preset, kept = settings.resolved_preset(), settings.kept
     if base:
-        _check_base(settings, preset, base, kept)
+        _check_context(settings, preset, base)
         preset = msgspec.structs.replace(preset, pretrained_autoencoder=None)
     channels, hashes = base.manifest.latent_shape[0] if base else preset.latent_channels, []
     if source := preset.pretrained_autoencoder:
@@ -162,15 +158,19 @@ def _load_base(settings: TrainSettings, recording: Recording) -> Any:
             stacklevel=2,
         )
         return None
-    if settings.kind and (settings.kind == "mapped") != (base.manifest.kind == "mapped"):
+    if settings.kind not in (None, base.manifest.kind):
         raise UserError(f"{settings.base_world} is not a world of --kind {settings.kind}")
+    if missing := [role for role in settings.keep if role not in base.manifest.networks]:
+        raise UserError(
+            f"{settings.base_world} has no {missing[0]} that can be kept: "
+            f"it has {', '.join(base.manifest.networks)}"
+        )
     return base
 
 
-def _check_base(settings: TrainSettings, preset: Preset, base: Any, kept: list[str]) -> None:
-    for role in (*kept, *("denoiser",) * settings.warm_start):
-        if (network := getattr(base.manifest, role)) is None:
-            raise UserError(f"{settings.base_world} has no {role} that can be kept")
+def _check_context(settings: TrainSettings, preset: Preset, base: Any) -> None:
+    for role in (*settings.kept, *("denoiser",) * settings.warm_start):
+        network = base.manifest.networks[role]
         config = network.config.get("teacher", network.config)
         sizes = (name for name in ("context_frames", "context_actions") if name in config)
         if any(config[name] != getattr(preset, name) for name in sizes):

@@ -3,9 +3,8 @@
 import dataclasses
 import shlex
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-import tyro
 from msgspec.structs import replace
 
 from neural_doom_env.errors import UserError, check_choice, check_count, check_seed
@@ -15,14 +14,14 @@ from neural_doom_env.scenario import Scenario
 from neural_doom_env.support.limits import MOST_CONTEXT
 from neural_doom_env.training.presets import MAPPED_PRESETS, PRESETS, MappedPreset, Preset
 
-Role = Literal["autoencoder", "atlas", "denoiser", "reward_head", "tracker", "student", "dynamics"]
+Role = Literal["autoencoder", "denoiser", "reward_head", "student", "dynamics"]
 
 STAGES = ("autoencoder", "decoder", "head", "denoiser", "student")  # of a pixels world
 
-# Each stage of a mapped world, and the flags for its steps. The later ones are earlier releases'.
+# Each stage of a mapped world, and the flags for its steps.
 _MAPPED_STAGES = {
-    "dynamics": ("dynamics", "head", "tracker"),
-    "sketcher": ("atlas",),
+    "dynamics": ("dynamics", "head"),
+    "sketcher": (),
     "autoencoder": ("autoencoder",),
     "denoiser": ("denoiser",),
     "student": ("student",),
@@ -33,7 +32,6 @@ _PIXEL_FLAGS = (
     "width",
 )
 _UNNOTED = ("recording", "out", "preset", "kind", "device", "seed", "base_world", "keep")
-_HIDDEN = {"shown": Annotated[None, tyro.conf.Suppress]}  # from the help
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,8 +51,6 @@ class TrainSettings:
     """In place of the preset's."""
     denoiser_steps: int | None = None
     """In place of the preset's."""
-    tracker_steps: int | None = dataclasses.field(default=None, metadata=_HIDDEN)
-    """As --dynamics-steps."""
     student_steps: int | None = None
     """In place of the preset's."""
     prediction: Prediction | None = None
@@ -67,8 +63,6 @@ class TrainSettings:
     """`auto`, which is CUDA if there is one, or any torch device."""
     decoder_steps: int | None = None
     """Of a pixels decoder's fine-tuning. Either kind of base world has that only with this."""
-    atlas_steps: int | None = dataclasses.field(default=None, metadata=_HIDDEN)
-    """The sketcher's."""
     context_frames: int | None = None
     """For pixels. Past latents that the denoiser sees."""
     context_noise: float | None = None
@@ -87,11 +81,7 @@ class TrainSettings:
     """More of its networks to keep. The others are trained anew."""
     warm_start: bool = False
     """The others start from its weights."""
-    blind_head: bool = dataclasses.field(default=False, metadata=_HIDDEN)
-    """A mapped world's head never sees the picture."""
-    kind: Literal["mapped", "pixels", "screen"] | None = dataclasses.field(
-        default=None, metadata={"shown": Literal["mapped", "pixels"] | None}
-    )
+    kind: Literal["mapped", "pixels"] | None = None
     """`mapped` learns from the engine's objects and lines too, and `pixels` from no telemetry. It
     is `mapped` where the recording, the preset and the flags allow it, or --base-world's kind."""
     dynamics_steps: int | None = None
@@ -106,11 +96,11 @@ class TrainSettings:
     """For pixels. Of our own denoiser, in place of the preset's: a multiple of 8."""
 
     def __post_init__(self) -> None:
-        check_choice("--kind", self.kind, (None, "mapped", "pixels", "screen"))
+        check_choice("--kind", self.kind, (None, "mapped", "pixels"))
         check_choice("--preset", self.preset, MAPPED_PRESETS if self.kind == "mapped" else PRESETS)
         if self.kind == "mapped" and self.pixel_flags:
             raise UserError(f"{self.pixel_flags[0]} is for --kind pixels")
-        if self.kind in ("pixels", "screen") and (self.dynamics_steps or "dynamics" in self.keep):
+        if self.kind == "pixels" and (self.dynamics_steps or "dynamics" in self.keep):
             raise UserError("only --kind mapped has dynamics, to train or to keep")
         check_choice("--prediction", self.prediction, (None, "latent", "v"))
         check_seed(self.seed)
