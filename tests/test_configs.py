@@ -107,6 +107,9 @@ def test_a_config_as_people_save_it(config, saved):
         ("living_reward = lots", "'lots'"),
         ("game_args += -host 2", "one player"),
         ("just words", "line 12"),
+        ("game_args = +freelook 1 # +sv_noautoaim 1", "would obey the comment on line 12"),
+        ("doom_config_path = corridor.cfg", "can change the game"),
+        ("button_max_value = TURN_LEFT_RIGHT_DELTA 2.5", "cannot be"),
     ],
 )
 def test_a_wrong_config_is_one_line_and_writes_nothing(config, line, message, tmp_path, capsys):
@@ -285,3 +288,46 @@ def test_an_arena_too_large_for_its_variables_is_refused_before_any_work(
     )
     assert main(["record", "--scenario", str(config), "--out", str(tmp_path / "out")]) == 2
     assert "No other world has ARMOR" in capsys.readouterr().err and not (tmp_path / "out").exists()
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("line", "file"),
+    [("try #2.wad", "try #2.wad"), ("#1.wad", "#1.wad"), ("a   b.wad", "a b.wad"), ("c", "c.wad")],
+)
+def test_a_path_names_the_wad_that_vizdoom_opens(config, line, file):
+    shutil.copy(SHIPPED / "basic.wad", config.parent / file)
+    config.write_text(f"{CONFIG}doom_scenario_path = {line}")
+    assert read_config(config).arena == config.parent / file
+
+
+def test_each_button_keeps_its_last_max_value(config, make):
+    config.write_text(
+        f"{CONFIG}button_max_value = TURN_LEFT_RIGHT_DELTA 5\n"
+        "available_buttons += { TURN_LEFT_RIGHT_DELTA }\navailable_game_variables = { ANGLE }\n"
+        "ButtonMaxValue = turn_left_right_delta 3\nbutton_max_value = LOOK_UP_DOWN_DELTA 1"
+    )
+    env = make("RealDoom-v0", scenario=config)
+    env.reset(seed=0), env.step(0), env.step(0)
+    turn = env.unwrapped.scenario.action("TURN_LEFT_RIGHT_DELTA=-8")
+    assert env.step(turn)[0]["gamevariables"][0] == pytest.approx(4 * 3, abs=0.1)
+
+
+def test_a_config_that_names_no_wad_says_which_game_it_is(tmp_path):
+    shutil.copy(SHIPPED / "basic.wad", tmp_path / "Mine.WAD")
+    (config := tmp_path / "mine.cfg").write_text("available_buttons = { ATTACK }")
+    with pytest.warns(UserWarning, match=r"the game is Freedoom 2's MAP01. To play Mine\.WAD"):
+        read_config(config)
+
+
+def test_every_episode_starts_alive_or_the_config_is_refused(config, make):
+    config.write_text(CONFIG + "episode_start_time = 70")
+    env = make("RealDoom-v0", scenario=config)
+    last = env.reset(seed=2)[0]
+    env.step(0)
+    seen, info = env.reset(seed=3)  # whose first player is shot before tic 70
+    assert info["health"] > 0 and not np.array_equal(seen["screen"], last["screen"])
+    np.testing.assert_equal(env.restore_state(env.clone_state()), (seen, info))
+    config.write_text(CONFIG + "episode_start_time = 2000")
+    with pytest.raises(UserError, match="lower its episode_start_time"):
+        make("RealDoom-v0", scenario=config).reset(seed=0)

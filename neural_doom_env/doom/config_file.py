@@ -5,6 +5,7 @@ or a host, so the same check makes the settings in a stranger's manifest safe.
 """
 
 import codecs
+import os
 import re
 import warnings
 from pathlib import Path
@@ -32,6 +33,7 @@ _SETTINGS = {
     "doom_skill": r"\d",
     "doom_map": r"\w{1,8}",
     "game_args": rf"(({_ARGUMENT})( |$))*",
+    "button_max_value": r"\w+ \+?\d{1,9}",
 }
 _LISTS = ("availablebuttons", "availablegamevariables")
 _FILES = ("doomscenariopath", "doomgamepath")
@@ -40,8 +42,8 @@ _READ = "|".join(
 )
 # The env decides these, or they change nothing that it returns.
 _UNUSED = (
-    r"screen(resolution|format)|mode|seed|ticrate|(vizdoom|doomconfig)path|windowvisible"
-    r"|renderallframes|automap\w+|audio\w+|notifications\w+|\w+enabled|buttonmaxvalue"
+    r"screen(resolution|format)|mode|seed|ticrate|vizdoompath|windowvisible"
+    r"|renderallframes|automap\w+|audio\w+|notifications\w+|\w+enabled"
 )
 _NOT_CARRIED = r"(VELOCITY|CAMERA)_\w+|POSITION_Z|PITCH|ROLL|VIEW_HEIGHT"
 _MOST_BYTES = 2**20
@@ -122,7 +124,7 @@ def _text(path: Path) -> str:
 
 
 def _entries(path: Path) -> dict[str, str]:
-    """Each key, without its underscores, and its value after the last line, as ViZDoom has it."""
+    """Each setting by its key, without underscores, as ViZDoom has it after the last line."""
     given: dict[str, str] = {}
     written = _text(path).splitlines()
     bare = (re.sub(r"(^|\s)#.*", "", line).strip() for line in written)
@@ -140,6 +142,11 @@ def _entries(path: Path) -> dict[str, str]:
             if not (match := re.fullmatch(r"\s*\{([\w\s]*)\}", value)):
                 raise UserError(f"the list on line {number} must be names between {{ and }}")
             value = match[1].upper()
+        whole = " ".join(written[number - 1].partition("=")[2].split())  # as ViZDoom reads it
+        if key in _FILES and _wad_in(path.parent, whole):  # so a # is part of its name
+            value, spanned = whole, []
+        if key == "gameargs" and re.search(r"(^| )#.* [-+][a-z]", whole, re.IGNORECASE):
+            raise UserError(f"ViZDoom would obey the comment on line {number}: take it out")
         if _spells(key, _READ):
             commented += [n for n, text in spanned if text != written[n - 1].strip()]
             grows = key in (*_LISTS, "gameargs")
@@ -148,6 +155,8 @@ def _entries(path: Path) -> dict[str, str]:
                 continue
         if match := re.fullmatch(r"(\w+)(reward|penalty)", key):  # two names for one setting
             given.pop(match[1] + ("reward" if match[2] == "penalty" else "penalty"), None)
+        if key == "buttonmaxvalue":  # one setting for each button
+            key += f" {value.split()[0].lower()}"
         value = f"{given.get(key, '')} {value}" if more else value
         given[key] = value if key in _FILES else " ".join(value.split())
     if commented:
@@ -175,11 +184,18 @@ def _game(path: Path, entries: dict[str, str]) -> Game:
     if not re.fullmatch(r"\+?\d{1,9}", timeout := entries.pop("episodetimeout", "0")):
         raise UserError(f"episode_timeout must be a count of tics, not {timeout!r}")
 
-    settings = {}
-    for key, value in entries.items():
+    if (path.parent / entries.pop("doomconfigpath", "")).is_file():
+        raise UserError(
+            "the file in doom_config_path can change the game, and is not read: "
+            "take that line out, and set the player's rules in game_args"
+        )
+
+    settings = []
+    for name, value in entries.items():
+        key = name.split()[0]
         if any(_spells(key, keys) for keys in _SETTINGS):
             check_setting(key, value)
-            settings[key] = value.lower()
+            settings.append((key, value.lower()))
         elif not re.fullmatch(_UNUSED, key):
             warnings.warn(f"{path}: {key} is no setting of ViZDoom's", stacklevel=2)
         elif key.endswith("bufferenabled") and value.lower() in ("true", "1"):
@@ -189,7 +205,10 @@ def _game(path: Path, entries: dict[str, str]) -> Game:
     level = None
     if not arena:  # a level of the game itself
         first = map_names(wad)[:1] if wad else []
-        level = settings.pop("doommap", next(iter(first), "map01")).upper()
+        level = dict(settings).get("doommap", next(iter(first), "map01")).upper()
+        settings = [(key, value) for key, value in settings if key != "doommap"]
+        if not wad:
+            _say_which_game(path, level)
     scenario = Scenario(
         name=re.sub(r"\W", "_", path.stem),
         config="custom.cfg",
@@ -201,17 +220,29 @@ def _game(path: Path, entries: dict[str, str]) -> Game:
         timeout_tics=int(timeout) or None,
         wad=wad.name if wad else get_scenario(None).wad,
         map=level,
-        settings=tuple(sorted(settings.items())),
+        settings=tuple(sorted(settings)),
         own_arena=arena is not None,
     )
     return Game(scenario, wad, arena)
+
+
+def _say_which_game(config: Path, level: str) -> None:
+    beside = sorted(x.name for x in config.parent.iterdir() if x.suffix.lower() == ".wad")
+    hint = f". To play {' or '.join(beside)}, give it as doom_scenario_path" * bool(beside)
+    warnings.warn(f"{config} names no WAD, so the game is Freedoom 2's {level}{hint}", stacklevel=2)
+
+
+def _wad_in(folder: Path, name: str) -> Path | None:
+    """ViZDoom adds the suffix to a name that has none. pathlib would raise for a long one."""
+    names = [name] if Path(name).suffix else [name, f"{name}.wad"]
+    return next((folder / x for x in names if os.path.isfile(folder / x)), None)  # noqa: PTH113
 
 
 def _find(name: str, *folders: Path) -> Path | None:
     if not name:
         return None
     given = Path(name.strip('"').replace("\\", "/"))
-    found = next((f / given for f in folders if (f / given).is_file()), None)
+    found = next(filter(None, (_wad_in(folder, str(given)) for folder in folders)), None)
     if found is None:
         stock = bundled_folder() / "scenarios" / given.name
         hint = f": to play ViZDoom's own, copy it from {stock.parent}" * stock.is_file()

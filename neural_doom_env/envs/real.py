@@ -36,6 +36,8 @@ from neural_doom_env.scenario import COUNTERS, LARGE_SCREEN, POSE, Scenario, get
 from neural_doom_env.support.limits import MOST_ENGINES
 from neural_doom_env.support.modes import plain_torch
 
+_MOST_STARTS = 100
+
 
 @dataclasses.dataclass(frozen=True)
 class RealSnapshot:
@@ -126,9 +128,19 @@ class RealDoomEnv(GuardedArguments, gym.Env, EzPickle):
         if options:
             raise UserError(f"RealDoom-v0 takes no reset options, and got {list(options)}")
         super().reset(seed=seed)
-        # Drawn as ViZDoom's own env draws it, so that one seed gives one episode in both.
-        self._begin(int(self.np_random.integers(0, 2**32, dtype=np.uint32)))
-        return self._observe()
+        for _ in range(_MOST_STARTS):
+            self._begin(self._game_seed(seed))
+            if not self.engine.finished:  # the player can die before `episode_start_time`
+                return self._observe()
+            seed, self.running, self.view = None, False, None
+        raise UserError(
+            f"{_MOST_STARTS} episodes of {self.scenario.name} in a row were over before their "
+            "first step: lower its episode_start_time"
+        )
+
+    def _game_seed(self, seed: int | None) -> int:
+        """Drawn as ViZDoom's own env draws it, so that one seed gives one episode in both."""
+        return int(self.np_random.integers(0, 2**32, dtype=np.uint32))
 
     def _begin(self, game_seed: int) -> None:
         self.engine.start(game_seed)
