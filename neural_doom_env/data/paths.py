@@ -4,9 +4,9 @@ import heapq
 
 import numpy as np
 import torch
-from numba import njit
 
 from neural_doom_env.data.plan import cell_middles, sectors_at
+from neural_doom_env.kernels.cache import compiled
 from neural_doom_env.kernels.rays import Plan
 
 CELL = 16
@@ -78,7 +78,7 @@ class Paths:
         return self.places[cells[::-1]]
 
 
-@njit(cache=True)
+@compiled
 def _dijkstra(
     start: int, rows: int, cost: np.ndarray, low: np.ndarray, high: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:

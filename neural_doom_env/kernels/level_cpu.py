@@ -7,8 +7,9 @@ import numpy as np
 from numba import njit
 
 from neural_doom_env.kernels import sketch as room
+from neural_doom_env.kernels.cache import compiled
 from neural_doom_env.kernels.decoder_cpu import Array, Single
-from neural_doom_env.kernels.lanes import compiled, inner
+from neural_doom_env.kernels.lanes import inner
 from neural_doom_env.kernels.level import LOWER, MIDDLE, MOST_CROSSINGS, PARTS, UPPER
 from neural_doom_env.kernels.sketch import FOCAL_X, FOCAL_Y, SHADE_DEPTH, SHADES
 from neural_doom_env.kernels.sketch_cpu import (

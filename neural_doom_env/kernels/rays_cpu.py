@@ -1,15 +1,15 @@
 """rays.py as loops, which Numba compiles. `Terrain.check` has checked every index."""
 
 import numpy as np
-from numba import njit
 
+from neural_doom_env.kernels.cache import compiled
 from neural_doom_env.kernels.rays import CLEAR
 
 Array = np.ndarray
 Single = np.float32
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled
 def cast(lines: Array, sides: Array, heights: Array, rays: Array, out: Array) -> None:
     """Fill `out` [B, N, 2]. `lines` are [4, L], so that the search for crossings vectorizes."""
     x1, y1, along_x, along_y = lines[0], lines[1], lines[2] - lines[0], lines[3] - lines[1]

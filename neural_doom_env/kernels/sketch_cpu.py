@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from neural_doom_env.kernels.cache import compiled
 from neural_doom_env.kernels.decoder_cpu import Array, Single, paint_row, read
-from neural_doom_env.kernels.lanes import add_lit, compiled, inner, put_painted
+from neural_doom_env.kernels.lanes import add_lit, inner, put_painted
 from neural_doom_env.kernels.sketch import (
     FLAT_X,
     FLAT_Y,
