@@ -59,7 +59,15 @@ def _for_the_twin(arguments: dict[str, Any]) -> dict[str, Any]:
     return twin
 
 
-class RealDoomVecEnv(DummyVecEnv):
+class _FollowsRenderMode(VecEnv):
+    """SB3 reads its games' `render_mode` only once, when it is made."""
+
+    def render(self, mode: str | None = None) -> np.ndarray | None:
+        self.render_mode = self.get_attr("render_mode")[0]
+        return super().render(mode)
+
+
+class RealDoomVecEnv(_FollowsRenderMode, DummyVecEnv):
     def step_async(self, actions: np.ndarray) -> None:
         """As in the neural batch, one wrong action moves no game."""
         super().step_async(
@@ -67,7 +75,7 @@ class RealDoomVecEnv(DummyVecEnv):
         )
 
 
-class NeuralDoomVecEnv(VecEnv):
+class NeuralDoomVecEnv(_FollowsRenderMode):
     """One batch of the simulator, so methods, and attributes but the temperatures, belong to all
     games at once."""
 
@@ -124,12 +132,13 @@ class NeuralDoomVecEnv(VecEnv):
         return [values[game] for game in self._get_indices(indices)]
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
-        if attr_name in TEMPERATURES and indices is not None:
+        if attr_name not in TEMPERATURES:
+            self._check_all(indices)
+            value = [value] * self.num_envs
+        elif indices is not None:
             chosen, old = set(self._get_indices(indices)), self.batch.get_attr(attr_name)
             value = [value if game in chosen else x for game, x in enumerate(old)]
-        else:
-            self._check_all(indices)
-        setattr(self.batch, attr_name, value)
+        self.batch.set_attr(attr_name, value)
 
     def env_method(
         self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any

@@ -1,5 +1,7 @@
 """The Gymnasium ids. Many tools take an id and no arguments, so each scenario has its own."""
 
+from typing import Any
+
 from gymnasium import register
 
 IDS = {"neural": "NeuralDoom-v0", "real": "RealDoom-v0"}
@@ -29,4 +31,6 @@ MEANINGS |= {
 def register_ids() -> None:
     for name, (game, arguments) in MEANINGS.items():
         single, vector = (f"neural_doom_env.envs.{x}" for x in _ENTRY_POINTS[game])
-        register(name, single, vector_entry_point=vector, kwargs=dict(arguments))
+        # The envs keep their own order, and behind a wrapper `render_mode` could not be set.
+        bare: dict[str, Any] = {"order_enforce": False, "disable_env_checker": True}
+        register(name, single, vector_entry_point=vector, kwargs=dict(arguments), **bare)

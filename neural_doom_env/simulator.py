@@ -135,6 +135,12 @@ class Simulator:
         self.sampling, self.stepper = sampling, self.world.stepper(sampling, self.pictures)
         self.drop_graph()
 
+    def keep_pictures(self) -> None:
+        """From now on, even if the view is "state"."""
+        if not self.pictures:
+            self.pictures = True
+            self.sample_with(self.sampling)
+
     def temperature(self, name: str) -> Tensor | float:
         """One for each game [B], or one for all."""
         return self._chosen(self._temperatures)[TEMPERATURES.index(name)]

@@ -12,6 +12,7 @@ from gymnasium.utils.env_checker import check_env, data_equivalence
 from gymnasium.vector import AutoresetMode
 from stable_baselines3.common.env_checker import check_env as sb3_check_env
 
+from neural_doom_env.agents import make_vec_env
 from neural_doom_env.kernels.frames import to_frames, to_pixels
 
 WAIT, FIRE, RIGHT, LEFT = range(4)
@@ -267,8 +268,35 @@ def test_an_argument_that_cannot_change_raises(make, env_id, name):
         make(env_id).set_wrapper_attr(name, 1)
 
 
-def test_the_render_mode_can_change(make, env_id):
-    env = make(env_id).unwrapped
-    env.reset(seed=0)
-    env.render_mode = "rgb_array"
-    assert env.render().shape == (120, 160, 3)
+@pytest.mark.parametrize("obs_type", ["dict", "state"])
+def test_the_render_mode_can_change(make, env_id, obs_type):
+    early, late = (make(env_id, obs_type=obs_type, render_mode=x) for x in ("rgb_array", None))
+    early.reset(seed=0), late.reset(seed=0)
+    late.set_wrapper_attr("render_mode", "rgb_array")
+    for _ in range(6):
+        early.step(FIRE), late.step(FIRE)
+        assert np.array_equal(early.render(), late.render())
+
+
+@pytest.mark.parametrize("real_envs", [0, 1, 2])
+def test_sb3s_set_attr_reaches_every_game(keep, real_envs):
+    venv = keep(make_vec_env(n_envs=2, real_envs=real_envs))
+    for name, value in (("render_mode", "rgb_array"), ("note", [1, 2])):
+        venv.set_attr(name, value)
+        assert venv.get_attr(name) == [value] * 2
+    venv.reset()
+    assert venv.render().shape == (240, 160, 3)
+
+
+def test_a_generator_fixes_the_episodes(make, make_vec, env_id):
+    def play(env, seed):
+        if batch := hasattr(env, "num_envs"):
+            env.set_attr("np_random", np.random.default_rng(seed).spawn(2))
+        else:
+            env.np_random = np.random.default_rng(seed)
+        env.reset()
+        return [env.step([FIRE, LEFT] if batch else FIRE)[0] for _ in range(20)]
+
+    for env in (make(env_id, obs_type="screen"), make_vec(env_id, 2, obs_type="screen")):
+        first, other, again = (play(env, seed) for seed in (1, 2, 1))
+        assert np.array_equal(first, again) and not np.array_equal(first, other)

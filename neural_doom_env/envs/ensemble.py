@@ -49,6 +49,10 @@ class JoinedVectorEnv(GuardedArguments, VectorEnv):
     """The games of `parts`, in order. The first is a neural one."""
 
     denoising_steps, frame_temperature, event_temperature = map(_setting, SAMPLING)
+    np_random = _setting("np_random")
+    render_mode: Any = property(
+        lambda self: self.parts[0].render_mode, lambda self, x: self.set_attr("render_mode", x)
+    )
 
     def __init__(self, parts: Sequence[Any]) -> None:
         first = parts[0]
@@ -62,7 +66,7 @@ class JoinedVectorEnv(GuardedArguments, VectorEnv):
         edges = [0, *itertools.accumulate(part.num_envs for part in parts)]
         self.parts, self._rows = list(parts), [slice(*x) for x in itertools.pairwise(edges)]
         self.num_envs, self.scenario, self.interface = edges[-1], first.scenario, first.interface
-        self.metadata, self.render_mode = first.metadata, first.render_mode
+        self.metadata = first.metadata
         self.single_observation_space = first.single_observation_space
         self.single_action_space = first.single_action_space
         self.observation_space = lean_batch_space(self.single_observation_space, self.num_envs)

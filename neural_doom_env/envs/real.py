@@ -270,6 +270,10 @@ class RealDoomVectorEnv(SyncVectorEnv):
 
     envs: list[Any]
 
+    render_mode: Any = property(
+        lambda self: self.envs[0].render_mode, lambda self, x: self.set_attr("render_mode", x)
+    )
+
     def reset(self, *, seed: Seeds = None, options: dict[str, Any] | None = None) -> Any:
         options = dict(options or {})  # Gymnasium takes the mask out, and wrappers then miss it
         for key in options:

@@ -53,6 +53,15 @@ class NeuralDoomEnv(GuardedArguments, gym.Env):
         """Ammo, kills and health."""
         return self._batch.get_attr("counters")[0]
 
+    @property
+    def np_random(self) -> np.random.Generator:
+        return super().np_random
+
+    @np_random.setter
+    def np_random(self, generator: np.random.Generator) -> None:
+        self._batch.np_random = self._np_random = generator
+        self._np_random_seed = -1
+
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:

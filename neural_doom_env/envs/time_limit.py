@@ -1,5 +1,6 @@
 """Take Gymnasium's time limit back with a restored game."""
 
+import inspect
 import traceback
 
 import gymnasium as gym
@@ -9,7 +10,7 @@ from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 def rewind_time_limit(env: gym.Env, steps: int) -> None:
     """`gym.make` keeps `max_episode_steps` for a wrapper of its own, which counts the steps and
     which no env is told of. It can be found only while it is calling us."""
-    for frame, _ in traceback.walk_stack(None):
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
         if frame.f_code is TimeLimit.step.__code__:
             inner = (limit := frame.f_locals["self"]).env
             while isinstance(inner, OrderEnforcing | PassiveEnvChecker):

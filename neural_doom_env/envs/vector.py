@@ -125,8 +125,6 @@ class NeuralDoomVectorEnv(GuardedArguments, VectorEnv):
             start,
             step_limit(self.scenario, max_episode_steps),
             self.interface.view,
-            render_mode is not None,
-            details,
         )
         if not waits:
             self.simulator = self._simulate()
@@ -139,10 +137,35 @@ class NeuralDoomVectorEnv(GuardedArguments, VectorEnv):
         return self._simulate()
 
     def _simulate(self) -> Simulator:
-        simulator = Simulator(self._world, self.num_envs, *self._settings)
+        renders = self.render_mode is not None
+        simulator = Simulator(self._world, self.num_envs, *self._settings, renders, self._details)
         for name, values in self._given.items():
             simulator.set_temperature(name, values)
         return simulator
+
+    @property
+    def render_mode(self) -> str | None:
+        return self._render_mode
+
+    @render_mode.setter
+    def render_mode(self, mode: str | None) -> None:
+        self._render_mode = mode
+        if mode and "simulator" in vars(self):
+            self.simulator.keep_pictures()
+
+    @property
+    def np_random(self) -> np.random.Generator:
+        return super().np_random
+
+    @np_random.setter
+    def np_random(self, generator: np.random.Generator) -> None:
+        self._seed_from([generator] * self.num_envs)
+
+    @plain_torch()
+    def _seed_from(self, generators: Sequence[np.random.Generator]) -> None:
+        """The games' random numbers are the simulator's own, so a generator gives their seeds."""
+        self.simulator.seed([int(each.integers(2**63)) for each in generators])
+        self._np_random, self._np_random_seed = generators[0], -1
 
     @property
     def denoising_steps(self) -> int:
@@ -271,12 +294,15 @@ class NeuralDoomVectorEnv(GuardedArguments, VectorEnv):
         return self.get_attr(name)
 
     def set_attr(self, name: str, values: Any) -> None:
-        """One value, or a list. The games are one batch, so only temperatures can differ."""
+        """One value, or a list. The games are one batch, so only their randomness can differ."""
         if isinstance(values, list | tuple | np.ndarray) and name not in TEMPERATURES:
-            if len(values) != self.num_envs or any(value != values[0] for value in values):
+            if name == "np_random" and len(values) == self.num_envs:
+                return self._seed_from(list(values))
+            differ = (x is not values[0] and x != values[0] for x in values)
+            if len(values) != self.num_envs or any(differ):
                 raise UserError(f"the {self.num_envs} games are one batch, and share one {name}")
             values = values[0]
-        setattr(self, name, values)
+        return setattr(self, name, values)
 
     @property
     def counters(self) -> Tensor:
