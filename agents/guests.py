@@ -1,26 +1,32 @@
 """Other people's agents as players, each with the view that it was trained on."""
 
 import inspect
-import warnings
 import zipfile
+from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.preprocessing import is_image_space, is_image_space_channels_first
 from stable_baselines3.common.save_util import load_from_zip_file
+from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize, unwrap_vec_wrapper
 
-from neural_doom_env.agents.policy_file import is_zip, read_header, read_policy
+from neural_doom_env.agents.policy_file import fill_policy, is_zip, read_header, read_policy
 from neural_doom_env.agents.ppo import FEATURES, SCREEN_SIZE, policy_settings
+from neural_doom_env.agents.sight import Sight, is_in_colour, saved_sight, sight_of
 from neural_doom_env.envs.spaces import Interface
 from neural_doom_env.errors import UserError
 from neural_doom_env.evaluation.players import Player
+from neural_doom_env.ids import IDS
 from neural_doom_env.manifest import Manifest
 from neural_doom_env.objects import STATE_SIZE
 from neural_doom_env.support.hardware import pick_device
+
+World = tuple[Path, Manifest]  # as `find_world` gives it
 
 # What a zip can hold that is only for training, and need not be unpickled.
 _UNUSED = ("learning_rate", "lr_schedule", "clip_range", "clip_range_vf", "exploration_schedule")
@@ -30,28 +36,32 @@ class Guest(NamedTuple):
     player: Player
     view: dict[str, Any]  # `obs_type`, and any `screen_size`
     steps: int  # of its training
+    stack: int = 1  # of observations, which the player keeps itself
+
+    @property
+    def seen(self) -> dict[str, Any]:
+        """All that was assumed of its view, for a result."""
+        return self.view | {"frame_stack": self.stack}
 
 
-def from_file(path: Path, world: Manifest, device: str, deterministic: bool = False) -> Guest:
+def from_file(path: Path, world: World, device: str, deterministic: bool = False) -> Guest:
     """One of our policies; or by its suffix an SB3 zip, whose pickles run as it loads."""
-    where = pick_device(device)
     if is_zip(path):
         policy, saved = _load_zip(path)
-        _warn_if_normalized(saved.get("_last_original_obs"))
-        return _guest(policy.to(where), world, saved.get("num_timesteps", 0), deterministic)
-    return _guest(_load_own(path, world).to(where), world, read_header(path).steps, deterministic)
+        sight, steps = saved_sight(saved), saved.get("num_timesteps", 0)
+    else:
+        (policy, sight), steps = _load_own(path, world[1]), read_header(path).steps
+    return _guest(policy.to(pick_device(device)), sight, world, steps, deterministic)
 
 
-def from_model(model: Any, world: Manifest, deterministic: bool = False) -> Guest | None:
+def from_model(model: Any, world: World, deterministic: bool = False) -> Guest | None:
     """None if it is no SB3 model or policy."""
     if isinstance(model, BaseAlgorithm):
-        if getattr(model.get_vec_normalize_env(), "norm_obs", False):
-            raise UserError(
-                "the model sees observations through VecNormalize: give a function that "
-                "normalizes them and calls its predict()"
-            )
-        return _guest(model.policy, world, model.num_timesteps, deterministic)
-    return _guest(model, world, 0, deterministic) if isinstance(model, BasePolicy) else None
+        shared = world, model.num_timesteps, deterministic, model.get_vec_normalize_env()
+        return _guest(model.policy, sight_of(model), *shared)
+    if isinstance(model, BasePolicy):
+        return _guest(model, Sight(), world, 0, deterministic)
+    return None
 
 
 def _load_zip(path: Path) -> tuple[BasePolicy, dict[str, Any]]:
@@ -74,15 +84,6 @@ def _load_zip(path: Path) -> tuple[BasePolicy, dict[str, Any]]:
     return policy, saved
 
 
-def _warn_if_normalized(original_observation: Any) -> None:
-    if original_observation is not None:
-        warnings.warn(
-            "This agent trained in VecNormalize, whose statistics are not in its zip. If those "
-            "scaled its observations, give compare() a function that does so too.",
-            stacklevel=2,
-        )
-
-
 def new_policy(world: Manifest, view: dict[str, Any], stack: int = 1) -> BasePolicy:
     """As `make_ppo` makes it, for envs with this `view` in a VecFrameStack of `stack`."""
     game = _interface(world, view)
@@ -98,38 +99,65 @@ def _stacked(space: Any, stack: int) -> spaces.Space:
     return spaces.Box(*limits, _shapes(space, stack), space.dtype)
 
 
-def _load_own(path: Path, world: Manifest) -> BasePolicy:
+def _load_own(path: Path, world: Manifest) -> tuple[BasePolicy, Sight]:
     """The file does not name its `obs_type`, but its weights' shapes do."""
-    weights = read_policy(path)
+    (weights, sight), size = read_policy(path), read_header(path).screen_size
     shapes = {name: x.shape for name, x in weights.items()}
     if flat := shapes.get("mlp_extractor.policy_net.0.weight"):
         view: dict[str, Any] = {"obs_type": "state" if flat[-1] == STATE_SIZE else "latent"}
     else:
         alone = shapes.get("action_net.weight", (0,))[-1] == FEATURES
-        view = {"obs_type": "screen" if alone else "dict", "screen_size": SCREEN_SIZE}
+        if not size or not np.mod(size, SCREEN_SIZE).any():  # the network averages it down to this
+            size = SCREEN_SIZE
+        view = {"obs_type": "screen" if alone else "dict", "screen_size": size}
     first = shapes.get("features_extractor.cnn.0.weight", (0, 3))
     policy = new_policy(world, view, max(first[1] // 3, 1) if len(first) > 1 else 1)
-    if shapes != {name: x.shape for name, x in policy.named_parameters()}:
-        raise UserError(f"the policy {path} was trained with other observations or actions")
-    policy.load_state_dict(weights, strict=False)  # SB3 lists shared layers thrice
-    return policy
+    fill_policy(policy, path)
+    return policy, sight
 
 
-def _guest(policy: BasePolicy, world: Manifest, steps: int, deterministic: bool) -> Guest:
-    own = policy.observation_space
+def _guest(
+    policy: BasePolicy,
+    sight: Sight,
+    world: World,
+    steps: int,
+    deterministic: bool,
+    normalizer: VecNormalize | None = None,
+) -> Guest:
+    if sight.is_normalized and not normalizer:
+        raise UserError(
+            "the agent was trained behind VecNormalize, whose statistics are not in its file. Give "
+            'compare() the model with them: PPO.load(zip, VecNormalize.load("stats.pkl", venv))'
+        )
+    own, manifest = policy.observation_space, world[1]
     view = _view_of(own)
-    game = _interface(world, view)
+    game = _interface(manifest, view)
     seen = _channels_first(game.observation_space)
     stack = max(spaces.flatdim(own) // spaces.flatdim(seen), 1)
     if _shapes(_channels_first(own)) != _shapes(seen, stack) or (
         policy.action_space != game.action_space
     ):
         raise UserError(
-            f"the agent takes {own} and gives {policy.action_space}, but {world.scenario.name} "
+            f"the agent takes {own} and gives {policy.action_space}, but {manifest.scenario.name} "
             f"gives {game.observation_space} and takes {game.action_space}. "
             "If wrappers lay between them, give compare() a function that does their work"
         )
-    return Guest(_PolicyPlayer(policy, stack, deterministic), view, steps)
+    screens = sight.screens
+    if sight.is_gray or not (screens is None or is_in_colour(screens, _film(world, view))):
+        raise UserError(
+            f"the agent seems to see a stack of gray frames, and {manifest.scenario.name}'s are in "
+            "colour: give compare() a function that does its wrappers' work and calls predict()"
+        )
+    return Guest(_PolicyPlayer(policy, stack, deterministic, normalizer), view, steps, stack)
+
+
+def _film(world: World, view: dict[str, Any]) -> np.ndarray:
+    """Of random play in the real game [T, H, W, 3]."""
+    arguments = view | {"obs_type": "screen", "checkpoint": world[0]}
+    with closing(gym.make_vec(IDS["real"], **arguments)) as envs:
+        envs.reset(seed=0)
+        actions = np.random.default_rng(0).integers(len(world[1].scenario.actions), size=(25, 1))
+        return np.concatenate([envs.step(action)[0] for action in actions.repeat(4, 0)])
 
 
 def _view_of(space: spaces.Space) -> dict[str, Any]:
@@ -172,18 +200,27 @@ def _shapes(space: spaces.Space, stack: int = 1) -> Any:
 class _PolicyPlayer:
     """It keeps each game's last observations and recurrent state, and forgets them at step 0."""
 
-    def __init__(self, policy: BasePolicy, stack: int, deterministic: bool) -> None:
+    def __init__(
+        self, policy: BasePolicy, stack: int, deterministic: bool, normalizer: VecNormalize | None
+    ) -> None:
         self.policy, self.stack, self.deterministic = policy, stack, deterministic
+        self._before_stack = self._after_stack = None
+        if normalizer and stack > 1 and not unwrap_vec_wrapper(normalizer, VecFrameStack):
+            self._before_stack = normalizer
+        else:
+            self._after_stack = normalizer
 
     def __call__(self, seen: Any, steps: np.ndarray) -> np.ndarray:
         starts = steps == 0
         if starts.all():  # perhaps with another number of games
             self.state: Any = None
             self.past: dict[str, np.ndarray] = {}
+        seen = self._before_stack.normalize_obs(seen) if self._before_stack else seen
         if isinstance(seen, dict):
             seen = {name: self._stacked(name, x, starts) for name, x in seen.items()}
         else:
             seen = self._stacked("", seen, starts)
+        seen = self._after_stack.normalize_obs(seen) if self._after_stack else seen
         actions, self.state = self.policy.predict(seen, self.state, starts, self.deterministic)
         return actions
 

@@ -16,12 +16,13 @@ from neural_doom_env.errors import UserError, is_out_of_memory
 from neural_doom_env.manifest import (
     FORMAT_VERSION,
     MANIFEST_FILE,
+    START_KINDS,
     Location,
     Manifest,
     Network,
+    checked_files,
     find_world,
 )
-from neural_doom_env.model.interface import START_KINDS
 from neural_doom_env.model.legacy import world as legacy
 from neural_doom_env.model.legacy.denoiser import Denoiser
 from neural_doom_env.model.legacy.starts import unpack
@@ -38,13 +39,12 @@ from neural_doom_env.model.pixels.head import PixelHead
 from neural_doom_env.model.pixels.past import Past
 from neural_doom_env.model.pixels.stable_diffusion import StableAutoencoder, UnetDenoiser
 from neural_doom_env.model.pixels.student import ColumnStudent
-from neural_doom_env.model.pixels.world import PixelWorld
+from neural_doom_env.model.pixels.world import PixelWorld, as_counters
 from neural_doom_env.model.state.dynamics import Dynamics
 from neural_doom_env.model.state.games import Games
 from neural_doom_env.model.state.level import LevelDynamics
 from neural_doom_env.reports.card import CARD_FILE, model_card
 from neural_doom_env.scenario import ARENA_FILE
-from neural_doom_env.support.limits import MOST_WORLD_BYTES
 from neural_doom_env.support.storage import write_bytes, write_json
 
 EitherWorld = MappedWorld | PixelWorld | World
@@ -100,17 +100,13 @@ def load_world(
 ) -> EitherWorld:
     """Everyone who asks for the same world, device and dtype gets the same weights."""
     folder, manifest = find_world(scenario, checkpoint)
-    names = [*manifest.networks, *(f"{kind}_starts" for kind in START_KINDS)]
-    paths = {name: folder / f"{name}.safetensors" for name in names}
-    if sum(path.stat().st_size for path in paths.values() if path.exists()) > MOST_WORLD_BYTES:
-        raise UserError(f"{folder} is over the limit of {MOST_WORLD_BYTES // 2**30} GiB")
-    files = {name: _read(path, manifest) for name, path in paths.items()}
+    paths = checked_files(folder, manifest)
     dtype = torch.float32 if manifest.dynamics else dtype
     key = (msgspec.json.encode(manifest), device, dtype)
     if (world := _loaded.get(key)) is not None:
         return world
     try:
-        tensors = {name: safetensors.torch.load(data) for name, data in files.items()}
+        tensors = {name: safetensors.torch.load(x.read_bytes()) for name, x in paths.items()}
         networks = {
             name: _build(name, manifest, tensors[name], device, dtype) for name in manifest.networks
         }
@@ -138,8 +134,8 @@ def _unpack(manifest: Manifest, tensors: dict[str, Tensor], device: torch.device
         none = dict.fromkeys(Games._fields[-3:], torch.zeros(len(tensors["age"]), 0))  # an arena's
         games = Games(**none | tensors | {"latents": tensors["latents"].float()})
     elif manifest.kind == "pixels":
-        whole = ("counters", "actions")
-        games = Past(**{k: x.long() if k in whole else x.float() for k, x in tensors.items()})
+        games = Past(**{k: x.long() if k == "actions" else x.float() for k, x in tensors.items()})
+        games = games._replace(counters=as_counters(manifest.scenario, games.counters))
     else:
         games = unpack(tensors)
     return games._make(part.to(device) for part in games)
@@ -187,15 +183,6 @@ def _write_papers(world: EitherWorld, manifest: Manifest, folder: Path) -> None:
     sizes = {role: getattr(world, role).num_parameters() for role in manifest.networks}
     write_bytes(folder / CARD_FILE, model_card(manifest, sizes).encode())
     write_json(folder / MANIFEST_FILE, manifest)
-
-
-def _read(path: Path, manifest: Manifest) -> bytes:
-    if not path.is_file():
-        raise UserError(f"{path} is missing")
-    data = path.read_bytes()
-    if hashlib.sha256(data).hexdigest() != manifest.files.get(path.name):
-        raise UserError(f"{path} is truncated or changed: its SHA-256 is not the manifest's")
-    return data
 
 
 def _is_exact(manifest: Manifest, role: str) -> bool:

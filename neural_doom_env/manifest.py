@@ -9,13 +9,20 @@ import msgspec
 from neural_doom_env import checkpoints
 from neural_doom_env.errors import UserError, check_choice
 from neural_doom_env.scenario import ARENA_FILE, DEFAULT_SCENARIO, MOST_COUNT, Scenario
-from neural_doom_env.support.limits import MOST_DENOISING_STEPS, MOST_MANIFEST_BYTES, check_config
-from neural_doom_env.support.storage import Record, digest, read_json, write_json
+from neural_doom_env.support.limits import (
+    MOST_DENOISING_STEPS,
+    MOST_MANIFEST_BYTES,
+    MOST_WORLD_BYTES,
+    check_config,
+)
+from neural_doom_env.support.storage import Record, check_hash, digest, read_json, write_json
 
 FORMAT_VERSION = 4
 MANIFEST_FILE = "manifest.json"
 SHIPPED = Path(checkpoints.__file__).parent
 
+AGENT_FILE, BEST_FILE = "agent.safetensors", "best.safetensors"
+START_KINDS = ("episode", "recorded")
 MAPPED_ROLES = ("dynamics", "sketcher", "autoencoder", "denoiser", "student")
 
 _SCREEN_ROLES = ("autoencoder", "denoiser", "reward_head", "student", "tracker", "atlas")
@@ -94,6 +101,12 @@ class Manifest(Record, frozen=True):
         """By role."""
         roles = _SCREEN_ROLES + MAPPED_ROLES
         return {role: network for role in roles if (network := getattr(self, role))}
+
+    @property
+    def file_names(self) -> dict[str, str]:
+        """Of its networks and start states. They are fixed, whatever `files` says."""
+        starts = (f"{kind}_starts" for kind in START_KINDS)
+        return {name: f"{name}.safetensors" for name in (*self.networks, *starts)}
 
     @property
     def kind(self) -> str:
@@ -179,6 +192,23 @@ def find_world(scenario: str | None, checkpoint: Location | None) -> tuple[Path,
     return folder, manifest
 
 
+def checked_files(folder: Path, manifest: Manifest) -> dict[str, Path]:
+    """Where its `file_names` are, once each is known to be whole."""
+    paths = {name: folder / file for name, file in manifest.file_names.items()}
+    if sum(path.stat().st_size for path in paths.values() if path.exists()) > MOST_WORLD_BYTES:
+        raise UserError(f"{folder} is over the limit of {MOST_WORLD_BYTES // 2**30} GiB")
+    for path in paths.values():
+        check_hash(path, manifest.files.get(path.name))
+    return paths
+
+
+def check_world(folder: Path, manifest: Manifest) -> None:
+    """For a command that speaks of a world without loading it."""
+    checked_files(folder, manifest)
+    if manifest.scenario.own_arena:
+        check_hash(folder / ARENA_FILE, manifest.wads.get(ARENA_FILE))
+
+
 def note_scores(folder: Path, name: str, scores: Any) -> None:
     """Keep a measurement of the world in its manifest."""
     manifest = read_json(folder / MANIFEST_FILE, Manifest, FORMAT_VERSION)
@@ -195,11 +225,21 @@ def check_writable(folder: Path) -> None:
 
 
 def _download(address: str) -> Path:
+    """The manifest comes first, and then only the files that such a world can have."""
     from huggingface_hub import snapshot_download
 
     repository, _, revision = address.removeprefix(_HUB).partition("@")
-    wanted = [MANIFEST_FILE, ARENA_FILE, "*.safetensors"]
+
+    def fetch(revision: str | None, *names: str) -> Path:
+        try:
+            return Path(snapshot_download(repository, revision=revision, allow_patterns=[*names]))
+        except Exception as error:  # its HTTP library's errors have no base in common with its own
+            raise UserError(f"cannot get {address}: {error}") from None
+
+    folder = fetch(revision or None, MANIFEST_FILE)
     try:
-        return Path(snapshot_download(repository, revision=revision or None, allow_patterns=wanted))
-    except (OSError, ValueError) as error:
-        raise UserError(f"cannot get {address}: {error}") from None
+        manifest = read_json(folder / MANIFEST_FILE, Manifest, FORMAT_VERSION, MOST_MANIFEST_BYTES)
+    except UserError as error:
+        raise UserError(f"{address} is no world that can be opened: {error}") from None
+    commit = folder.name
+    return fetch(commit, *manifest.file_names.values(), ARENA_FILE, AGENT_FILE, BEST_FILE)

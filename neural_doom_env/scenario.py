@@ -74,6 +74,11 @@ class Scenario(Record, frozen=True):
         return self.env is None
 
     @property
+    def counter_dtype(self) -> str:
+        """Doom's counters are whole numbers. Another game's are whatever it says."""
+        return "int64" if self.is_doom else "float64"
+
+    @property
     def is_level(self) -> bool:
         return self.map is not None
 

@@ -20,7 +20,7 @@ from neural_doom_env.agents import (
     with_bullet_price,
 )
 from neural_doom_env.agents.learning import learn
-from neural_doom_env.agents.ppo import PEAK_RATE
+from neural_doom_env.agents.ppo import PEAK_RATE, DoomFeatures
 from neural_doom_env.agents.shaping import ScaledRewards
 from neural_doom_env.errors import UserError
 
@@ -60,6 +60,34 @@ def test_a_policy_for_other_observations_is_refused(keep, tmp_path):
     save_policy(make_ppo(screen), tmp_path / "policy.safetensors")
     with pytest.raises(UserError, match="other observations"):
         load_policy(make_ppo(both), tmp_path / "policy.safetensors")
+
+
+class Normed(DoomFeatures):
+    def __init__(self, space):
+        super().__init__(space)
+        self.cnn.insert(1, torch.nn.BatchNorm2d(16))
+
+
+def test_a_saved_policy_keeps_its_running_statistics(keep, tmp_path):
+    def model(seed):
+        network = {"features_extractor_class": Normed, "net_arch": []}
+        return make_ppo(venv, seed, n_steps=8, batch_size=16, policy_kwargs=network)
+
+    venv = keep(make_vec_env(n_envs=2, obs_type="screen"))
+    save_policy(trained := model(0).learn(1), tmp_path / "policy")
+    assert trained.policy.features_extractor.cnn[1].running_mean.any()
+    loaded = load_policy(model(1), tmp_path / "policy")
+    torch.testing.assert_close(loaded.policy.state_dict(), trained.policy.state_dict())
+
+
+def test_a_policy_with_another_activation_or_with_zeros_is_refused(keep, tmp_path):
+    venv, path = keep(make_vec_env(obs_type="state")), tmp_path / "policy"
+    save_policy(make_ppo(venv, policy_kwargs={"net_arch": [256, 256]}), path)  # SB3's own is tanh
+    with pytest.raises(UserError, match="another network"):
+        load_policy(make_ppo(venv), path)
+    path.write_bytes(path.read_bytes()[:-99] + bytes(99))
+    with pytest.raises(UserError, match="is damaged"):
+        load_policy(make_ppo(venv), path)
 
 
 def test_a_rollout_does_not_grow_with_the_batch(keep):

@@ -52,11 +52,12 @@ def test_evaluate_result_1_kept_in_a_manifest(tmp_path, capsys):
     assert f"{result['psnr']['world']['objects']:.2f}" in capsys.readouterr().out
 
 
-def test_policy_1(keep):
+@pytest.mark.parametrize(("version", "total"), [(1, 0.7768), (2, 0.7808)])
+def test_a_policy(keep, version, total):
     venv = keep(make_vec_env(checkpoint=SAMPLES / "world-1", obs_type="latent"))
     model = make_ppo(venv, seed=1, policy_kwargs={"net_arch": []})
-    load_policy(model, SAMPLES / "policy-1.safetensors")
-    assert model.policy.action_net.weight.abs().sum().item() == pytest.approx(0.7768, abs=1e-4)
+    load_policy(model, SAMPLES / f"policy-{version}.safetensors")
+    assert model.policy.action_net.weight.abs().sum().item() == pytest.approx(total, abs=1e-4)
 
 
 def test_transfer_result_1():

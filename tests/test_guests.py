@@ -3,14 +3,18 @@
 import csv
 import shutil
 import zipfile
+from contextlib import nullcontext
+from pathlib import Path
 
+import gymnasium as gym
 import imageio.v2 as imageio
 import numpy as np
 import pytest
 import torch
+from gymnasium.wrappers import FrameStackObservation, GrayscaleObservation
 from sb3_contrib import RecurrentPPO
-from stable_baselines3 import A2C, DQN
-from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
+from stable_baselines3 import A2C, DQN, PPO
+from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
 from test_formats import SAMPLES
 
 from neural_doom_env import compare
@@ -59,7 +63,7 @@ def test_a_function_that_aims_beats_one_that_waits_in_both_games():
 def test_a_zip_plays_as_it_would_in_sb3(basic, view, stack, build, tmp_path):
     venv = VecFrameStack(basic(**view), stack)
     (model := build(venv)).save(tmp_path / "agent.zip")
-    guest = guests.from_file(tmp_path / "agent.zip", find_world("basic", None)[1], "cpu", True)
+    guest = guests.from_file(tmp_path / "agent.zip", find_world("basic", None), "cpu", True)
     assert guest.view == view
 
     told, predict = [], guest.player.policy.predict
@@ -78,7 +82,7 @@ def test_a_zip_plays_as_it_would_in_sb3(basic, view, stack, build, tmp_path):
 @pytest.mark.parametrize("obs_type", ["dict", "screen", "latent", "state"])
 def test_our_policy_file_says_what_it_observes(basic, obs_type, tmp_path):
     save_policy(make_ppo(basic(obs_type=obs_type), n_steps=128), tmp_path / "policy")
-    guest = guests.from_file(tmp_path / "policy", find_world("basic", None)[1], "cpu")
+    guest = guests.from_file(tmp_path / "policy", find_world("basic", None), "cpu")
     assert guest.view["obs_type"] == obs_type
 
 
@@ -88,8 +92,69 @@ def test_a_mismatch_names_both_sides(basic):
         compare(model, "take_cover")
     with pytest.raises(UserError, match=r"state.*not with.*screen"):
         compare(model, "basic", obs_type="screen")
-    with pytest.raises(UserError, match="VecNormalize"):
-        compare(A2C("MlpPolicy", VecNormalize(basic(obs_type="state"))), "basic")
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        VecNormalize,
+        lambda x: VecNormalize(VecFrameStack(x, 2)),
+        lambda x: VecFrameStack(VecNormalize(x), 2),
+    ],
+)
+def test_a_model_with_its_statistics_sees_what_it_saw_in_sb3(basic, wrap):
+    model = A2C("MlpPolicy", venv := wrap(basic(obs_type="state")), **TINY).learn(40)
+    model.get_vec_normalize_env().training = False
+    player, plain = (
+        guests.from_model(model, find_world("basic", None)).player,
+        basic(obs_type="state"),
+    )
+    told, predict = [], model.policy.predict
+    model.policy.predict = lambda *x: told.append(x[0]) or predict(*x)
+    venv.seed(0)
+    wanted, seen = venv.reset(), plain.reset()
+    for step in range(3):
+        player(seen, np.full(2, step))
+        np.testing.assert_equal(told[-1], wanted)
+        wanted, seen = (x.step(np.array([1, 2]))[0] for x in (venv, plain))
+
+
+def every_form(model, folder):
+    model.save(folder / "agent.zip")
+    save_policy(model, folder / "agent.safetensors")
+    return folder / "agent.zip", PPO.load(folder / "agent.zip"), folder / "agent.safetensors"
+
+
+@pytest.mark.parametrize("keys", [None, ["gamevariables"]])
+@pytest.mark.parametrize("norm_obs", [True, False])
+def test_without_its_statistics_a_normalized_agent_is_refused(basic, keys, norm_obs, tmp_path):
+    venv = basic(obs_type="dict" if keys else "state")
+    venv = VecNormalize(venv, norm_obs=norm_obs, norm_obs_keys=keys)
+    for agent in every_form(make_ppo(venv, 0, n_steps=8, batch_size=16).learn(1), tmp_path):
+        with pytest.raises(UserError, match=r"VecNormalize\.load") if norm_obs else nullcontext():
+            assert compare(agent, "basic", 1).view["obs_type"] == ("dict" if keys else "state")
+
+
+@pytest.mark.parametrize("is_gray", [True, False])
+@pytest.mark.parametrize("name", ["basic", "health_gathering"])
+def test_three_gray_frames_are_not_taken_for_one_in_colour(name, is_gray, keep, tmp_path):
+    def make():
+        env = gym.make("RealDoom-v0", scenario=name, obs_type="screen", screen_size=(60, 80))
+        return FrameStackObservation(GrayscaleObservation(env), 3) if is_gray else env
+
+    model = make_ppo(keep(DummyVecEnv([make])), 0, n_steps=8, batch_size=8)
+    if is_gray:
+        with pytest.raises(UserError, match="gray frames"):
+            compare(model, name)
+    for agent in (model.learn(1), *every_form(model, tmp_path)):
+        with pytest.raises(UserError, match="gray frames") if is_gray else nullcontext():
+            view = compare(agent, name, 1).view
+            assert view == {"obs_type": "screen", "screen_size": (60, 80), "frame_stack": 1}
+
+
+def test_a_policy_file_keeps_a_screen_size_that_matters(basic, tmp_path):
+    save_policy(make_ppo(basic(obs_type="screen", **SMALL), n_steps=128), tmp_path / "policy")
+    assert "'screen_size': (40, 48)" in repr(compare(tmp_path / "policy", "basic", 1))
 
 
 def test_only_a_file_named_as_a_zip_is_unpickled(basic, tmp_path):
@@ -111,6 +176,7 @@ def test_transfer_scores_and_films_a_zip(basic, tmp_path, capsys):
     assert "--fine-tune takes" in capsys.readouterr().err
     assert main([*words, str(tmp_path / "out")]) == 0
     assert read_result(tmp_path / "out" / "result.json").agents[0].steps == 10
+    assert "was shown dict at 48x40 RGB" in capsys.readouterr().out
     assert (tmp_path / "out" / "agent.mp4").stat().st_size
 
 
@@ -133,3 +199,20 @@ def test_a_table_keeps_a_folders_name_as_text(tmp_path, monkeypatch, capsys):
     ]
     assert imageio.imread("runs/table.png").std() > 0
     assert main(["table", "runs"]) == 2 and "no finished run" in capsys.readouterr().err
+
+
+def test_a_table_replaces_only_its_own_files_in_a_run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(shutil.copytree(SAMPLES / "run-2", tmp_path / "run"))
+    shutil.copy(SAMPLES / "transfer-result-1.json", "result.json")
+    Path("seed").mkdir()
+    kept = {x: Path(x).write_text(x) and x for x in ("curve.png", "seed/curve.csv")}
+    for flag, name in (
+        ("--csv", "result.json"),
+        ("--csv", "seed/curve.csv"),
+        ("--plot", "curve.png"),
+    ):
+        assert main(["table", ".", flag, name]) == 2
+        assert f"{name} belongs to a run" in capsys.readouterr().err
+    assert kept == {x: Path(x).read_text() for x in kept}
+    for plot in ("all.png", "all.pdf", "all.svg") * 2:
+        assert main(["table", ".", "--csv", "all.csv", "--plot", plot]) == 0

@@ -20,7 +20,9 @@ REVISIONS = {"old": "1" * 40, "main": "2" * 40} | {commit: commit for commit in 
 
 class Hub(BaseHTTPRequestHandler):
     def do_GET(self):
-        self.wfile.write(self.do_HEAD())
+        body = self.do_HEAD()
+        is_cut = self.server.cuts and self.path.endswith("denoiser.safetensors")
+        self.wfile.write(b"" if is_cut else body)
 
     def do_HEAD(self):
         self.server.requests.append((self.command, self.path))
@@ -40,7 +42,8 @@ class Hub(BaseHTTPRequestHandler):
 
     def body(self, kind, commit, name):
         files = {path.name: path.read_bytes() for path in COMMITS[commit].iterdir()}
-        files["setup.py"] = b"raise SystemExit"
+        files |= {"setup.py": b"raise SystemExit", "model.safetensors": bytes(999)}
+        files = {name: x for name, x in (files | self.server.changes).items() if x}
         if kind == "resolve":
             return files[name]
         listing = [
@@ -59,6 +62,7 @@ class Hub(BaseHTTPRequestHandler):
 def hub(tmp_path, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
         server.requests, address = [], f"http://127.0.0.1:{server.server_port}"
+        server.cuts, server.changes = False, {}
         threading.Thread(target=server.serve_forever, daemon=True).start()
         template = address + "/{repo_id}/resolve/{revision}/{filename}"
         monkeypatch.setattr(constants, "ENDPOINT", address)
@@ -77,7 +81,7 @@ def test_revisions_the_cache_and_offline_mode(hub, make, monkeypatch, tmp_path):
 
     old, new = (find_world(None, folder)[1].world_hash for folder in COMMITS.values())
     assert (world_hash("hf://ada/world"), world_hash("hf://ada/world@old")) == (new, old)
-    assert not list(tmp_path.rglob("setup.py"))
+    assert not [*tmp_path.rglob("setup.py"), *tmp_path.rglob("model.safetensors")]
 
     hub.requests.clear()
     assert world_hash("hf://ada/world") == new
@@ -96,3 +100,20 @@ def test_revisions_the_cache_and_offline_mode(hub, make, monkeypatch, tmp_path):
 def test_a_wrong_address_is_named(hub, address):
     with pytest.raises(UserError, match=f"cannot get {address}"):
         find_world(None, address)
+
+
+@pytest.mark.parametrize("manifest", [None, b'{"name": "a web app"}'])
+def test_what_is_no_world_is_refused_before_its_weights_come(hub, manifest):
+    hub.changes["manifest.json"] = manifest
+    with pytest.raises(UserError, match="hf://ada/world is no world"):
+        find_world(None, "hf://ada/world")
+    assert not [path for _, path in hub.requests if path.endswith(".safetensors")]
+
+
+def test_a_cut_download_is_named_and_the_next_try_works(hub, make, monkeypatch):
+    monkeypatch.setattr("time.sleep", lambda _: None)
+    hub.cuts = True
+    with pytest.raises(UserError, match="cannot get hf://ada/world"):
+        find_world(None, "hf://ada/world")
+    hub.cuts = False
+    assert make("NeuralDoom-v0", checkpoint="hf://ada/world").reset()[1]["health"] == 100

@@ -75,7 +75,7 @@ def test_the_shipped_agent_plays_real_doom_and_can_be_fine_tuned(tmp_path, monke
     assert dreamer.scores["real"].episode_return.mean > 2.5 and not dreamer.curve
     assert (tuned.trained_in, tuned.steps) == ("both", 256)
     before, after = (
-        read_policy(tmp_path / name / "policy.safetensors")["action_net.weight"].float()
+        read_policy(tmp_path / name / "policy.safetensors")[0]["action_net.weight"].float()
         for name in ("dream-trained-0", "fine-tuned-0")
     )
     assert 0 < (after - before).norm() < 0.2 * before.norm()
@@ -99,7 +99,7 @@ def test_the_world_ranks_an_agent_above_a_beginner(keep, tmp_path, capsys):
 def test_judge_makes_its_own_policies(tmp_path, capsys):
     assert run("judge", "--snapshots", 2, "--steps", 2050, "--episodes", 1, "--out", tmp_path) == 0
     assert "after-1025" in capsys.readouterr().out
-    early, late = (read_policy(path)["action_net.bias"] for path in tmp_path.glob("after-*"))
+    early, late = (read_policy(path)[0]["action_net.bias"] for path in tmp_path.glob("after-*"))
     assert not early.equal(late)
 
 

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import shutil
 
 import gymnasium as gym
 import imageio.v2 as imageio
@@ -138,3 +139,23 @@ def test_a_recording_exports_to_minari_whole(recording, tmp_path, monkeypatch, c
         assert theirs.terminations[-1] != theirs.truncations[-1]
     assert main(["export", "--recording", str(recording)]) == 2
     assert "exists already" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "game", ["--scenario=basic", "--scenario=deadly_corridor", "--env=toy_game:Lanes-v0"]
+)
+def test_minari_recovers_the_env_and_each_episodes_seed(game, tmp_path, monkeypatch, keep):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    flags = f"{game} --policy random --learn-steps 0 --play-steps 100 --envs 1 --out".split()
+    data = str(tmp_path / "data")
+    assert main(["record", *flags, data]) == 0
+    assert main(["export", "--recording", data, "--dataset", "game-v0"]) == 0
+    shutil.rmtree(data)
+    dataset = minari.load_dataset("game-v0")
+    env, notes = keep(dataset.recover_environment()), dataset.storage.get_episode_metadata([1, 0])
+    for number, note in zip([1, 0], notes, strict=True):
+        episode = dataset[number]
+        seen = [env.reset(seed=note["seed"])[0], *(env.step(x)[0] for x in episode.actions)]
+        np.testing.assert_equal(
+            np.stack([x["screen"] for x in seen]), episode.observations["screen"]
+        )

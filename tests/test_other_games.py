@@ -186,3 +186,31 @@ def test_a_dataset_that_cannot_be_a_world_is_refused(dataset, game, message, tmp
         dataset(gym.make(game), 2)
     assert run("import", "mine/game-v0", "--out", tmp_path / "out") == 2
     assert message in capsys.readouterr().err and not (tmp_path / "out").exists()
+
+
+def test_another_games_counters_are_its_own_and_end_nothing(tmp_path, make):
+    flags = ["--env", "Tides-v0", *RANDOM, "--play-steps", 600, "--out", tmp_path / "data"]
+    assert run("record", *flags) == 0
+    flags = ["--recording", tmp_path / "data", "--preset", "debug", "--out", tmp_path / "run"]
+    assert run("train", *flags) == 0
+    for name in ("NeuralDoom-v0", "RealDoom-v0"):
+        env = make(name, checkpoint=tmp_path / "run")
+        assert env.reset(seed=0)[1] == {"ammo": -999.25, "kills": 0, "health": 0.75}
+        steps = [env.step(0) for _ in range(5)]
+        assert [x[4]["health"] for x in steps] == [0.5, 0.25, 0, -0.25, -0.5]
+        assert steps[-1][4]["ammo"] == -1000.5 and not any(x[2] for x in steps)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning:minari")
+def test_an_import_is_of_one_dataset_and_its_own_game(dataset, tmp_path, capsys):
+    def imported(*flags, out="data"):
+        return run("import", "mine/game-v0", "--out", tmp_path / out, *flags)
+
+    dataset(gym.make("Lanes-v0"), 20)
+    assert imported("--env", "Lanes-v0") == imported("--env", "Lanes-v0") == 0
+    for game, message in (("Tides-v0", "do not begin as"), ("MountainCar-v0", "(400, 600, 3)")):
+        assert imported("--env", game, out="other") == 2
+        assert message in capsys.readouterr().err and not (tmp_path / "other").exists()
+    minari.delete_dataset("mine/game-v0")
+    dataset(gym.wrappers.ClipReward(gym.make("Lanes-v0"), 0, 0.5), 20)
+    assert imported("--env", "Lanes-v0") == 2 and "dataset changed" in capsys.readouterr().err

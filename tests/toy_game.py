@@ -32,3 +32,24 @@ def lane_in(frames):
 
 
 gym.register("Lanes-v0", "toy_game:Lanes", max_episode_steps=30)
+
+
+class Tides(Lanes):
+    """Its health falls by a quarter a step, through 0, and means nothing. Its floor is blue."""
+
+    def reset(self, *, seed=None, options=None):
+        self.health = 0.75
+        return super().reset(seed=seed)[0], self.info()
+
+    def step(self, action):
+        self.health -= 0.25
+        return *super().step(action)[:4], self.info()
+
+    def info(self):
+        return {"health": self.health, "ammo": self.health - 1000}
+
+    def frame(self):
+        return super().frame() | np.array([0, 0, 128], np.uint8)
+
+
+gym.register("Tides-v0", "toy_game:Tides", max_episode_steps=12)

@@ -41,6 +41,8 @@ def transfer(result: Any, settings: Any) -> None:
         ["player", "dream return", "real return", *(f"{x}, dream / real" for x in columns)], rows
     )
     print(f"± is a 95% confidence interval, over {settings.episodes} episodes or over the seeds.")
+    if settings.agent and (view := result.agents[0].view):
+        print(f"The agent was shown {_view(view)}.")
     if (share := result.transfer()) is not None:
         print(f"Transfer: {share:.0%} of real training's gain over random.")
     paired = ", paired.png, paired.mp4" * settings.paired
@@ -89,8 +91,11 @@ def improve(result: Any, settings: Any) -> None:
 
 
 def judge(result: Any, settings: Any) -> None:
-    rows = ([name, *_returns(scores)] for name, scores in result["scores"].items())
-    _table(["policy", "dream return", "real return"], rows)
+    rows = (
+        [name, *_returns(scores), _view(result["views"][name])]
+        for name, scores in result["scores"].items()
+    )
+    _table(["policy", "dream return", "real return", "was shown"], rows)
     print(f"Spearman's rank correlation: {cell(result['rank_correlation']) or 'none, as all tie'}")
     print(f"result.json and judge.png are in {settings.out}")
 
@@ -259,6 +264,15 @@ def _hud(scores: dict[str, Any]) -> None:
     if decoder := scores.get("decoder"):
         before, after = decoder["hud_psnr_before"], decoder["hud_psnr_after"]
         print(f"PSNR over the HUD: {before:.2f} before fine-tuning the decoder, {after:.2f} after")
+
+
+def _view(view: dict[str, Any]) -> str:
+    size = " at {1}x{0} RGB".format(*view["screen_size"]) if "screen_size" in view else ""
+    return (
+        view["obs_type"]
+        + size
+        + f", in stacks of {view['frame_stack']}" * (view["frame_stack"] > 1)
+    )
 
 
 def _returns(scores: dict[str, Any]) -> list[Any]:

@@ -15,11 +15,13 @@ import safetensors.numpy
 import zstandard
 from safetensors import SafetensorError, safe_open
 
+from neural_doom_env.data.checksums import read_table, with_checksums
 from neural_doom_env.errors import UserError
-from neural_doom_env.scenario import LEAST_COUNT, MOST_COUNT, Scenario, Side
+from neural_doom_env.scenario import HEALTH, LEAST_COUNT, MOST_COUNT, Scenario, Side
 from neural_doom_env.support.storage import Record, parse_json, write_bytes
 
 FORMAT_VERSION = 2
+UNKNOWN_SEED = -1  # of an imported episode
 CHUNK = 32  # frames compressed together, so that a reader can skip to the ones that it needs
 
 SPRITE_COLUMNS = ("frame", "kind", "id", "label", "x", "y", "width", "height")
@@ -57,6 +59,7 @@ def write_episode(
     **arrays: np.ndarray,
 ) -> None:
     """Without `labels`, it has no telemetry, and so none of the tables."""
+    arrays = with_checksums(arrays)
     for name, pictures in (
         ("frames", frames),
         ("labels", frames[:0] if labels is None else labels),
@@ -82,6 +85,7 @@ class Episode:
             self.has_labels = "labels.0" in file.keys()  # noqa: SIM118
             for name in _TABLES if self.has_actors else ["sprites"] * self.has_labels:
                 shapes[name] = [*file.get_slice(name).get_shape()[:1], len(_TABLES[name])]
+            self._tables = list(shapes)
             fits = all(file.get_slice(name).get_shape() == x for name, x in shapes.items())
         if not fits or header.frames != header.steps + (header.ending in ("timeout", "stopped")):
             raise UserError(f"{path} is damaged: its header does not describe its tensors")
@@ -95,7 +99,13 @@ class Episode:
         name: Literal["actions", "rewards", "tics", "variables", "sprites", "actors", "sectors"],
     ) -> np.ndarray:
         with self._open() as file:
-            return file.get_tensor(name)
+            return read_table(file, name, self.path)
+
+    def check(self, scenario: Scenario) -> None:
+        with self._open() as file:
+            for name in self._tables:
+                read_table(file, name, self.path)
+        self.counters(scenario)
 
     def variables(self, names: tuple[str, ...]) -> np.ndarray:
         """[steps + 1, len(names)]: before each step, and after the last."""
@@ -105,7 +115,14 @@ class Episode:
 
     def counters(self, scenario: Scenario) -> np.ndarray:
         """[steps + 1, 3]: the variables that a world carries, within what it can hold."""
-        return self.variables(scenario.counter_variables).clip(LEAST_COUNT, MOST_COUNT)
+        counters = self.variables(scenario.counter_variables)
+        if not np.isfinite(counters).all():
+            raise UserError(f"{self.path} has a health, ammo or count of kills that is no number")
+        if not scenario.is_doom:
+            return counters
+        if not counters[:-1, HEALTH].all():  # zeros, in a file from before checksums
+            raise UserError(f"{self.path} is damaged: its player has no health, and plays on")
+        return counters.clip(LEAST_COUNT, MOST_COUNT)
 
     @functools.cached_property
     def digest(self) -> bytes:

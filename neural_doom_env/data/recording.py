@@ -7,13 +7,21 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import safetensors.numpy
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 
+from neural_doom_env.data.checksums import read_table, with_checksums
 from neural_doom_env.data.episode import Episode
 from neural_doom_env.errors import UserError
 from neural_doom_env.manifest import Location
 from neural_doom_env.scenario import ARENA_FILE, MOST_COUNT, Scenario
-from neural_doom_env.support.storage import Record, digest, read_json, write_bytes, write_json
+from neural_doom_env.support.storage import (
+    Record,
+    check_hash,
+    digest,
+    read_json,
+    write_bytes,
+    write_json,
+)
 
 Split = Literal["train", "validation", "test"]
 
@@ -46,7 +54,7 @@ def create_recording(
     if arena:
         write_bytes(folder / ARENA_FILE, Path(arena).read_bytes())
     if lines is not None:
-        write_bytes(folder / MAP_FILE, safetensors.numpy.save({"lines": lines}))
+        write_bytes(folder / MAP_FILE, safetensors.numpy.save(with_checksums({"lines": lines})))
     write_json(folder / HEADER_FILE, RecordingHeader(FORMAT_VERSION, scenario, wads, command))
 
 
@@ -98,6 +106,8 @@ class Recording:
         headers = [read_json(f / HEADER_FILE, RecordingHeader, FORMAT_VERSION) for f in folders]
         self.scenario, self.wads = headers[0].scenario, headers[0].wads
         self.arena = folders[0] / ARENA_FILE if self.scenario.own_arena else None
+        if self.arena:
+            check_hash(self.arena, self.wads.get(ARENA_FILE))
         self._map = folders[0] / MAP_FILE
         self.parts: list[Part] = []
         for folder, header in zip(folders, headers, strict=True):
@@ -115,17 +125,25 @@ class Recording:
         """What it holds, wherever it is kept."""
         return self.scenario, self.wads, [part.digest() for part in self.parts]
 
+    def check(self) -> None:
+        """Raise if any table is damaged. Frames are checked as they are read."""
+        if self._map.exists():
+            self.lines()
+        for episode in self.episodes:
+            episode.check(self.scenario)
+
     def most_counters(self) -> tuple[int, int, int]:
         """The most ammo and health on record. A better player may well make more kills."""
         seen = [episode.counters(self.scenario).max(0) for episode in self.episodes]
-        ammo, _, health = np.max(seen, 0).clip(0).astype(int).tolist()
+        ammo, _, health = np.ceil(np.max(seen, 0)).clip(0, MOST_COUNT).astype(int).tolist()
         return ammo, 1 if self.scenario.kill_ends else MOST_COUNT, health
 
     def lines(self) -> np.ndarray:
         """The map [N, 6]: x1, y1, x2, y2, whether the line blocks, and a sector that it bounds."""
         try:
-            lines = safetensors.numpy.load_file(self._map)["lines"]
-        except (OSError, KeyError, SafetensorError) as error:
+            with safe_open(self._map, "numpy") as file:
+                lines = read_table(file, "lines", self._map)
+        except (OSError, SafetensorError) as error:
             raise UserError(f"cannot read the map {self._map}: {error}") from None
         if lines.shape[1:] != (6,):
             raise UserError(f"{self._map} is damaged: its lines have another shape")

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from neural_doom_env.errors import UserError
 from neural_doom_env.support.progress import progress
 from neural_doom_env.support.storage import atomic
 
@@ -59,4 +60,6 @@ def cached_rows(
             for chunk in chunks:
                 file.write(chunk.tobytes())
                 report(done := done + len(chunk), "frames")
+    if path.stat().st_size != 2 * math.prod(shape):
+        raise UserError(f"{path} is damaged: delete it, and the same command makes it again")
     return Rows(path.open("rb", buffering=0), shape, np.float16)

@@ -43,7 +43,7 @@ class Take:
 
     @property
     def died(self) -> bool:
-        return self._variables[-1][HEALTH] <= 0 < self._variables[0][HEALTH]
+        return self._scenario.is_doom and self._variables[-1][HEALTH] <= 0
 
     def add(self, action: int, reward: float, view: Any) -> None:
         tic = self._tic

@@ -57,7 +57,8 @@ class Timeline:
         logs, endings, lengths = [], [], [episode.header.frames for episode in episodes]
         for episode, length in zip(episodes, lengths, strict=True):
             outcomes, counters = outcomes_of(episode, scenario), episode.counters(scenario)
-            logs.append(log_of(episode.array("actions"), counters, outcomes[:, -1], length))
+            taken = episode.array("actions")
+            logs.append(log_of(scenario, taken, counters, outcomes[:, -1], length))
             endings.append(np.append(outcomes[:, 3], -1)[:length])
         self.log = Log(*map(torch.cat, zip(*logs, strict=True)))
         self.last_tics = torch.tensor(np.concatenate(endings)).float()  # -1 where no step follows

@@ -16,6 +16,7 @@ from neural_doom_env.doom.wad import bundled_folder, map_names
 from neural_doom_env.errors import UserError, check_choice
 from neural_doom_env.manifest import Location, Manifest
 from neural_doom_env.scenario import ARENA_FILE, SCENARIOS, Scenario, get_scenario
+from neural_doom_env.support.storage import check_hash
 
 _NUMBER, _FLAG = r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", "true|false|[01]"
 _ARGUMENT = (
@@ -84,8 +85,10 @@ def find_game(name: Location | Scenario | None, arena: Location | None = None) -
 
 
 def world_game(folder: Path, manifest: Manifest) -> Game:
-    arena = folder / ARENA_FILE if manifest.scenario.own_arena else None
-    return Game(manifest.scenario, arena=arena)
+    if not manifest.scenario.own_arena:
+        return Game(manifest.scenario)
+    check_hash(folder / ARENA_FILE, manifest.wads.get(ARENA_FILE))
+    return Game(manifest.scenario, arena=folder / ARENA_FILE)
 
 
 def _spells(key: str, keys: str) -> bool:

@@ -109,6 +109,12 @@ def describe_env(env_id: str) -> Scenario:
     )
 
 
+def first_frames(env_id: str, count: int) -> np.ndarray:
+    """[count, H, W, 3], at the game's own size."""
+    with closing(_Game(env_id)) as game:
+        return np.stack([game.frame(game.env.reset(seed=seed)[0]) for seed in range(count)])
+
+
 class _Game:
     """Its frames are its observations where those are RGB, and otherwise what it renders."""
 

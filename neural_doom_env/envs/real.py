@@ -119,7 +119,7 @@ class RealDoomEnv(GuardedArguments, gym.Env, EzPickle):
         )
         self._details = details
         self.view: View | None = None
-        self.counters = np.zeros(len(COUNTERS), np.int64)
+        self.counters = np.zeros(len(COUNTERS), self.scenario.counter_dtype)
         self.running, self._restored, self._made = False, False, True
 
     def reset(
@@ -211,7 +211,8 @@ class RealDoomEnv(GuardedArguments, gym.Env, EzPickle):
 
     def _observe(self) -> tuple[Any, dict[str, Any]]:
         self.view = self.engine.view() or self.view  # an ending repeats the last frame
-        self.counters = np.array(self.engine.variables(self.scenario.counter_variables), np.int64)
+        counters = self.engine.variables(self.scenario.counter_variables)
+        self.counters = np.array(counters, self.scenario.counter_dtype)
         self.variables = self.engine.variables(self.scenario.variables)
         if self._details or self.interface.obs_type == "state":
             self._pose = np.array(self.engine.variables(POSE), np.float32)

@@ -147,7 +147,7 @@ def game_observation(observations: Any, game: int) -> Any:
 
 def game_info(infos: dict[str, Any], game: int) -> dict[str, Any]:
     details = {name: infos[name][game] for name in DETAILS if name in infos}
-    return {name: int(infos[name][game]) for name in COUNTERS} | details
+    return {name: infos[name][game].item() for name in COUNTERS} | details
 
 
 def autoreset_from(mode: AutoresetMode | str) -> AutoresetMode:

@@ -28,8 +28,8 @@ from neural_doom_env.envs.spaces import (
     step_limit,
 )
 from neural_doom_env.errors import UserError, check_choice, check_count
-from neural_doom_env.manifest import Location, Sampling, checkpoint_of
-from neural_doom_env.model.interface import START_KINDS, AnyWorld
+from neural_doom_env.manifest import START_KINDS, Location, Sampling, checkpoint_of
+from neural_doom_env.model.interface import AnyWorld
 from neural_doom_env.reports.window import Display, render_metadata
 from neural_doom_env.scenario import COUNTERS, get_scenario
 from neural_doom_env.simulator import TEMPERATURES, Simulator, Snapshot
@@ -99,6 +99,7 @@ class NeuralDoomVectorEnv(GuardedArguments, VectorEnv):
 
         manifest, self.scenario = self._world.manifest, self._world.manifest.scenario
         self.world_hash = manifest.world_hash
+        self._counter_dtype = getattr(torch, self.scenario.counter_dtype)
         self.scenario.check_pressing(max_buttons_pressed)
         check_choice("obs_type", obs_type, OBS_TYPES)
         if obs_type == "state" or details:
@@ -307,7 +308,7 @@ class NeuralDoomVectorEnv(GuardedArguments, VectorEnv):
     @property
     def counters(self) -> Tensor:
         """[B, 3]: a copy of each game's ammo, kills and health."""
-        return self.simulator.state.counters.clone()
+        return self.simulator.state.counters.to(self._counter_dtype, copy=True)
 
     def standing(self) -> tuple[dict[str, Any], Any]:
         """Copies of `info` as it is now, and of which games the next step will only reset."""
@@ -351,7 +352,7 @@ class NeuralDoomVectorEnv(GuardedArguments, VectorEnv):
 
     def _info(self, mask: Tensor, convert: Callable[[Tensor], Any]) -> dict[str, Any]:
         state, info = self.simulator.state, {}
-        entries = dict(zip(COUNTERS, state.counters.T, strict=True))
+        entries = dict(zip(COUNTERS, state.counters.to(self._counter_dtype).T, strict=True))
         if self._details:
             entries |= self.simulator.stepper.details(state.games)
             entries |= {"chances": state.expected[:, :3], "surprise": state.expected[:, 3]}

@@ -28,6 +28,7 @@ class Agent(Record, frozen=True):
     steps: int
     scores: dict[str, Score]  # by the game that it played
     curve: list[tuple[int, float]]  # the step and return of each training episode
+    view: dict[str, Any] | None = None  # what it was shown. Older results have none
 
 
 class TransferResult(Record, frozen=True):

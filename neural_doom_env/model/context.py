@@ -56,11 +56,11 @@ def checked_history(context: Mapping[str, Any], scenario: Scenario, at_start: li
     carried[:, KILLS] = kills
     carried[:, scenario.observed_counters] = variables
     counters, usual = carried[:, : len(at_start)], carried[:, : len(COUNTERS)]
-    if (usual < 0).any() or (usual > MOST_COUNT).any():
+    if scenario.is_doom and ((usual < 0).any() or (usual > MOST_COUNT).any()):
         raise UserError(f"context variables and kills cannot be negative, or over {MOST_COUNT:,}")
     if "objects" in context and "poses" not in context:
         raise UserError("context objects need the poses too")
     details = (
         x if name in context else None for name, x in (("poses", poses), ("objects", objects))
     )
-    return History(frames, actions, counters.round(), *details)
+    return History(frames, actions, counters.round() if scenario.is_doom else counters, *details)

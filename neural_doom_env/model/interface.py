@@ -8,8 +8,6 @@ from torch import Tensor
 from neural_doom_env.kernels.fused import FusedKernels, Kernels
 from neural_doom_env.manifest import Manifest, Sampling
 
-START_KINDS = ("episode", "recorded")
-
 # A batch of games: a world's own NamedTuple of tensors [B, ...], with `counters` [B, 3 or more].
 Games = Any
 

@@ -20,9 +20,10 @@ class Comparison(msgspec.Struct, frozen=True):
     real: Estimate
     world_hash: str
     scores: dict[str, Score]  # by "neural" and "real": also kills, lengths and every return
+    view: dict[str, Any]  # what the agent was shown: `obs_type`, any `screen_size`, `frame_stack`
 
     def __repr__(self) -> str:
-        return f"Comparison(dream={self.dream}, real={self.real})"
+        return f"Comparison(dream={self.dream}, real={self.real}, view={self.view})"
 
 
 def compare(
@@ -48,7 +49,7 @@ def compare(
     check_count("episodes", episodes)
     check_seed(seed)
     checkpoint = checkpoint_of(scenario, checkpoint, kind)
-    folder, world = find_world(scenario, checkpoint)
+    folder, manifest = world = find_world(scenario, checkpoint)
     asked = {"obs_type": obs_type, "screen_size": screen_size and tuple(screen_size)}
     view = {name: value for name, value in asked.items() if value}
     with torch.random.fork_rng():
@@ -69,4 +70,5 @@ def compare(
         arguments = {"neural": shared | sampling | {"device": device}, "real": shared}
         scores = score_players({"agent": player}, arguments, episodes, seed)["agent"]
     dream, real = (scores[game].episode_return for game in ("neural", "real"))
-    return Comparison(dream, real, world.world_hash, scores)
+    seen = guest.seen if guest else {"obs_type": "dict"} | view | {"frame_stack": 1}
+    return Comparison(dream, real, manifest.world_hash, scores, seen)

@@ -9,15 +9,17 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
-from neural_doom_env.data.episode import Episode
+from neural_doom_env.data.episode import UNKNOWN_SEED, Episode
 from neural_doom_env.data.recording import Recording
+from neural_doom_env.envs.recorded import recorded_spec
 from neural_doom_env.envs.spaces import Interface
 from neural_doom_env.errors import UserError
-from neural_doom_env.scenario import COUNTERS, Scenario
+from neural_doom_env.scenario import ARENA_FILE, COUNTERS, Scenario
 from neural_doom_env.support.progress import progress
-from neural_doom_env.support.storage import check_room
+from neural_doom_env.support.storage import check_room, write_bytes
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,16 +51,22 @@ def export(settings: ExportSettings) -> dict[str, Any]:
         raise UserError(f"{folder} exists already: choose another --dataset")
     interface = Interface(recording.scenario, None, "dict", None, None)
     buffers = _buffers(recording, interface)
+    arena = recording.arena and folder.resolve() / ARENA_FILE
+    twin: gym.Env = gym.Env()  # given a spec, Minari would make the game, which need not be here
+    twin.spec = recorded_spec(recording.scenario, arena) if recording.scenario.env != "" else None
     try:
         warnings.filterwarnings("ignore", module="minari.utils")  # about publishing it
         dataset = minari.create_dataset_from_buffers(
             name,
             list(itertools.islice(buffers, 1)),
+            env=twin,
             observation_space=interface.observation_space,
             action_space=interface.action_space,
             description="\n".join(recording.commands),
             jpeg_encoding=False,
         )
+        if arena and recording.arena:
+            write_bytes(arena, recording.arena.read_bytes())
         for buffer in buffers:
             dataset.update_dataset_from_buffer([buffer])
     except BaseException:  # half a dataset would pass for a whole one
@@ -86,10 +94,11 @@ def _buffer(episode: Episode, scenario: Scenario, interface: Interface) -> Any:
     frames = episode.frames()[np.arange(header.steps + 1).clip(max=header.frames - 1)]
     last, terminated = np.arange(1, header.steps + 1) == header.steps, header.frames == header.steps
     return EpisodeBuffer(
+        seed=None if header.seed == UNKNOWN_SEED else header.seed,
         observations=interface.observation(frames, episode.variables(scenario.variables)),
         actions=episode.array("actions").astype(np.int64),
         rewards=episode.array("rewards").tolist(),
         terminations=(last & terminated).tolist(),
         truncations=(last & (not terminated)).tolist(),
-        infos=dict(zip(COUNTERS, counters.T.astype(np.int64), strict=True)),
+        infos=dict(zip(COUNTERS, counters.T.astype(scenario.counter_dtype), strict=True)),
     )

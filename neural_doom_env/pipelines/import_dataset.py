@@ -2,6 +2,7 @@
 
 import dataclasses
 import importlib.util
+import itertools
 import shlex
 import warnings
 from pathlib import Path
@@ -9,8 +10,10 @@ from typing import Any
 
 import numpy as np
 import tyro
+from PIL import Image
+from scipy.spatial.distance import cdist
 
-from neural_doom_env.data.episode import FORMAT_VERSION, EpisodeHeader, write_episode
+from neural_doom_env.data.episode import FORMAT_VERSION, UNKNOWN_SEED, EpisodeHeader, write_episode
 from neural_doom_env.data.recording import LEAST_EPISODES, create_recording, episode_path
 from neural_doom_env.envs import other
 from neural_doom_env.errors import UserError
@@ -18,6 +21,11 @@ from neural_doom_env.scenario import COUNTERS, Scenario
 from neural_doom_env.support.limits import LEAST_OTHER_STEPS
 from neural_doom_env.support.progress import progress
 from neural_doom_env.support.runs import claim
+from neural_doom_env.support.storage import sha256
+
+_STARTS = 16  # episodes whose first frames are compared with the game's
+# By default Minari keeps frames as JPEG, which moves a block's mean by a few levels of 255.
+_JPEG_BLOCK, _JPEG_LEVELS = 8, 4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,12 +55,15 @@ def import_dataset(settings: ImportDatasetSettings) -> dict[str, Any]:
         scenario = other.describe_env(twin)
         if len(scenario.actions) != actions:
             raise UserError(f"{twin} has {len(scenario.actions)} actions, and {name} {actions}")
+        if settings.env:
+            starts = [frames_of(x.observations)[0] for x in itertools.islice(dataset, _STARTS)]
+            _check_looks(np.stack(starts), other.first_frames(scenario.name, _STARTS), name, twin)
     else:
         frame = frames_of(dataset[0].observations)[0]
         scenario = other.other_scenario(name, "", frame, other.numbered_actions(actions))
     command = shlex.join(["neural-doom", "import", name, *["--env", twin] * bool(settings.env)])
     with (
-        claim(out, "import", {"command line": command}, {"dataset": (episodes, steps)}),
+        claim(out, "import", {"command line": command}, {"dataset": _content(dataset)}),
         progress("Importing", episodes) as report,
     ):
         create_recording(out, scenario, {}, command)
@@ -60,7 +71,8 @@ def import_dataset(settings: ImportDatasetSettings) -> dict[str, Any]:
             if not (path := episode_path(out, number)).exists():
                 episode = dataset[number]
                 frames, first = frames_of(episode.observations), dataset.action_space.start
-                _write(path, scenario, episode, frames, episode.actions - first)
+                seed = next(iter(dataset.storage.get_episode_metadata([episode.id]))).get("seed")
+                _write(path, scenario, episode, frames, episode.actions - first, seed)
             report(number + 1, "episodes")
     return {"recording": str(out), "episodes": episodes, "steps": steps}
 
@@ -77,6 +89,29 @@ def _load(name: str) -> Any:
         return minari.load_dataset(name)
     except (OSError, KeyError, TypeError, ValueError) as error:
         raise UserError(f"cannot read the Minari dataset {name}: {error}") from None
+
+
+def _content(dataset: Any) -> list[str]:
+    files = sorted(Path(dataset.storage.data_path).rglob("*"))
+    return [sha256(path) for path in files if path.is_file()]
+
+
+def _check_looks(own: np.ndarray, real: np.ndarray, name: str, twin: str) -> None:
+    """First frames [N, H, W, 3] of the dataset must be about as near the game's as those are to
+    each other."""
+    if own.shape[1:] != real.shape[1:]:
+        raise UserError(
+            f"{twin} has frames of shape {real.shape[1:]}, and {name} of {own.shape[1:]}: "
+            "--env must be the very game, with any wrappers registered as part of its id"
+        )
+    own, real = (
+        np.stack([np.array(Image.fromarray(x).reduce(_JPEG_BLOCK)).ravel() for x in frames])
+        for frames in (own, real)
+    )
+    across, within = (cdist(x, real, "cityblock") / real.shape[1] for x in (own, real))
+    np.fill_diagonal(within, np.inf)
+    if np.median(across.min(1)) > 2 * np.median(within.min(1)) + _JPEG_LEVELS:
+        raise UserError(f"the episodes of {name} do not begin as those of {twin} do")
 
 
 def _own_game(dataset: Any) -> str:
@@ -97,7 +132,12 @@ def _own_game(dataset: Any) -> str:
 
 
 def _write(
-    path: Path, scenario: Scenario, episode: Any, frames: np.ndarray, actions: np.ndarray
+    path: Path,
+    scenario: Scenario,
+    episode: Any,
+    frames: np.ndarray,
+    actions: np.ndarray,
+    seed: int | None,
 ) -> None:
     steps, ended, infos = len(actions), bool(episode.terminations[-1]), episode.infos or {}
     if len(frames) != steps + 1 or not np.isfinite(episode.rewards).all():
@@ -107,7 +147,7 @@ def _write(
     known = {x: infos[x] for x in COUNTERS if np.shape(infos.get(x, ())) == (steps + 1,)}
     header = EpisodeHeader(
         format_version=FORMAT_VERSION,
-        seed=0,
+        seed=UNKNOWN_SEED if seed is None else int(seed),
         policy="dataset",
         ending="goal" if ended else "stopped",
         steps=steps,

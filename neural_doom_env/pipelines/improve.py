@@ -10,7 +10,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from neural_doom_env.agents.guests import from_file
-from neural_doom_env.agents.policy_file import AGENT_FILE, find_policy
+from neural_doom_env.agents.policy_file import find_policy
 from neural_doom_env.agents.shaping import BULLET_PRICE
 from neural_doom_env.checkpoint import note_provenance
 from neural_doom_env.data.recording import Recording
@@ -18,7 +18,7 @@ from neural_doom_env.doom.config_file import find_game, world_game
 from neural_doom_env.doom.engine import wad_hashes
 from neural_doom_env.errors import UserError, check_choice, check_count, check_seed
 from neural_doom_env.evaluation.episodes import Score
-from neural_doom_env.manifest import Provenance, find_world
+from neural_doom_env.manifest import AGENT_FILE, Provenance, check_world, find_world
 from neural_doom_env.pipelines import provenance
 from neural_doom_env.pipelines.players import (
     SEEING,
@@ -149,6 +149,7 @@ def improve(settings: ImproveSettings) -> dict[str, Any]:
                 write_json(folder / "round.json", done)
             rounds.append(read_json(folder / "round.json", Round, FORMAT_VERSION))
             world, policy = folder / "train" / "world", folder / "agent" / "policy.safetensors"
+            check_world(*find_world(None, world))
         result = {
             "format_version": FORMAT_VERSION,
             "settings": identity,
@@ -192,8 +193,9 @@ def _round(
         distil_policy("neural", *shared, BULLET_PRICE)
     else:
         train_policy("neural", *shared, policy)
-    manifest = find_world(None, trained["world"])[1]
-    player, view, _ = from_file(agent / "policy.safetensors", manifest, device)
+    player, view, *_ = from_file(
+        agent / "policy.safetensors", find_world(None, trained["world"]), device
+    )
     seeing = {name: own | view for name, own in arguments.items()}
     scores = score_players({"agent": player}, seeing, settings.episodes, settings.seed)["agent"]
     for cache in fitting.out.glob("*.latents"):

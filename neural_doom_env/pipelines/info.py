@@ -2,7 +2,13 @@
 
 import dataclasses
 
-from neural_doom_env.manifest import Manifest, checkpoint_of, find_world, shipped_worlds
+from neural_doom_env.manifest import (
+    Manifest,
+    check_world,
+    checkpoint_of,
+    find_world,
+    shipped_worlds,
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,4 +30,6 @@ def info(settings: InfoSettings) -> list[Manifest]:
         kinds = ("mapped", "pixels")
         names = [(x, checkpoint_of(x, None, kind)) for kind in kinds for x in shipped_worlds(kind)]
         return [find_world(*name)[1] for name in names]
-    return [find_world(settings.scenario, settings.checkpoint)[1]]
+    folder, manifest = find_world(settings.scenario, settings.checkpoint)
+    check_world(folder, manifest)
+    return [manifest]

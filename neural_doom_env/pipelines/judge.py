@@ -78,7 +78,7 @@ def judge(settings: JudgeSettings) -> dict[str, Any]:
     (folder, manifest), device = find_world(settings.scenario, settings.checkpoint), settings.device
     hardware = describe(pick_device(device))
     arguments = game_arguments(settings.scenario, settings.checkpoint, device=device)
-    players = {str(path): from_file(path, manifest, device) for path in settings.agents}
+    players = {str(path): from_file(path, (folder, manifest), device) for path in settings.agents}
     players = _ladder(settings, folder, manifest) if settings.ladder else players
     identity = {
         name: getattr(settings, name) for name in ("snapshots", "steps", "episodes", "seed")
@@ -86,7 +86,7 @@ def judge(settings: JudgeSettings) -> dict[str, Any]:
     inputs = world_inputs(folder, manifest) | {"agents": list(map(sha256, settings.agents))}
     with claim(settings.out, "judge", identity | {"world": manifest.world_hash}, inputs):
         players = players or {
-            path.stem: from_file(path, manifest, device)
+            path.stem: from_file(path, (folder, manifest), device)
             for path in _snapshots(settings, arguments["real"])
         }
         scores: dict[str, dict[str, Score]] = {}
@@ -105,6 +105,7 @@ def judge(settings: JudgeSettings) -> dict[str, Any]:
             "settings": identity,
             "rank_correlation": float(stats.spearmanr(dream, real).statistic) if varied else None,
             "scores": scores,
+            "views": {name: guest.seen for name, guest in players.items()},
         }
         write_json(settings.out / "result.json", result)
         _plot(list(scores.values()), settings.out / "judge.png")
@@ -116,7 +117,7 @@ def _ladder(settings: JudgeSettings, folder: Path, manifest: Manifest) -> dict[s
     manifest.check_mapped("--ladder")
     scenario, shares = manifest.scenario, np.linspace(0, 1, settings.snapshots)
     both = {
-        "agent": from_file(find_policy("shipped", folder), manifest, settings.device),
+        "agent": from_file(find_policy("shipped", folder), (folder, manifest), settings.device),
         "seeker": Guest(seeker(scenario), {"obs_type": "state"}, 0),
     }
     return {

@@ -7,7 +7,6 @@ import gymnasium as gym
 import msgspec
 import torch
 
-from neural_doom_env.agents.policy_file import AGENT_FILE
 from neural_doom_env.data.episode import Episode
 from neural_doom_env.evaluation.episodes import score
 from neural_doom_env.evaluation.players import Player, clumsy, random_scripts, scripted_players
@@ -16,7 +15,7 @@ from neural_doom_env.evaluation.seeker import seeker
 from neural_doom_env.evaluation.trial import Scores, try_world
 from neural_doom_env.ids import IDS
 from neural_doom_env.kernels.rays import Plan
-from neural_doom_env.manifest import find_world
+from neural_doom_env.manifest import AGENT_FILE, find_world
 from neural_doom_env.model.mapped import MappedWorld
 from neural_doom_env.pipelines.games import scoring_envs
 from neural_doom_env.pipelines.players import SEEING, load_player

@@ -152,7 +152,7 @@ def _agent(settings: PlaySettings, folder: Path, world: Manifest) -> Callable[[l
     from neural_doom_env.agents.policy_file import find_policy, read_header
 
     read_header(path := find_policy(str(settings.agent), folder))  # which refuses a zip
-    player, view, _ = from_file(path, world, settings.device)
+    player, view, *_ = from_file(path, (folder, world), settings.device)
     if "screen_size" not in view:
         raise UserError(f"play takes a policy that sees the screen, and {path} does not")
 

@@ -12,12 +12,14 @@ from scipy import stats
 from neural_doom_env.errors import UserError
 from neural_doom_env.evaluation.transfer_result import AGENT_NAMES, read_result
 from neural_doom_env.reports.pictures import chart
+from neural_doom_env.support.runs import is_in_a_run
 from neural_doom_env.support.storage import atomic
 
 FORMAT_VERSION = 1
 GAMES = {"dream": "neural", "real": "real"}
 
 _RESAMPLES = 2000
+_TITLE = "neural-doom table"
 _FORMULA_SIGNS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -38,16 +40,31 @@ class TableSettings:
             raise UserError("name one or more folders that `transfer` wrote")
         if self.plot.suffix not in (".png", ".pdf", ".svg"):
             raise UserError(f"--plot must end in .png, .pdf or .svg, not {self.plot.name!r}")
+        if self.csv and self.csv.resolve() == self.plot.resolve():
+            raise UserError("--csv and --plot name the same file")
 
 
 def table(settings: TableSettings) -> dict[str, Any]:
     rows = [row for run in settings.runs for row in _rows(run)]
+    _check_spare("--plot", settings.plot, _TITLE, settings.runs)
+    if settings.csv:
+        _check_spare("--csv", settings.csv, ",".join(rows[0]), settings.runs)
     for path in filter(None, (settings.plot, settings.csv)):
         path.parent.mkdir(parents=True, exist_ok=True)
     _plot(rows, settings.plot)
     if settings.csv:
         _write_csv(rows, settings.csv)
     return {"format_version": FORMAT_VERSION, "rows": rows}
+
+
+def _check_spare(flag: str, path: Path, mark: str, runs: tuple[Path, ...]) -> None:
+    """Of a run's files, it replaces only what it wrote itself, which has that `mark`."""
+    if path.is_dir():
+        raise UserError(f"{flag} must be a file, and {path} is a folder")
+    if not path.exists() or mark.encode() in path.read_bytes():
+        return
+    if is_in_a_run(path) or any(path.samefile(x) or path.parent.samefile(x) for x in runs):
+        raise UserError(f"{path} belongs to a run: choose another {flag}")
 
 
 def interquartile_mean(returns: np.ndarray) -> tuple[float, float, float]:
@@ -81,7 +98,7 @@ def _rows(run: Path) -> list[dict[str, Any]]:
 
 
 def _plot(rows: list[dict[str, Any]], path: Path) -> None:
-    with chart(path) as (axes,):
+    with chart(path, title=_TITLE) as (axes,):
         axes.figure.set_figheight(1.5 + 0.4 * len(rows))
         for title, shift, colour in (("dream", -0.12, "tab:red"), ("real", 0.12, "tab:blue")):
             places = np.arange(len(rows)) + shift

@@ -14,7 +14,7 @@ from accelerate.utils import DistributedDataParallelKwargs
 from neural_doom_env.checkpoint import load_world, save_world
 from neural_doom_env.data.recording import Recording
 from neural_doom_env.errors import UserError
-from neural_doom_env.manifest import MANIFEST_FILE, Provenance, find_world
+from neural_doom_env.manifest import MANIFEST_FILE, Provenance, check_world, find_world
 from neural_doom_env.pipelines import provenance
 from neural_doom_env.pipelines.games import is_same_game, with_objects
 from neural_doom_env.pipelines.train_settings import TrainSettings, without_folders
@@ -42,6 +42,7 @@ def train(settings: TrainSettings) -> dict[str, Any]:
     for name in SPLITS:
         if max(episode.header.frames for episode in recording.split(name)) <= settings.rollout:
             raise UserError(f"no {name} episode is long enough for --rollout {settings.rollout}")
+    recording.check()
     if not recording.scenario.is_doom and recording.steps < LEAST_OTHER_STEPS:
         raise UserError(f"a world needs {LEAST_OTHER_STEPS} steps, and this has {recording.steps}")
     base = _load_base(settings, recording)
@@ -68,7 +69,9 @@ def train(settings: TrainSettings) -> dict[str, Any]:
             if first:
                 save_world(world, folder, recording.arena)
         accelerator.wait_for_everyone()
-    return {"world": str(folder), "world_hash": find_world(None, folder)[1].world_hash}
+    manifest = find_world(None, folder)[1]
+    check_world(folder, manifest)
+    return {"world": str(folder), "world_hash": manifest.world_hash}
 
 
 def _job(settings: TrainSettings, recording: Recording, base: Any) -> Job:

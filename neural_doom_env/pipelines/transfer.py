@@ -11,7 +11,7 @@ import gymnasium as gym
 import torch
 from torch import distributed
 
-from neural_doom_env.agents.guests import Guest, from_file
+from neural_doom_env.agents.guests import Guest, World, from_file
 from neural_doom_env.agents.learning import CurvePoint
 from neural_doom_env.agents.policy_file import find_policy, is_zip
 from neural_doom_env.agents.ppo import PEAK_RATE, SETTINGS
@@ -29,7 +29,7 @@ from neural_doom_env.evaluation.transfer_result import (
     plot_curves,
 )
 from neural_doom_env.ids import IDS
-from neural_doom_env.manifest import Manifest, check_writable, find_world, note_scores
+from neural_doom_env.manifest import check_writable, find_world, note_scores
 from neural_doom_env.pipelines.films import film_agent, film_pairs
 from neural_doom_env.pipelines.games import world_inputs
 from neural_doom_env.pipelines.players import (
@@ -140,7 +140,7 @@ def transfer(settings: TransferSettings) -> Any:
             raise UserError("under torchrun, transfer needs --learner device, and no --agent")
         if may_use_cuda(settings.device):
             torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
-    folder, manifest = find_world(settings.scenario, settings.checkpoint)
+    folder, manifest = world = find_world(settings.scenario, settings.checkpoint)
     given = find_policy(settings.agent, folder) if settings.agent else None
     for game in IDS:  # a mistake must not claim the folder
         games = settings.envs if game == "neural" else 1
@@ -151,8 +151,13 @@ def transfer(settings: TransferSettings) -> Any:
         teachers(load_world(settings.scenario, settings.checkpoint))
     if settings.learner == "distilled":
         manifest.check_mapped("--learner distilled")
-    guest = from_file(given, manifest, settings.device) if given else None
-    if given and guest and settings.fine_tune and (is_zip(given) or guest.view != SEEING):
+    guest = from_file(given, world, settings.device) if given else None
+    if (
+        given
+        and guest
+        and settings.fine_tune
+        and (is_zip(given) or guest.view != SEEING or guest.stack > 1)
+    ):
         raise UserError('--fine-tune takes one of our own policies, with obs_type="screen"')
     if guest:
         gym.make_vec(IDS["neural"], **settings.both_games(guest.view)["neural"]).close()
@@ -182,7 +187,7 @@ def transfer(settings: TransferSettings) -> Any:
         if is_shared:
             _share_training(settings, kinds)
         agents = [
-            _agent(settings, manifest, kind, seed, given)
+            _agent(settings, world, kind, seed, given)
             for seed in range(settings.seed, settings.seed + settings.seeds)
             for kind in kinds
         ]
@@ -197,7 +202,7 @@ def transfer(settings: TransferSettings) -> Any:
         write_json(settings.out / "result.json", result)
         plot_curves(result, settings.out / "curve.png")
         first = _folder(settings, "neural", settings.seed) / _POLICY
-        _film(settings, guest or from_file(first, manifest, settings.device))
+        _film(settings, guest or from_file(first, world, settings.device))
     if result.dream_is_too_kind():
         warnings.warn(
             "The agent scores far more in the world than in real Doom, so it has probably found a "
@@ -214,7 +219,7 @@ def _folder(settings: TransferSettings, kind: str, seed: int) -> Path:
 
 
 def _agent(
-    settings: TransferSettings, world: Manifest, kind: str, seed: int, given: Path | None
+    settings: TransferSettings, world: World, kind: str, seed: int, given: Path | None
 ) -> Agent:
     folder = _folder(settings, kind, seed)
     policy = folder / _POLICY
@@ -227,9 +232,10 @@ def _agent(
         policy, curve = given, []
     else:
         curve = _train(settings, kind, seed)
-    player, view, steps = from_file(policy, world, settings.device)
-    scores = score_players({"agent": player}, settings.both_games(view), settings.episodes, seed)
-    agent = Agent(FORMAT_VERSION, kind, seed, steps, scores["agent"], list(curve))
+    guest = from_file(policy, world, settings.device)
+    games = settings.both_games(guest.view)
+    scores = score_players({"agent": guest.player}, games, settings.episodes, seed)["agent"]
+    agent = Agent(FORMAT_VERSION, kind, seed, guest.steps, scores, list(curve), guest.seen)
     write_json(folder / "agent.json", agent)
     (folder / "state.pt").unlink(missing_ok=True)
     return agent

@@ -60,8 +60,8 @@ def filming(path: Path, fps: float, **options: Any) -> Iterator[Callable[[np.nda
 
 
 @contextmanager
-def chart(path: Path, panels: int = 1) -> Iterator[list[Any]]:
-    """Yield axes side by side to draw on. The last gets the legend."""
+def chart(path: Path, panels: int = 1, title: str | None = None) -> Iterator[list[Any]]:
+    """Yield axes side by side to draw on. The last gets the legend, and the file the `title`."""
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(2 + 4.5 * panels, 3.6), layout="constrained")
@@ -71,4 +71,4 @@ def chart(path: Path, panels: int = 1) -> Iterator[list[Any]]:
         axes.spines[["top", "right"]].set_visible(False)
     row[-1].legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
     with atomic(path) as partial:
-        figure.savefig(partial, dpi=110)
+        figure.savefig(partial, dpi=110, metadata={"Title": title})

@@ -1,6 +1,7 @@
 """An output folder belongs to one run: the same command resumes it, and any other is refused."""
 
 import warnings
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -91,4 +92,18 @@ def save_state(path: Path, state: dict[str, Any]) -> None:
 
 
 def load_state(path: Path) -> dict[str, Any] | None:
-    return torch.load(path, map_location="cpu", weights_only=True) if path.exists() else None
+    if not path.exists():
+        return None
+    try:
+        with zipfile.ZipFile(path) as archive:  # torch writes checksums, and never reads them
+            if archive.testzip() is None:
+                return torch.load(path, map_location="cpu", weights_only=True)
+    except zipfile.BadZipFile:
+        pass
+    raise UserError(f"{path} is damaged: delete it, and the same command does that part again")
+
+
+def is_in_a_run(path: Path) -> bool:
+    """Whether a run's folder, a world or a recording holds it."""
+    marks = (RUN_FILE, "manifest.json", "recording.json")
+    return any((folder / mark).exists() for folder in path.resolve().parents for mark in marks)

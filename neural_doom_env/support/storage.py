@@ -79,6 +79,13 @@ def sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def check_hash(path: Path, wanted: str | None) -> None:
+    if not path.is_file():
+        raise UserError(f"{path} is missing")
+    if sha256(path) != wanted:
+        raise UserError(f"{path} is truncated or changed: its SHA-256 is not the one on record")
+
+
 def digest(value: object) -> str:
     """A short name for anything that can be stored as JSON."""
     return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:16]

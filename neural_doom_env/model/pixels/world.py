@@ -24,7 +24,7 @@ from neural_doom_env.model.pixels.past import EVENTS, HISTORY, Log, Past
 from neural_doom_env.model.pixels.stable_diffusion import StableAutoencoder, UnetDenoiser
 from neural_doom_env.model.pixels.student import ColumnStudent
 from neural_doom_env.model.state.choices import Sampled
-from neural_doom_env.scenario import COUNTERS, HEALTH
+from neural_doom_env.scenario import COUNTERS, Scenario
 from neural_doom_env.support.slices import slice_sizes
 
 
@@ -55,7 +55,8 @@ class PixelWorld:
         latents = torch.cat([latents[:1].expand(config["context_frames"] - 1, -1, -1, -1), latents])
         past = latents.unfold(0, config["context_frames"], 1).movedim(-1, 1)
         rewards = rewards * (not self.manifest.scenario.has_formula)
-        log = Log(*(x.to(device) for x in log_of(actions, counters, rewards, len(frames))))
+        own = log_of(self.manifest.scenario, actions, counters, rewards, len(frames))
+        log = Log(*(x.to(device) for x in own))
         states = log.at(log.age, past, max(config["context_actions"], HISTORY))
         after = memories(self.reward_head.sense(states.acting(log.actions)), len(frames))
         return states._replace(memory=torch.cat([0 * after[:1], after[:-1]]))
@@ -100,12 +101,18 @@ class PixelWorld:
         return PixelStepper(self, sampling)
 
 
-def log_of(actions: np.ndarray, counters: np.ndarray, rewards: np.ndarray, frames: int) -> Log:
+def as_counters(scenario: Scenario, values: Tensor) -> Tensor:
+    return values.long() if scenario.is_doom else values.float()
+
+
+def log_of(
+    scenario: Scenario, actions: np.ndarray, counters: np.ndarray, rewards: np.ndarray, frames: int
+) -> Log:
     """One episode's. A frame that no step follows gets zeros."""
     events = np.c_[np.diff(counters, axis=0), rewards]
     actions, events = np.append(actions, 0), np.vstack([events, np.zeros(EVENTS)])
-    counters, actions = (torch.tensor(x[:frames]).long() for x in (counters, actions))  # type: ignore[assignment]
-    return Log(counters, actions, torch.tensor(events[:frames]).float(), torch.arange(frames))  # type: ignore[arg-type]
+    counts, taken, happened = (torch.tensor(x[:frames]) for x in (counters, actions, events))
+    return Log(as_counters(scenario, counts), taken.long(), happened.float(), torch.arange(frames))
 
 
 class Painter:
@@ -163,13 +170,16 @@ class PixelStepper:
     ) -> tuple[Tensor, Tensor]:
         acting, before = games.acting(action), games.counters.clone()
         values, memory = self.head.decide(acting, Sampled(uniform, event_temperature))
-        changes, last_tics, learned = values[:, :3].round().long(), values[:, 3], values[:, 4]
+        changes, last_tics, learned = values[:, :3], values[:, 3], values[:, 4]
+        if self.scenario.is_doom:
+            changes = changes.round().long()
         reward, terminated = self.ledger.settle(
             games.counters, changes, last_tics.clamp(min=1), last_tics > 0
         )
         if not self.scenario.has_formula:
-            died = (games.counters[:, HEALTH] <= 0) & (before[:, HEALTH] > 0)
-            reward, terminated = learned, died | (last_tics > 0)
+            reward, died, terminated = learned, terminated, last_tics > 0
+            if self.scenario.is_doom:  # another game's health may mean anything
+                terminated = terminated | died
         told = acting.told(torch.cat([games.counters - before, values[:, 4:]], 1), games.counters)
         # An ending repeats the last frame.
         self.kernels.push(games.latents, self.painter(told, noise), terminated)
