@@ -5,16 +5,20 @@ BIN := $(VENV)/bin
 # The release that the published figures come from. `make run TORCH=torch` takes the newest.
 TORCH ?= torch==2.13.0
 
+# With a GPU, the extra that has the CuPy for torch's own CUDA.
+CUPY_EXTRA := import torch; cuda = torch.cuda.is_available() and torch.version.cuda; \
+	print("[cuda" + cuda.split(".")[0] + "]" if cuda else "")
+
 .PHONY: run test gpu lint format wheels
 
 run: $(VENV)/.installed
 	$(BIN)/neural-doom transfer $(ARGS)
 
 # Tiny networks gain little from a second thread, so the cores take a test file each. Many tests
-# start Python anew, so its bytecode is kept. `make test ARGS="-m slow"` runs those left out here.
+# start Python anew, so its bytecode is kept.
 test: lint
 	OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= \
-		$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow" $(ARGS)
+		$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 gpu: $(VENV)/.installed-dev
 	PYTHON=$(BIN)/python tests/gpu.sh
@@ -43,7 +47,7 @@ wheels:
 $(VENV)/.installed: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet "$(TORCH)"
-	$(BIN)/pip install --quiet --editable .
+	$(BIN)/pip install --quiet --editable ".$$($(BIN)/python -c '$(CUPY_EXTRA)')"
 	touch $@
 
 $(VENV)/.installed-dev: $(VENV)/.installed

@@ -153,7 +153,7 @@ def _guest(
 
 def _film(world: World, view: dict[str, Any]) -> np.ndarray:
     """Of random play in the real game [T, H, W, 3]."""
-    arguments = view | {"obs_type": "screen", "checkpoint": world[0]}
+    arguments: Any = view | {"obs_type": "screen", "checkpoint": world[0]}
     with closing(gym.make_vec(IDS["real"], **arguments)) as envs:
         envs.reset(seed=0)
         actions = np.random.default_rng(0).integers(len(world[1].scenario.actions), size=(25, 1))

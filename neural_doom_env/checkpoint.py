@@ -8,7 +8,6 @@ from typing import Any, get_type_hints
 import msgspec
 import safetensors.torch
 import torch
-from diffusers import ModelMixin
 from safetensors import SafetensorError
 from torch import Tensor
 
@@ -141,7 +140,7 @@ def _unpack(manifest: Manifest, tensors: dict[str, Tensor], device: torch.device
     return games._make(part.to(device) for part in games)
 
 
-def describe_network(network: ModelMixin) -> Network:
+def describe_network(network: Any) -> Network:
     config = {name: value for name, value in network.config.items() if not name.startswith("_")}
     return Network(type(network).__name__, config)
 

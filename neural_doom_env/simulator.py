@@ -106,7 +106,8 @@ class Simulator:
         self.outputs = Outputs(picture, zeros(torch.float32), zeros(torch.bool), zeros(torch.bool))
         self.seed([secrets.randbits(64) for _ in range(games)])
 
-        self._sizes = slice_sizes(world.manifest, self.device)
+        pixels = 0 if isinstance(view, str) else view[0] * view[1]
+        self._sizes = slice_sizes(world.manifest, self.device, pixels)
         # In a large world each operation is long enough for torch's own threads.
         self._small_on_cpu = self.device.type == "cpu" and not is_large(world.manifest)
         self.use_threads(torch.get_num_threads() if self._small_on_cpu else 1)
@@ -133,6 +134,7 @@ class Simulator:
 
     def sample_with(self, sampling: Sampling) -> None:
         self.sampling, self.stepper = sampling, self.world.stepper(sampling, self.pictures)
+        self.kernels = pick_kernels(self.device)  # at once: a reset draws too
         self.drop_graph()
 
     def keep_pictures(self) -> None:

@@ -102,6 +102,19 @@ def short_games(monkeypatch):
 
 
 @pytest.fixture
+def quick_verdict(monkeypatch):
+    """Flags for `evaluate`: one round, after one short rollout of PPO."""
+    monkeypatch.setattr("neural_doom_env.agents.ppo.ROLLOUT_STEPS", 256)
+    return ["--minutes", "0", "--learn-steps", "1", "--episodes", "2", "--scripts", "1"]
+
+
+def skip_verdict(patch):
+    """For a test of what `evaluate` measures on a recording. It then exits with 1."""
+    result = {"fit": None, "verdict": {"text": ["Not tried."], "checks": []}}
+    patch.setattr("neural_doom_env.pipelines.evaluate._verdict", lambda *_: result)
+
+
+@pytest.fixture
 def short_wear(monkeypatch):
     monkeypatch.setattr("neural_doom_env.evaluation.wear.STEPS", 4)
 

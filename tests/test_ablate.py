@@ -2,7 +2,6 @@
 
 import json
 
-import pytest
 from msgspec.structs import replace
 
 from neural_doom_env.cli.main import main
@@ -10,7 +9,6 @@ from neural_doom_env.manifest import find_world
 from neural_doom_env.training.presets import PRESETS
 
 
-@pytest.mark.slow
 def test_only_the_denoisers_differ_and_a_second_run_trains_nothing(tmp_path, monkeypatch, capsys):
     plain = {"decoder_schedule": None, "student_schedule": None}
     toy = replace(PRESETS["debug"], recipe=PRESETS["ablation"].recipe, **plain)

@@ -2,8 +2,6 @@
 
 import json
 
-import pytest
-
 from neural_doom_env import compare
 from neural_doom_env.cli.main import main
 from neural_doom_env.pipelines.transfer import TransferSettings, transfer
@@ -15,14 +13,12 @@ def test_the_best_agent_beats_ppo_in_both_games():
     assert min(result.dream.mean, result.real.mean) > 22
 
 
-@pytest.mark.slow
 def test_a_levels_teacher_and_pupil_train(tmp_path, short_games):
     arguments = {"learner": "distilled", "steps": 1, "episodes": 1, "envs": 2}
     (agent,) = transfer(TransferSettings("freedoom_e1m1", out=tmp_path, **arguments)).agents
     assert agent.steps > 0 and agent.scores["real"].goals.mean == 0
 
 
-@pytest.mark.slow
 def test_improve_can_end_with_a_distilled_agent(tmp_path, short_games, capsys):
     words = "improve --real-steps 400 --rounds 1 --dream-steps 1 --episodes 1 --preset debug --json"
     assert main([*words.split(), "--learner", "distilled", "--out", str(tmp_path)]) == 0

@@ -44,25 +44,28 @@ def test_transfer_writes_its_results_and_can_add_the_baseline(short_games, tmp_p
 
 
 def test_evaluate_saves_scores_that_info_shows(
-    recording, world_copy, short_games, tmp_path, capsys
+    recording, world_copy, short_games, quick_verdict, tmp_path, capsys
 ):
-    flags = ["--recording", recording, "--episodes", 1, "--clips", 2, "--scripts", 1, "--offline"]
-    flags += ["--out", tmp_path / "out"]
-    assert run("evaluate", "--checkpoint", world_copy, *flags, "--save-scores") == 0
+    flags = ["--recording", recording, "--clips", 2, "--offline", "--out", tmp_path / "out"]
+    assert run("evaluate", "--checkpoint", world_copy, *flags, *quick_verdict, "--save-scores") == 1
     measured = capsys.readouterr().out.split("result.json")[0]
+    assert measured.startswith("This world is not fit to train in.\nIts frames show")
     assert "copy last frame" in measured and (tmp_path / "out" / "drift.png").exists()
     assert run("info", "--checkpoint", world_copy) == 0
-    assert measured in capsys.readouterr().out
+    assert set(measured.splitlines()) <= set(capsys.readouterr().out.splitlines())
 
 
 def test_bench_times_both_games_and_leaves_no_file(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    assert run("bench", "--batch-sizes", 2, 1, "--seconds", 0.01, "--json") == 0
+    assert (
+        run("bench", "--batch-sizes", 2, 1, "--seconds", 0.01, "--dtype", "bfloat16", "--json") == 0
+    )
     result = json.loads(capsys.readouterr().out)
     assert [row["envs"] for row in result["neural"]] == [1, 2] and result["vizdoom"]
     assert {row["set_up"] for row in result["vizdoom"]} == {"raw", "vector env"}
     assert all(row["of_vizdoom"]["low"] > 0 for row in result["neural"])
     assert [row["envs"] for row in result["never_waiting"]] == [2]
+    assert result["dtype"] == "torch.float32"  # as a mapped world's always is
     assert [row["envs"] for row in result["beside_a_busy_process"]] == [2]
     assert not list(tmp_path.iterdir())
 
@@ -73,7 +76,6 @@ def test_a_race_is_not_fooled_by_a_machine_that_slows_down():
     assert result["of_vizdoom"] == {"median": 3, "low": 3, "high": 12}
 
 
-@pytest.mark.slow
 def test_the_full_benchmark_accounts_for_a_steps_arithmetic(monkeypatch, capsys):
     monkeypatch.setattr("neural_doom_env.pipelines.bench._rivals", lambda *_: ([], None))
     flags = ["bench", "--full", "--batch-sizes", 2, "--seconds", 0.01, "--device", "cpu"]
@@ -118,7 +120,8 @@ def test_the_full_benchmark_accounts_for_a_steps_arithmetic(monkeypatch, capsys)
         (["train", "--kind", "mapped", "--rollout", 2], "--rollout is for --kind pixels"),
         (["train", "--kind", "pixels", "--dynamics-steps", 9], "only --kind mapped has dynamics"),
         (["improve", "--agent", "dqn.zip"], "only transfer, judge and compare"),
-        (["evaluate"], "neural-doom record"),
+        (["evaluate", "--recording", "missing"], "neural-doom record"),
+        (["evaluate", "--minutes", -1], "--minutes"),
         (["record", "--scenario", "corridor"], "deadly_corridor"),
         (["record", "--replay", "old", "--envs", 2], "takes only --out"),
         (["train", "--seed", 2**64], "--seed must be at most"),

@@ -38,7 +38,6 @@ def full_disk(most_bytes):
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
-@pytest.mark.slow
 def test_a_killed_recording_carries_on(tmp_path):
     assert kill_record(tmp_path, 2, random.Random(0))
 

@@ -14,6 +14,9 @@ from neural_doom_env.support.runs import load_state
 from neural_doom_env.training import loop
 from neural_doom_env.training.presets import PRESETS, Schedule
 
+TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--standalone"]
+TORCHRUN += ["--local-addr", "127.0.0.1", "--nproc-per-node", "2"]
+
 # Trains with a stop in the denoiser's stage if asked, and notes what each process ends up with.
 SCRIPT = """
 import os, sys
@@ -44,17 +47,14 @@ sys.exit(main(["train", "--out", str(out), *sys.argv[3:]]))
 """
 
 
-@pytest.mark.parametrize("stops", [False, pytest.param(True, marks=pytest.mark.slow)])
-def test_two_processes_share_the_data_agree_and_resume(stops, level_recording, tmp_path):
+def test_two_processes_share_the_data_agree_and_resume(level_recording, tmp_path):
     (script := tmp_path / "script.py").write_text(SCRIPT)
     stages = ("autoencoder", "decoder", "denoiser", "head", "student")
     flags = ["--recording", level_recording, "--preset", "debug", "--device", "cpu"]
     flags += ["--accumulate", "2", *(word for s in stages for word in (f"--{s}-steps", "5"))]
 
     def run(out, stop=""):
-        launch = [sys.executable, "-m", "torch.distributed.run", "--standalone"]
-        launch += ["--local-addr", "127.0.0.1", "--nproc-per-node", "2"]
-        command = [*launch, script, tmp_path / out, stop or "go", *flags]
+        command = [*TORCHRUN, script, tmp_path / out, stop or "go", *flags]
         done = subprocess.run(command, capture_output=True, text=True, timeout=300)
         assert bool(done.returncode) == bool(stop), done.stderr
         return done.stdout
@@ -64,14 +64,20 @@ def test_two_processes_share_the_data_agree_and_resume(stops, level_recording, t
     shards = [path.stat().st_size for path in (tmp_path / "whole").glob("train-?-of-2.latents")]
     frames = sum(episode.header.frames for episode in Recording([level_recording]).split("train"))
     assert len(shards) == 2 and sum(shards) == frames * 2 * 15 * 20 * 2
-    if not stops:
-        return
 
     run("broken", "stop")
     assert load_state(tmp_path / "broken/denoiser/state.pt")["step"] == 3
     run("broken")
     whole, broken = (find_world(None, tmp_path / out)[1].world_hash for out in ("whole", "broken"))
     assert whole == broken
+
+
+def test_two_processes_train_a_mapped_level(explored_level, tmp_path, make):
+    flags = ["--recording", explored_level, "--preset", "debug", "--out", tmp_path]
+    command = [*TORCHRUN, "-m", "neural_doom_env", "train", "--device", "cpu", *flags]
+    subprocess.run(command, check=True, timeout=300)
+    env = make("NeuralDoom-v0", checkpoint=tmp_path, obs_type="state")
+    assert env.simulator.world.terrain.raster.dtype == torch.int16 and env.reset()[0].any()
 
 
 class Squares(loop.Stage):

@@ -6,6 +6,7 @@ import shutil
 import pytest
 import torch
 from diffusers import AutoencoderKL, UNet2DConditionModel
+from tiny_diffusion import FOUR_LEVELS, save_tiny_diffusion, tiny_unet
 
 from neural_doom_env.checkpoint import describe_network, load_world
 from neural_doom_env.errors import UserError
@@ -18,32 +19,13 @@ from neural_doom_env.pipelines.train import TrainSettings, train
 from neural_doom_env.training import denoiser_stage, loop
 from neural_doom_env.training.presets import PRESETS, Schedule
 
-FOUR_LEVELS = {"down_block_types": ["DownEncoderBlock2D"] * 4}
-FOUR_LEVELS["up_block_types"] = ["UpDecoderBlock2D"] * 4
 SD_1_4_VAE = FOUR_LEVELS | {"block_out_channels": [128, 256, 512, 512], "layers_per_block": 2}
 SD_1_4_UNET = {"sample_size": 64, "cross_attention_dim": 768}  # the rest are diffusers' defaults
 
 
-def tiny_unet():
-    return UNet2DConditionModel(
-        block_out_channels=(8, 8),
-        down_block_types=("DownBlock2D", "DownBlock2D"),
-        up_block_types=("UpBlock2D", "UpBlock2D"),
-        layers_per_block=1,
-        cross_attention_dim=8,
-        attention_head_dim=1,
-        norm_num_groups=2,
-    )
-
-
 @pytest.fixture(scope="module")
 def pretrained(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("tiny-sd")
-    torch.manual_seed(0)
-    sizes = {"block_out_channels": [4] * 4, "norm_num_groups": 2, "mid_block_add_attention": False}
-    AutoencoderKL(**FOUR_LEVELS, **sizes).save_pretrained(folder / "vae")
-    tiny_unet().save_pretrained(folder / "unet")
-    return folder
+    return save_tiny_diffusion(tmp_path_factory.mktemp("tiny-sd"))
 
 
 def past_of(frames, shape, device="cpu"):

@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import json
 import pickle
 import subprocess
 import sys
@@ -10,13 +11,16 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import gymnasium as gym
+import numpy as np
 import pytest
 import torch
 
 from neural_doom_env import checkpoint, simulator
 from neural_doom_env.cli.main import main
+from neural_doom_env.envs.arrays import converter
+from neural_doom_env.evaluation.dry_run import Memory
 from neural_doom_env.kernels import fused, graph
-from neural_doom_env.support import slices
+from neural_doom_env.support import hardware, slices
 
 CUDA = torch.device("cuda", 0)
 
@@ -35,6 +39,9 @@ class Cuda:
 
     device = staticmethod(nullcontext)
     Stream, CUDAGraph = Stream, property(lambda self: lambda: self)
+
+    def set_sync_debug_mode(self, _):
+        raise AssertionError("that mode would reach every thread")
 
     def __getattr__(self, _):
         return lambda *_: None
@@ -104,7 +111,7 @@ def test_a_single_env_starts_cuda_only_when_it_is_used(make, monkeypatch):
     asked = []
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: asked.append(1))
-    env = make("NeuralDoom-v0")
+    env = make("NeuralDoom-v0", kind="pixels")
     env.close()
     assert not asked
     env.reset(seed=0)
@@ -115,7 +122,7 @@ def test_a_fork_after_cuda_has_started_names_the_way_out(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     monkeypatch.setattr(torch.cuda, "_is_in_bad_fork", lambda: True)
     with pytest.raises(ValueError, match="spawn"):
-        gym.make("NeuralDoom-v0").reset()
+        gym.make("NeuralDoom-v0", device="cuda").reset()
 
 
 def test_a_gpu_takes_a_large_world_in_slices_and_a_small_one_whole(monkeypatch):
@@ -162,3 +169,77 @@ def test_a_checkout_that_is_not_installed_has_its_worlds_and_agents():
     )
     command, root = [sys.executable, "-c", script], Path(__file__).parents[1]
     assert b"basic" in subprocess.run(command, cwd=root, capture_output=True, check=True).stdout
+
+
+def test_making_an_env_does_not_start_cuda():
+    script = """
+import os, torch
+def is_available():
+    assert os.environ.get("PYTORCH_NVML_BASED_CUDA_CHECK") == "1", "a fork would now fail"
+    print("asked")
+torch.cuda.is_available = is_available
+torch.accelerator.current_accelerator = lambda **_: torch.device("cuda")
+import gymnasium as gym, neural_doom_env.agents
+for kind in ("mapped", "pixels"):
+    gym.make("NeuralDoom-v0", kind=kind)
+assert "PYTORCH_NVML_BASED_CUDA_CHECK" not in os.environ
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0 and "asked" in done.stdout, done.stderr
+
+
+def test_without_cupy_auto_draws_a_mapped_world_on_the_cpu(make_vec, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.version, "cuda", "12.8")
+    monkeypatch.setattr(hardware, "find_spec", lambda _: None)
+    with pytest.warns(UserWarning, match="pip install cupy-cuda12x"):
+        envs = make_vec("NeuralDoomE1M1-v0", 2)
+    assert envs.simulator.device.type == "cpu"
+    level = envs.simulator.world.manifest
+    assert hardware.faster_device("cuda", level) == "cuda"
+    monkeypatch.setattr(hardware, "find_spec", lambda _: True)
+    assert hardware.faster_device("auto", level) == "auto"
+
+
+def test_no_reset_draws_before_the_kernels_are_picked(make_vec, monkeypatch):
+    class Watched(fused.Kernels):
+        def framer(self, *arguments):
+            used.append(self)
+            return super().framer(*arguments)
+
+    used = []
+    monkeypatch.setattr(simulator, "pick_kernels", lambda _: Watched())
+    envs = make_vec("NeuralDoom-v0", 2, device="cpu")
+    assert len(used) == 1
+    envs.denoising_steps = 2
+    envs.reset(seed=0)
+    assert len(used) == 2
+
+
+def test_numpy_output_leaves_the_gpu_in_one_copy(monkeypatch):
+    class OnGpu(torch.Tensor):
+        is_cuda = True
+
+    pinned = torch.zeros(3)
+    monkeypatch.setattr(torch, "empty", lambda *_, **options: options["pin_memory"] and pinned)
+    array = converter("numpy", copy=True)(torch.ones(3).as_subclass(OnGpu))
+    assert array.tolist() == [1, 1, 1] and np.shares_memory(array, pinned.numpy())
+
+
+def test_a_graphs_check_takes_little_more_than_two_copies():
+    frames = torch.zeros(2**27, dtype=torch.uint8)
+    with Memory() as memory:
+        assert graph.checked_graph(lambda: frames.add_(1), [frames], lambda step, _: step)
+    assert 2 <= memory.peak / frames.nbytes < 3
+
+
+def test_the_dry_run_counts_what_kernels_save_and_holds_large_frames(capsys):
+    def steps(*flags):
+        assert main(["bench", "--dry-run", "--batch-sizes", "4096", "--json", *flags]) == 0
+        return json.loads(capsys.readouterr().out)["steps"]
+
+    frames, (fused_step, plain) = 4096 * 120 * 160 * 3, steps()
+    assert frames < fused_step["peak_bytes"] < fused_step["bytes_moved"] < plain["bytes_moved"] / 5
+    assert 1000 < fused_step["launches"] < plain["launches"]
+    assert 16 * frames < steps("--screen-size", "480", "640")[0]["peak_bytes"] < 8e9

@@ -1,10 +1,8 @@
 """The CUDA kernels without a GPU: they compile, and on the host they match their references."""
 
 import ctypes
-import importlib.util
 import shutil
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,7 +13,8 @@ from scipy import stats
 
 from neural_doom_env.kernels import fused
 from neural_doom_env.kernels.graph import checked_graph
-from neural_doom_env.kernels.sketch import Screen
+from neural_doom_env.kernels.nvrtc import kernel_costs
+from neural_doom_env.kernels.sketch import MOST_OBJECTS, Screen
 from neural_doom_env.kernels.sketch_op import stray_share
 
 CPU = torch.device("cpu")
@@ -50,20 +49,10 @@ def launch(tmp_path_factory):
 
 @pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
 def test_nvrtc_compiles_them(architecture):
-    """NVRTC is the compiler that CuPy uses."""
-    spec = importlib.util.find_spec("nvidia")
-    folders = spec.submodule_search_locations if spec else []
-    found = [path for folder in folders for path in Path(folder).glob("*/lib/libnvrtc.so.*")]
-    if not found:
+    if not (costs := kernel_costs(architecture)):
         pytest.skip("NVRTC is not installed")
-    nvrtc, program, size = ctypes.CDLL(found[0]), ctypes.c_void_p(), ctypes.c_size_t()
-    nvrtc.nvrtcCreateProgram(ctypes.byref(program), fused.source().encode(), None, 0, None, None)
-    options = (ctypes.c_char_p * 1)(f"--gpu-architecture={architecture}".encode())
-    assert nvrtc.nvrtcCompileProgram(program, 1, options) == 0
-    nvrtc.nvrtcGetCUBINSize(program, ctypes.byref(size))
-    binary = ctypes.create_string_buffer(size.value)
-    nvrtc.nvrtcGetCUBIN(program, binary)
-    assert all(f".text.{name}".encode() in binary.raw for name in fused.KERNEL_NAMES)
+    assert tuple(costs) == fused.KERNEL_NAMES and all(x["registers"] for x in costs.values())
+    assert costs["sketch"]["stack_bytes"] >= 16 * MOST_OBJECTS > costs["blend"]["stack_bytes"]
 
 
 @given(seed=st.integers(-(2**63), 2**63 - 1), draws=st.integers(0, 2**40))

@@ -65,7 +65,6 @@ def test_a_warm_start_repairs_a_world(debug_world, tmp_path):
     assert 0.95 < torch.cosine_similarity(old.float().flatten(), new.float().flatten(), 0) < 1
 
 
-@pytest.mark.slow
 def test_the_shipped_agent_plays_real_doom_and_can_be_fine_tuned(tmp_path, monkeypatch):
     monkeypatch.setattr("neural_doom_env.pipelines.games.MOST_STEPS", 60)
     monkeypatch.setattr("neural_doom_env.pipelines.transfer._REFERENCES", ())
@@ -95,7 +94,6 @@ def test_the_world_ranks_an_agent_above_a_beginner(keep, tmp_path, capsys):
     assert imageio.imread(tmp_path / "out" / "judge.png").std() > 0
 
 
-@pytest.mark.slow
 def test_judge_makes_its_own_policies(tmp_path, capsys):
     assert run("judge", "--snapshots", 2, "--steps", 2050, "--episodes", 1, "--out", tmp_path) == 0
     assert "after-1025" in capsys.readouterr().out
@@ -131,7 +129,6 @@ def test_improve_takes_any_presets_name_for_a_shipped_world(tmp_path, monkeypatc
         improve.improve(improve.ImproveSettings(checkpoint="basic", preset="gpu", out=tmp_path))
 
 
-@pytest.mark.slow
 def test_a_ladder_runs_from_the_best_player_to_a_random_one(tmp_path, capsys):
     flags = ["--scenario", "basic", "--ladder", "--snapshots", 4, "--episodes", 10, "--json"]
     assert run("judge", *flags, "--out", tmp_path) == 0

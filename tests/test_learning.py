@@ -33,7 +33,6 @@ def quick(short_games, monkeypatch):
     monkeypatch.setattr("neural_doom_env.pipelines.transfer._film", lambda *_: None)
 
 
-@pytest.mark.slow
 def test_the_devices_ppo_learns_a_teacher_whose_pupil_plays_real_doom(quick, tmp_path):
     flags = "--scenario basic --learner distilled --steps 4000 --episodes 20 --envs 16"
     assert main(["transfer", *flags.split(), "--out", str(tmp_path)]) == 0
@@ -42,7 +41,6 @@ def test_the_devices_ppo_learns_a_teacher_whose_pupil_plays_real_doom(quick, tmp
     assert (tmp_path / "dream-trained-0/teacher/curve.csv").read_text().count("\n") > 100
 
 
-@pytest.mark.slow
 def test_under_torchrun_each_process_has_its_own_games_and_one_policy_comes_of_it(tmp_path):
     script = """
 import os, sys

@@ -23,7 +23,6 @@ from neural_doom_env.data.recording import Recording
 SMALL = {"obs_type": "screen", "screen_size": (40, 40), "max_episode_steps": 5}
 
 
-@pytest.mark.slow
 def test_sb3s_subprocesses_frame_stack_and_evaluation(keep):
     venv = sb3_make_vec_env(
         "neural_doom_env:NeuralDoom-v0", 2, 0, env_kwargs=SMALL, vec_env_cls=SubprocVecEnv

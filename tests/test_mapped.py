@@ -230,18 +230,19 @@ def test_a_pixels_world_says_what_it_lacks(debug_world):
 
 
 def test_evaluate_finds_an_untrained_world_unfit(
-    mapped_world, recording, tmp_path, monkeypatch, capsys, short_wear
+    mapped_world, recording, tmp_path, monkeypatch, capsys, short_wear, quick_verdict
 ):
     monkeypatch.setattr("neural_doom_env.pipelines.games.MOST_STEPS", 40)
-    monkeypatch.setattr("neural_doom_env.pipelines.mechanics.scripted_players", lambda _: {})
     monkeypatch.setattr("neural_doom_env.evaluation.rollouts.STEPS", 8)
     monkeypatch.setattr("neural_doom_env.evaluation.strips._DRIFT_STEPS", (1,))
-    flags = ["--episodes", 6, "--scripts", 2, "--clips", 2, "--offline", "--out", tmp_path]
+    flags = [*quick_verdict, "--clips", 2, "--offline", "--out", tmp_path]
     flags += ["--checkpoint", mapped_world, "--recording", recording]
-    assert main(["evaluate", *map(str, flags)]) == 0
+    assert main(["evaluate", *map(str, flags)]) == 1
     assert "not fit to train in" in capsys.readouterr().out
     result = json.loads((tmp_path / "result.json").read_text())
-    assert len(result["trial"]["seeing"]) == 3 and (tmp_path / "halves.png").exists()
+    seeing = {x["subject"] for x in result["verdict"]["checks"] if x["group"] == "seeing"}
+    assert seeing == {"learner on states", "learner on frames", "scripted seeker"}
+    assert (tmp_path / "halves.png").exists()
     assert result["wear"]["moving, step 4"]["detail"] > 0
     guesses = result["rollouts"]["guesses"]
     assert guesses["sketch_alone"]["psnr"][0] > guesses["latent_alone"]["psnr"][0]

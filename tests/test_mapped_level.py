@@ -6,6 +6,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 import torch
+from conftest import skip_verdict
 from gymnasium.utils.env_checker import check_env
 from hypothesis import given
 from hypothesis import strategies as st
@@ -109,16 +110,16 @@ def test_a_trained_level_passes_gymnasiums_checker(world, obs_type, make):
 
 
 @pytest.mark.usefixtures("short_wear")
-@pytest.mark.slow
 def test_evaluate_tries_its_walls(world, explored_level, tmp_path, monkeypatch):
-    monkeypatch.setattr("neural_doom_env.pipelines.evaluate._play", lambda *_: {"mechanics": {}})
+    skip_verdict(monkeypatch)
     monkeypatch.setattr("neural_doom_env.pipelines.evaluate._take_pictures", lambda *_: None)
     monkeypatch.setattr("neural_doom_env.pipelines.evaluate.write_report", lambda *_: None)
     monkeypatch.setattr("neural_doom_env.pipelines.evaluate.measure_hud", lambda *_: {})
-    monkeypatch.setattr("neural_doom_env.pipelines.mechanics._WALK_STEPS", 20)
+    for name, value in (("_WALKS", 10), ("_WALK_STEPS", 20), ("_EPISODES", 1)):
+        monkeypatch.setattr(f"neural_doom_env.pipelines.level_checks.{name}", value)
     monkeypatch.setattr("neural_doom_env.evaluation.rollouts.STEPS", 4)
-    flags = ["--checkpoint", world, "--recording", explored_level, "--episodes", 1, "--clips", 1]
-    assert main(["evaluate", *map(str, flags), "--offline", "--out", str(tmp_path)]) == 0
+    flags = ["--checkpoint", world, "--recording", explored_level, "--clips", 1]
+    assert main(["evaluate", *map(str, flags), "--offline", "--out", str(tmp_path)]) == 1
     walls = json.loads((tmp_path / "result.json").read_text())["walls"]
     assert walls == {"walks": 10, "steps": 20, "crossed": 0}
 

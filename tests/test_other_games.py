@@ -69,12 +69,13 @@ def test_a_player_who_looks_scores_in_both_games(lanes):
     assert result.dream.mean - result.dream.margin > 10  # what random play gets
 
 
-def test_evaluate_and_transfer(lanes, tmp_path, short_games, monkeypatch):
+def test_evaluate_and_transfer(lanes, tmp_path, short_games, quick_verdict, monkeypatch):
     monkeypatch.setattr("neural_doom_env.evaluation.strips._DRIFT_STEPS", (1,))
     world = ["--checkpoint", lanes / "run", "--episodes", 2]
-    flags = ["--recording", lanes / "data", "--clips", 2, "--scripts", 2, "--offline"]
-    assert run("evaluate", *world, *flags, "--out", tmp_path / "e") == 0
+    flags = ["--recording", lanes / "data", "--clips", 2, "--offline", *quick_verdict]
+    assert run("evaluate", *world, *flags, "--out", tmp_path / "e") == 1
     result = json.loads((tmp_path / "e/result.json").read_text())
+    assert result["fit"] is None and result["verdict"]["checks"][0]["neural"] > 0.5  # the scene
     assert result["reward"]["before_the_step"]["correlation"] > 0.8
     assert run("transfer", *world, "--steps", 1, "--envs", 4, "--out", tmp_path / "t") == 0
 
@@ -169,6 +170,8 @@ def test_from_a_minari_dataset_to_an_env_in_two_commands(dataset, wrapped, tmp_p
     if wrapped:
         with pytest.raises(UserError, match="import it again with --env"):
             gym.make("RealDoom-v0", checkpoint=tmp_path / "run")
+        assert run("evaluate", "--checkpoint", tmp_path / "run", "--out", tmp_path / "e") == 1
+        assert "no real game" in (tmp_path / "e" / "report.html").read_text()
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning:minari")

@@ -6,6 +6,7 @@ import re
 import shutil
 
 import pytest
+from conftest import skip_verdict
 from selenium import webdriver
 from selenium.webdriver.support.wait import WebDriverWait
 
@@ -32,10 +33,10 @@ def report(level_recording, level_world, tmp_path_factory):
     flags = ["--recording", level_recording, "--out", folder / "out", "--clips", 2, "--offline"]
     flags += ["--checkpoint", shutil.copytree(level_world, folder / NAME)]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("neural_doom_env.pipelines.evaluate._play", lambda *_: {"mechanics": {}})
+        skip_verdict(patch)
         patch.setattr("neural_doom_env.evaluation.strips._DRIFT_STEPS", (1,))
         patch.setattr("neural_doom_env.evaluation.strips._MINUTE_SECONDS", (1,))
-        assert main(["evaluate", *map(str, flags)]) == 0
+        assert main(["evaluate", *map(str, flags)]) == 1
     return folder / "out"
 
 

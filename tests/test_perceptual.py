@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 import torch
+from conftest import skip_verdict
 from safetensors.torch import load_file, save_file
 from scipy import linalg
 
@@ -96,7 +97,6 @@ def test_the_frechet_distance_is_its_formula():
     assert perceptual.frechet_distance(first, second) == pytest.approx(wanted)
 
 
-@pytest.mark.slow
 def test_evaluate_reports_each_when_their_weights_are_the_standard_ones(
     stand_ins, recording, debug_world, tmp_path, monkeypatch
 ):
@@ -107,8 +107,8 @@ def test_evaluate_reports_each_when_their_weights_are_the_standard_ones(
         flags += [f"--{metric.lower()}-weights", path]
     monkeypatch.setattr("neural_doom_env.evaluation.rollouts.STEPS", 32)
     monkeypatch.setattr("neural_doom_env.evaluation.strips._DRIFT_STEPS", (1,))
-    monkeypatch.setattr("neural_doom_env.pipelines.evaluate._play", lambda *_: {"mechanics": {}})
-    assert main(["evaluate", *map(str, flags), "--clips", "2"]) == 0
+    skip_verdict(monkeypatch)
+    assert main(["evaluate", *map(str, flags), "--clips", "2"]) == 1
     result = json.loads((tmp_path / "result.json").read_text())
     guesses = result["rollouts"]["guesses"]
     assert not result["skipped"] and "skipped" not in (tmp_path / "report.html").read_text()

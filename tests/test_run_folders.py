@@ -170,7 +170,6 @@ def commands_on(card):
     return [shlex.split(line)[1:] for line in re.findall("^neural-doom .*", card, re.MULTILINE)]
 
 
-@pytest.mark.slow
 def test_a_cards_commands_make_its_world_again_and_every_step_counts(monkeypatch):
     record = ["record", *RANDOM[:4], "--play-steps", 300, "--envs", 2]
     assert run(*record, "--out", "first data") == 0

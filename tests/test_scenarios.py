@@ -51,7 +51,6 @@ def test_the_formula_gives_the_recorded_reward_and_ending(name, tmp_path):
     assert ("goal" if name == "basic" else "death") in endings
 
 
-@pytest.mark.slow
 def test_a_world_with_a_goal_and_a_reward_for_each_tic(tmp_path, make, make_vec):
     record(RecordSettings(tmp_path / "data", "basic", 0, 600, envs=2, policy="random"))
     train(TrainSettings((tmp_path / "data",), tmp_path / "run", "debug", device="cpu"))

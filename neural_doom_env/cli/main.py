@@ -18,7 +18,7 @@ COMMANDS = {
     "record": "Train a PPO agent in ViZDoom or another game, and record all that it plays",
     "import": "Turn a Minari dataset into a recording",
     "train": "Train a world on recordings",
-    "evaluate": "Measure a world's fidelity and mechanics",
+    "evaluate": "Say whether a world is fit to train in, and measure its frames",
     "improve": "Rounds of collect, fit and dream, on a budget of real steps",
     "judge": "Score policies of many skills in both games, and compare their ranks",
     "table": "Join runs of transfer into one table and plot",
@@ -42,13 +42,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if command not in COMMANDS:
             raise UserError(f"unknown command {command!r}; choose from {', '.join(COMMANDS)}")
         with tidy_stops():
-            _run(command, flags)
+            return _run(command, flags)
     except (Exception, KeyboardInterrupt) as error:
         if (failure := explain(error)) is None:
             raise
         print(f"neural-doom: {failure.message}", file=sys.stderr)
         return failure.status
-    return 0
 
 
 def _usage() -> str:
@@ -56,7 +55,7 @@ def _usage() -> str:
     return f"usage: neural-doom COMMAND [flags]\n\n{rows}\n\nEach command has its own --help."
 
 
-def _run(command: str, flags: list[str]) -> None:
+def _run(command: str, flags: list[str]) -> int:
     # Imported on demand, so that a command loads only the libraries that it uses.
     from neural_doom_env.cli import report
     from neural_doom_env.support.hardware import keep_freed_memory
@@ -70,15 +69,14 @@ def _run(command: str, flags: list[str]) -> None:
     if command != "bench":  # which times the env as a user's own program would get it
         keep_freed_memory()
     result = getattr(pipeline, name)(settings)
-    if (
-        command in ("train", "transfer") and os.environ.get("RANK", "0") != "0"
-    ):  # under torchrun, one speaks
-        return
+    if command in ("train", "transfer") and os.environ.get("RANK", "0") != "0":
+        return 0  # under torchrun, one speaks
     if as_json:
         sys.stdout.write(to_json(result).decode())
     else:
         getattr(report, name)(result, settings)
     sys.stdout.flush()  # while a full disk can still be explained
+    return int(command == "evaluate" and not result["fit"])
 
 
 def _parse(kind: type, command: str, flags: list[str]) -> tuple[Any, bool]:

@@ -8,7 +8,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from neural_doom_env.reports.tables import cell, fidelity_tables
+from neural_doom_env.reports.tables import cell, fidelity_tables, verdict_tables
 
 
 def transfer(result: Any, settings: Any) -> None:
@@ -67,9 +67,11 @@ def train(result: Any, settings: Any) -> None:
 
 
 def evaluate(result: Any, settings: Any) -> None:
+    _verdict(result)
     _fidelity(result)
-    files = ", report.html and its pictures are" if "psnr" in result else " is"
-    print(f"result.json{files} in {settings.out}")
+    if "psnr" not in result:
+        print("To measure its frames too, give it a --recording of its game.")
+    print(f"result.json and report.html are in {settings.out}")
 
 
 def improve(result: Any, settings: Any) -> None:
@@ -170,7 +172,29 @@ def study(result: Any, settings: Any) -> None:
         print(f"Send raters {settings.out / 'study.html'} alone, and score them with --answers.")
 
 
+def _dry_run(result: Any) -> None:
+    print(f"These are counts, not timings: of one CUDA step in {result['dtype']}, run on no GPU.")
+    _table(
+        ["envs", "kernels", "launches", "GB moved", "GB held at the peak"],
+        (
+            [
+                *(step["envs"], "CuPy" if step["cuda_kernels"] else "torch", step["launches"]),
+                *(step[name] / 1e9 for name in ("bytes_moved", "peak_bytes")),
+            ]
+            for step in result["steps"]
+        ),
+    )
+    if kernels := result["kernels"]:
+        header = [f"kernel, for {result['architecture']}", "registers", "stack, bytes", "spills"]
+        _table(header, ([name, *costs.values()] for name, costs in kernels.items()))
+    else:
+        print("For each kernel's registers and stack: pip install nvidia-cuda-nvrtc-cu12")
+
+
 def bench(result: Any, settings: Any) -> None:
+    if settings.dry_run:
+        _dry_run(result)
+        return
     rows = []
     for game, runs in (
         ("neural", result["neural"]),
@@ -232,6 +256,7 @@ def bench(result: Any, settings: Any) -> None:
 
 
 def info(manifests: Any, settings: Any) -> None:
+    fitness = {True: "fit", False: "not fit", None: "cannot tell"}
     rows = [
         [
             m.scenario.name,
@@ -239,14 +264,17 @@ def info(manifests: Any, settings: Any) -> None:
             m.world_hash,
             f"{m.scenario.width}x{m.scenario.height}",
             f"{m.provenance.real_steps:,}",
+            fitness[m.scores["verdict"]["fit"]] if "verdict" in m.scores else "not tried",
         ]
         for m in manifests
     ]
-    _table(["world", "kind", "hash", "screen", "real steps"], rows)
+    _table(["world", "kind", "hash", "screen", "real steps", "verdict"], rows)
     if settings.lists_all:
         return
     (manifest,) = manifests
     print(f"Made on {manifest.provenance.hardware}, by:", *manifest.provenance.commands, sep="\n  ")
+    if scores := manifest.scores.get("verdict"):
+        _verdict(scores)
     if scores := manifest.scores.get("transfer"):
         columns = ["trained_in", "seed", "neural_return", "real_return"]
         _table(
@@ -279,17 +307,21 @@ def _returns(scores: dict[str, Any]) -> list[Any]:
     return [scores[game].episode_return for game in ("neural", "real")]
 
 
+def _verdict(result: dict[str, Any]) -> None:
+    print(*result["verdict"]["text"], sep="\n")
+    for table in verdict_tables(result).values():
+        _table(*table)
+
+
 def _fidelity(result: dict[str, Any]) -> None:
     for table in fidelity_tables(result).values():
         _table(*table)
     for metric, reason in result.get("skipped", {}).items():
         print(f"{metric} is skipped: {reason}")
-    if trial := result.get("trial"):
-        print(trial["verdict"])
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    table = Table(*header, box=box.SIMPLE_HEAD)
+    table = Table(*header, box=box.SIMPLE_HEAD, padding=(0, 0, 0, 1), pad_edge=False)
     for column in table.columns[1:]:
         column.justify = "right"
     table.columns[0].no_wrap = True

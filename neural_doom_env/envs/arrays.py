@@ -25,7 +25,8 @@ def converter(output: str, copy: bool) -> Callable[[Tensor], Any]:
 def _convert(output: str, copy: bool, tensor: Tensor) -> Any:
     if output == "numpy":
         if tensor.is_cuda:  # into pinned memory it copies several times as fast
-            tensor = torch.empty(tensor.shape, dtype=tensor.dtype, pin_memory=True).copy_(tensor)
+            pinned = torch.empty(tensor.shape, dtype=tensor.dtype, pin_memory=True)
+            return pinned.copy_(tensor).numpy()
         array = tensor.cpu().numpy()
         return array.copy() if copy else array  # torch's copy would wake threads
     if output == "torch":

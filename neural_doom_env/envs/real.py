@@ -13,6 +13,7 @@ import torch
 from gymnasium.utils import EzPickle
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from PIL import Image
+from torch.nn.utils.rnn import pad_sequence
 
 from neural_doom_env.doom.config_file import find_game, is_config, world_game
 from neural_doom_env.doom.engine import Engine, View, wad_hashes
@@ -30,7 +31,15 @@ from neural_doom_env.envs.time_limit import rewind_time_limit
 from neural_doom_env.errors import EngineCrash, UserError, check_choice, check_count
 from neural_doom_env.kernels.frames import to_frames, to_pixels
 from neural_doom_env.manifest import Location, Manifest, checkpoint_of, find_world, shipped_worlds
-from neural_doom_env.objects import COLUMNS, MOST_DETAILED, group_of, kind_code, measure, nearest
+from neural_doom_env.objects import (
+    COLUMNS,
+    MOST_DETAILED,
+    STATE_SIZE,
+    group_of,
+    kind_code,
+    measure,
+    nearest,
+)
 from neural_doom_env.reports.window import Display, render_metadata
 from neural_doom_env.scenario import COUNTERS, LARGE_SCREEN, POSE, Scenario, get_scenario
 from neural_doom_env.support.limits import MOST_ENGINES
@@ -56,6 +65,7 @@ class RealDoomEnv(GuardedArguments, gym.Env, EzPickle):
     """
 
     metadata = render_metadata(get_scenario(None))
+    measures = True  # its own states, unless its batch does
 
     @plain_torch()
     def __init__(
@@ -235,9 +245,8 @@ class RealDoomEnv(GuardedArguments, gym.Env, EzPickle):
             info |= {"pose": self._pose.copy(), "objects": objects}
         return info
 
-    @plain_torch()
     def _state(self) -> np.ndarray:
-        return measure(*self._map(), torch.from_numpy(self.counters)[None])[0].numpy()
+        return _states([self])[0] if self.measures else np.zeros(STATE_SIZE, np.float32)
 
     def _map(self) -> tuple[torch.Tensor, torch.Tensor]:
         """The objects [1, N, COLUMNS] and the pose [1, 3]."""
@@ -259,6 +268,14 @@ class RealDoomEnv(GuardedArguments, gym.Env, EzPickle):
             return to_frames(pixels, self.interface.screen_size)[0].numpy()
 
 
+@plain_torch()
+def _states(games: list[RealDoomEnv]) -> np.ndarray:
+    """[B, STATE_SIZE]"""
+    objects, poses = zip(*(game._map() for game in games), strict=True)
+    counters = torch.from_numpy(np.stack([game.counters for game in games]))
+    return measure(pad_sequence([x[0] for x in objects], True), torch.cat(poses), counters).numpy()
+
+
 def _is_mapped(scenario: Scenario, world: Manifest | None) -> bool:
     """Only a mapped world draws at the large size. Another is enlarged, and so is its twin."""
     if not world and scenario.has_formula and scenario.name in shipped_worlds():
@@ -275,6 +292,17 @@ class RealDoomVectorEnv(SyncVectorEnv):
         lambda self: self.envs[0].render_mode, lambda self, x: self.set_attr("render_mode", x)
     )
 
+    def __init__(self, makers: list[Any], mode: AutoresetMode) -> None:
+        super().__init__(makers, autoreset_mode=mode)
+        # Measuring a whole batch's states takes no longer than one game's. But in same-step mode
+        # an episode's last one would be gone by then.
+        is_state = self.envs[0].interface.obs_type == "state"
+        self._measures = is_state and mode != AutoresetMode.SAME_STEP
+        self.set_attr("measures", not self._measures)
+
+    def _observed(self, observations: Any) -> Any:
+        return _states(self.envs) if self._measures else observations
+
     def reset(self, *, seed: Seeds = None, options: dict[str, Any] | None = None) -> Any:
         options = dict(options or {})  # Gymnasium takes the mask out, and wrappers then miss it
         for key in options:
@@ -286,13 +314,13 @@ class RealDoomVectorEnv(SyncVectorEnv):
         if mask.any():
             super().reset(seed=seeds, options=options)
         self._started = True
-        return copy.deepcopy(self._observations), self._info(mask)
+        return self._observed(copy.deepcopy(self._observations)), self._info(mask)
 
     def step(self, actions: Any) -> Any:
         self.check_ready()
         actions = self.envs[0].interface.check_actions(actions, (self.num_envs,))
         observations, rewards, *rest = super().step(actions)
-        return observations, rewards.astype(np.float32), *rest
+        return self._observed(observations), rewards.astype(np.float32), *rest
 
     def render(self) -> Any:
         frames = super().render()
@@ -329,4 +357,4 @@ def make_real_vector_env(
 ) -> SyncVectorEnv:
     check_count("num_envs", num_envs, most=MOST_ENGINES)
     makers = [functools.partial(RealDoomEnv, **arguments)] * num_envs
-    return RealDoomVectorEnv(makers, autoreset_mode=autoreset_from(autoreset_mode))
+    return RealDoomVectorEnv(makers, autoreset_from(autoreset_mode))

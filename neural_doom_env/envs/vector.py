@@ -28,12 +28,12 @@ from neural_doom_env.envs.spaces import (
     step_limit,
 )
 from neural_doom_env.errors import UserError, check_choice, check_count
-from neural_doom_env.manifest import START_KINDS, Location, Sampling, checkpoint_of
+from neural_doom_env.manifest import START_KINDS, Location, Sampling, checkpoint_of, find_world
 from neural_doom_env.model.interface import AnyWorld
 from neural_doom_env.reports.window import Display, render_metadata
 from neural_doom_env.scenario import COUNTERS, get_scenario
 from neural_doom_env.simulator import TEMPERATURES, Simulator, Snapshot
-from neural_doom_env.support.hardware import may_use_cuda, pick_device, pick_dtype
+from neural_doom_env.support.hardware import faster_device, may_use_cuda, pick_device, pick_dtype
 from neural_doom_env.support.limits import MOST_DENOISING_STEPS, MOST_ENVS, check_memory
 from neural_doom_env.support.modes import plain_torch
 
@@ -89,12 +89,14 @@ class NeuralDoomVectorEnv(GuardedArguments, VectorEnv):
         check_choice("start", start, START_KINDS)
         self.num_envs, self.render_mode, self._validate = num_envs, render_mode, validate
         self.autoreset_mode = autoreset_from(autoreset_mode)
+        checkpoint = checkpoint_of(scenario, checkpoint, kind)
+        device = faster_device(device, find_world(scenario, checkpoint)[1], obs_type)
         # An async vector env makes one env to see its spaces, and then forks. So a single game
         # is checked on the CPU, and starts CUDA only when it is first used.
         waits = num_envs == 1 and may_use_cuda(device)
         check_output(output, torch.device("cuda") if waits else pick_device(device))
         self._output, self._convert = output, converter(output, copy)
-        self._where = (scenario, checkpoint_of(scenario, checkpoint, kind), device, dtype)
+        self._where = (scenario, checkpoint, device, dtype)
         self._world = self._load("cpu" if waits else device)
 
         manifest, self.scenario = self._world.manifest, self._world.manifest.scenario
@@ -122,7 +124,7 @@ class NeuralDoomVectorEnv(GuardedArguments, VectorEnv):
         given = zip(TEMPERATURES, (frame_temperature, event_temperature), strict=True)
         self._given = {name: self._temperatures(name, x) for name, x in given if x is not None}
         self._settings = (
-            _with_steps(manifest.sampling, denoising_steps),
+            with_steps(manifest.sampling, denoising_steps),
             start,
             step_limit(self.scenario, max_episode_steps),
             self.interface.view,
@@ -174,7 +176,7 @@ class NeuralDoomVectorEnv(GuardedArguments, VectorEnv):
 
     @denoising_steps.setter
     def denoising_steps(self, steps: int | None) -> None:
-        self.simulator.sample_with(_with_steps(self.simulator.sampling, steps))
+        self.simulator.sample_with(with_steps(self.simulator.sampling, steps))
 
     def _temperatures(self, name: str, value: Any) -> list[float]:
         values = check_temperatures(name, value, self.num_envs)
@@ -378,7 +380,7 @@ def _is_finite(x: Tensor) -> bool:
     return math.isfinite(x.numpy().sum() if x.is_cpu else x.sum())  # torch's would wake threads
 
 
-def _with_steps(sampling: Sampling, steps: int | None) -> Sampling:
+def with_steps(sampling: Sampling, steps: int | None) -> Sampling:
     if steps is None:
         return sampling
     check_count("denoising_steps", steps, most=MOST_DENOISING_STEPS)

@@ -20,14 +20,14 @@ from neural_doom_env.simulator import STEPS_BEFORE_TRACING, Simulator
 _PEAK_SIDES = {"cpu": (256, 512, 1024), "cuda": (4096, 8192)}
 
 
-class _Operations(TorchDispatchMode):
-    """Counts those that do any work, and the bytes that they read and write. A view does none."""
+class Operations(TorchDispatchMode):
+    """Counts those that do any work, and the bytes that they read and write. Views do none."""
 
     count = moved = 0
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
-        if not func.is_view:
+        if not func.is_view and "empty" not in func.__name__:
             self.count += 1
             self.moved += sum(
                 x.nbytes for x in tree_leaves((args, result)) if isinstance(x, Tensor)
@@ -74,10 +74,10 @@ def step_costs(simulator: Simulator, seconds: float) -> dict[str, dict[str, floa
     parts["whole_step"] = lambda: simulator.step(action)
     costs = {}
     for name, part in parts.items():
-        with uncompiled(), FlopCounterMode(display=False) as counter, _Operations() as operations:
+        with uncompiled(), FlopCounterMode(display=False) as counter, Operations() as operations:
             part()
         part()
-        with _Operations() as calls:
+        with Operations() as calls:
             part()
         costs[name] = {
             "flops": counter.get_total_flops() / simulator.games,

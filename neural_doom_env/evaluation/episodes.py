@@ -10,6 +10,8 @@ from scipy import stats
 from neural_doom_env.evaluation.players import Player
 from neural_doom_env.support.storage import Record
 
+MEASURES = ("return", "kills", "length", "kills without a shot", "pickups", "goal")
+
 
 class Estimate(Record, frozen=True):
     mean: float
@@ -38,27 +40,47 @@ class Score(Record, frozen=True):
     goals: Estimate | None = None  # the share that ended alive and in time, as at a level's exit
 
 
-def score(envs: VectorEnv, player: Player, episodes: int, seed: int) -> Score:
-    """`envs` must reset on the next step. Each plays a fixed share of the episodes, because
-    taking the first to finish would favour short ones."""
-    games = envs.num_envs
-    owed = (episodes + np.arange(games)) // games
-    totals = np.zeros((games, 6))  # return, kills, length, kills without a shot, pickups, goal
-    playing = np.ones(games, bool)
-    finished: list[Any] = []
-    observations, before = envs.reset(seed=seed)
-    while owed.any():
-        actions = player(observations, totals[:, 2].astype(int))
-        observations, reward, terminated, truncated, info = envs.step(actions)
+class Tally:
+    """MEASURES of each game's episode so far. The env must reset on the next step."""
+
+    def __init__(self, info: dict[str, Any]) -> None:
+        self._before, self._playing = info, np.ones(len(info["kills"]), bool)
+        self._totals = np.zeros((len(self._playing), len(MEASURES)))
+
+    @property
+    def steps(self) -> np.ndarray:
+        return self._totals[:, MEASURES.index("length")].astype(int)
+
+    def add(self, reward: Any, terminated: Any, truncated: Any, info: Any) -> dict[int, np.ndarray]:
+        """-> the MEASURES of each episode that has ended, by its game."""
+        before, playing, ended = self._before, self._playing, terminated | truncated
         kills, shot = info["kills"] - before["kills"], info["ammo"] < before["ammo"]
         healed = info["health"] > before["health"]
         step = [reward, kills, playing, kills * ~shot, healed, terminated & (info["health"] > 0)]
-        totals += playing[:, None] * np.stack(step, 1)
-        ended = terminated | truncated
-        finished += totals[ended & (owed > 0)].tolist()
-        owed -= ended & (owed > 0)
-        totals[ended], playing, before = 0, ~ended, info
-    returns, kills, lengths, unearned, pickups, goals = map(list, zip(*finished, strict=True))
+        self._totals += playing[:, None] * np.stack(step, 1)
+        finished = {game: self._totals[game].copy() for game in np.flatnonzero(ended).tolist()}
+        self._totals[ended], self._playing, self._before = 0, ~ended, info
+        return finished
+
+
+def score(envs: VectorEnv, player: Player, episodes: int, seed: int) -> Score:
+    """Each game plays a fixed share of the episodes, because taking the first to finish would
+    favour short ones."""
+    owed = (episodes + np.arange(envs.num_envs)) // envs.num_envs
+    observations, info = envs.reset(seed=seed)
+    tally, finished = Tally(info), []
+    while owed.any():
+        observations, *results = envs.step(player(observations, tally.steps))
+        for game, row in tally.add(*results).items():
+            if owed[game]:
+                owed[game] -= 1
+                finished.append(row)
+    return summarize(np.array(finished))
+
+
+def summarize(episodes: np.ndarray) -> Score:
+    """Of [episodes, MEASURES]."""
+    returns, kills, lengths, unearned, pickups, goals = episodes.T.tolist()
     return Score(
         episode_return=estimate(returns),
         kills=estimate(kills),

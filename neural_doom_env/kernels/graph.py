@@ -10,6 +10,9 @@ from torch import Tensor
 
 Step = Callable[[], None]
 
+_WARM_UP_STEPS = 3  # libraries allocate and tune on their first calls
+_COMPARED = 2**22  # numbers at a time, since a comparison takes 20 times their memory
+
 
 def capture(step: Step, device: torch.device) -> Step:
     """If it fails, the caller's stream and generator are as they were."""
@@ -18,25 +21,13 @@ def capture(step: Step, device: torch.device) -> Step:
         side.wait_stream(callers)
         try:
             with torch.cuda.stream(side):
-                _warm_up(step)
+                for _ in range(_WARM_UP_STEPS):
+                    step()
+                torch.cuda.synchronize()
                 with _no_collection(), _spare_generator(device):
                     return _record(step, device).replay
         finally:
             callers.wait_stream(side)
-
-
-def _warm_up(step: Step) -> None:
-    for _ in range(2):  # libraries allocate and tune on their first calls
-        step()
-    # Most failed captures come from a wait for the device. Here that is a harmless error.
-    mode = torch.cuda.get_sync_debug_mode()
-    with warnings.catch_warnings(action="ignore"):  # that the mode is a prototype
-        torch.cuda.set_sync_debug_mode("error")
-    try:
-        step()
-    finally:
-        torch.cuda.set_sync_debug_mode(mode)
-    torch.cuda.synchronize()
 
 
 def _record(step: Step, device: torch.device) -> torch.cuda.CUDAGraph:
@@ -119,7 +110,10 @@ def checked_graph(
         replay()
         for tensor, expected in zip(tensors, wanted, strict=True):
             tolerance = 2 if tensor.dtype == torch.uint8 else 0.05
-            torch.testing.assert_close(tensor, expected, atol=tolerance, rtol=0)
+            for parts in zip(
+                *(x.flatten().split(_COMPARED) for x in (tensor, expected)), strict=True
+            ):
+                torch.testing.assert_close(*parts, atol=tolerance, rtol=0)
     except (AssertionError, AttributeError, RuntimeError) as error:
         warnings.warn(
             f"The recorded graph failed its check; stepping without: {error}", stacklevel=2

@@ -8,9 +8,14 @@ import math
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from neural_doom_env.envs.vector import NeuralDoomVectorEnv
+import torch
+
+from neural_doom_env.checkpoint import load_world
+from neural_doom_env.envs.spaces import Interface
+from neural_doom_env.envs.vector import NeuralDoomVectorEnv, with_steps
 from neural_doom_env.errors import UserError, check_count
 from neural_doom_env.evaluation.cost import matmul_peak, step_costs
+from neural_doom_env.evaluation.dry_run import META, count_step
 from neural_doom_env.evaluation.rival import Turn, race, set_ups
 from neural_doom_env.evaluation.speed import (
     busy_process,
@@ -20,9 +25,10 @@ from neural_doom_env.evaluation.speed import (
     steps_per_second,
 )
 from neural_doom_env.kernels.fused import FusedKernels
+from neural_doom_env.kernels.nvrtc import kernel_costs
 from neural_doom_env.manifest import find_world
 from neural_doom_env.scenario import Scenario
-from neural_doom_env.support.hardware import cores, describe, pick_device, pick_dtype
+from neural_doom_env.support.hardware import cores, describe, faster_device, pick_device, pick_dtype
 from neural_doom_env.support.limits import MOST_ENVS
 from neural_doom_env.support.progress import progress
 
@@ -42,6 +48,7 @@ _CUDA_PATHS = ((False, False), (True, False), (True, True))  # with the graph? w
 _NEVER_WAITING = {"output": "torch", "validate": False, "copy": False}
 _TURNS, _SHARED_GAMES, _SHARED_TURNS = 5, 32, 3
 _COST_GAMES = {"cuda": 1024, "cpu": 64}
+_ARCHITECTURE = "sm_90"  # an H100
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,6 +77,8 @@ class BenchSettings:
     """Also time states, latents, each part of a step, and on CUDA eager, graph, and CuPy."""
     screen_size: tuple[int, int] | None = None
     """The frames' height and width, in place of the world's own."""
+    dry_run: bool = False
+    """Time nothing, and count what a step would cost on CUDA. It needs no GPU."""
 
     def __post_init__(self) -> None:
         for size in self.batch_sizes or (0,):
@@ -80,8 +89,10 @@ class BenchSettings:
 
 def bench(settings: BenchSettings) -> dict[str, Any]:
     manifest = find_world(settings.scenario, settings.checkpoint)[1]
-    device = pick_device(settings.device)
-    arguments = {name: getattr(settings, name) for name in _ENV_ARGUMENTS}
+    if settings.dry_run:
+        return _dry_run(settings)
+    device = pick_device(faster_device(settings.device, manifest, settings.obs_type))
+    arguments = {name: getattr(settings, name) for name in _ENV_ARGUMENTS} | {"device": device}
     sizes = sorted(set(settings.batch_sizes))  # rising, so that the peak so far is each one's own
     cheaper = ["state", "latent"] if manifest.dynamics else ["latent"]
     kinds = dict.fromkeys([*(cheaper if settings.full else ()), settings.obs_type])
@@ -119,6 +130,37 @@ def bench(settings: BenchSettings) -> dict[str, Any]:
     }
 
 
+def _dry_run(settings: BenchSettings) -> dict[str, Any]:
+    dtype = pick_dtype("bfloat16" if settings.dtype == "auto" else settings.dtype, META)
+    world = load_world(settings.scenario, settings.checkpoint, dtype=dtype)
+    manifest, sizes = world.manifest, sorted(set(settings.batch_sizes))
+    if settings.obs_type == "state":
+        manifest.check_mapped("--obs-type state")
+    seen = settings.obs_type, settings.screen_size, None
+    view = Interface(manifest.scenario, manifest.latent_shape, *seen).view
+    sampling = with_steps(manifest.sampling, settings.denoising_steps)
+    return {
+        "format_version": FORMAT_VERSION,
+        "world_hash": manifest.world_hash,
+        "dry_run": "counts, not timings",
+        "dtype": str(_dtype(world)),
+        "obs_type": settings.obs_type,
+        "screen_size": settings.screen_size,
+        "steps": [
+            {"envs": size, "cuda_kernels": fused} | count_step(world, size, sampling, view, fused)
+            for size in sizes
+            for fused in (True, False)
+        ],
+        "architecture": _ARCHITECTURE,
+        "kernels": kernel_costs(_ARCHITECTURE),
+    }
+
+
+def _dtype(world: Any) -> torch.dtype:
+    """What its picture networks really run in."""
+    return world.denoiser.dtype
+
+
 def _rivals(
     scenario: Scenario, counts: list[int], seconds: float, stack: contextlib.ExitStack
 ) -> tuple[list[dict[str, Any]], Turn | None]:
@@ -152,7 +194,7 @@ def _neural_speeds(
             yield {
                 "envs": size,
                 "obs_type": arguments["obs_type"],
-                "dtype": str(pick_dtype(settings.dtype, simulator.device, size)),
+                "dtype": str(_dtype(simulator.world)),
                 **race(ours, rival, settings.seconds, _TURNS),
                 "peak_memory_mb": peak_memory(simulator.device) / 1e6,
                 "memory_growth_mb": (memory_in_use(simulator.device) - before) / 1e6,
@@ -175,9 +217,9 @@ def _shared_speed(settings: BenchSettings, size: int, arguments: dict[str, Any])
 
 
 def _costs(settings: BenchSettings, arguments: dict[str, Any]) -> dict[str, Any]:
-    device = pick_device(settings.device)
+    device = arguments["device"]
     games = min(_COST_GAMES.get(device.type, 64), max(settings.batch_sizes))
     with contextlib.closing(NeuralDoomVectorEnv(games, **arguments)) as envs:
         parts = step_costs(envs.simulator, settings.seconds / 2)
-    peak = matmul_peak(device, pick_dtype(settings.dtype, device, games), settings.seconds)
+        peak = matmul_peak(device, _dtype(envs.simulator.world), settings.seconds)
     return {"envs": games, "parts": parts, "matmul_peak_flops": peak}

@@ -1,13 +1,18 @@
-"""How faithful a world is: on held-out episodes, under scripted players, and over a long run."""
+"""Whether a world is fit to train in, and how faithful it is on held-out episodes."""
 
 import dataclasses
+import math
 from pathlib import Path
 from typing import Any, Literal
 
+import msgspec
+
 from neural_doom_env.data.episode import Episode
-from neural_doom_env.errors import check_count, check_seed
+from neural_doom_env.data.recording import Recording
+from neural_doom_env.errors import UserError, check_count, check_seed
 from neural_doom_env.evaluation import strips
 from neural_doom_env.evaluation.clips import EitherWorld
+from neural_doom_env.evaluation.episodes import summarize
 from neural_doom_env.evaluation.fidelity import measure_fidelity
 from neural_doom_env.evaluation.forecasts import measure_forecasts
 from neural_doom_env.evaluation.hud import measure_hud
@@ -18,30 +23,37 @@ from neural_doom_env.evaluation.perceptual import (
     VideoFeatures,
     find_weights,
 )
+from neural_doom_env.evaluation.players import scripted_players
 from neural_doom_env.evaluation.reward import measure_reward
 from neural_doom_env.evaluation.rollouts import measure_rollouts
 from neural_doom_env.evaluation.samplers import compare_samplers
+from neural_doom_env.evaluation.verdict import GROUPS
 from neural_doom_env.evaluation.wear import measure_wear
-from neural_doom_env.manifest import check_writable, find_world, note_scores
+from neural_doom_env.manifest import Manifest, check_world, check_writable, find_world, note_scores
 from neural_doom_env.model.mapped import MappedWorld
-from neural_doom_env.pipelines.games import world_and_recording, world_inputs
-from neural_doom_env.pipelines.mechanics import measure_mechanics, try_level
+from neural_doom_env.pipelines.games import is_same_game, world_and_recording, world_inputs
+from neural_doom_env.pipelines.level_checks import try_level
+from neural_doom_env.pipelines.verdict import try_world
 from neural_doom_env.reports.evaluation import write_report
 from neural_doom_env.reports.pictures import write_picture, write_video
-from neural_doom_env.scenario import TICS_PER_SECOND, Scenario
-from neural_doom_env.support.hardware import describe
+from neural_doom_env.reports.verdict import HEADLINES, NO_TWIN, explain, goal_note
+from neural_doom_env.scenario import TICS_PER_SECOND
+from neural_doom_env.support.hardware import describe, pick_device
 from neural_doom_env.support.runs import claim
 from neural_doom_env.support.storage import write_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+
+_USUAL_RECORDING = Path("runs/recording")
 
 
 @dataclasses.dataclass(frozen=True)
 class EvaluateSettings:
-    """Measure a world's fidelity on held-out episodes, and its mechanics against real Doom."""
+    """Say whether a world is fit to train in, and exit with 0 only if it is. With a recording,
+    also measure its frames on held-out episodes."""
 
-    recording: tuple[Path, ...] = (Path("runs/recording"),)
-    """One or more folders that `record` wrote."""
+    recording: tuple[Path, ...] = ()
+    """Folders that `record` wrote. By default runs/recording, if that is of the world's game."""
     scenario: str | None = None
     """A shipped world's name. `neural-doom info` lists them."""
     checkpoint: str | None = None
@@ -49,9 +61,9 @@ class EvaluateSettings:
     out: Path = Path("runs/evaluate")
     """The run's folder."""
     split: Literal["validation", "test"] = "test"
-    """Tune on validation; report test."""
-    episodes: int = 100
-    """For each scripted player, in each game."""
+    """Of the recording. Tune on validation; report test."""
+    episodes: int = 4
+    """The least that each player plays in each game. More follow until the verdict is clear."""
     save_scores: bool = False
     """Also keep the result in the world's manifest."""
     seed: int = 0
@@ -67,74 +79,130 @@ class EvaluateSettings:
     offline: bool = False
     """Download no weights. A metric that has none is skipped."""
     scripts: int = 30
-    """Blind players drawn at random from --seed. Each plays half of --episodes in each game."""
+    """Blind players drawn at random from --seed."""
     lpips_vgg_weights: Path | None = None
     """The model.safetensors of timm/vgg16.tv_in1k, in place of a download."""
+    minutes: float = 5.0
+    """After this long, the verdict plays no more than --episodes, even if it cannot tell."""
+    learn_steps: int = 16_384
+    """Of the verdict's PPO on frames. One on states takes four times as many."""
 
     def __post_init__(self) -> None:
-        check_count("--episodes", self.episodes)
-        check_count("--clips", self.clips)
-        check_count("--scripts", self.scripts)
+        for name in ("episodes", "clips", "scripts", "learn_steps"):
+            check_count(f"--{name.replace('_', '-')}", getattr(self, name))
         check_seed(self.seed)
+        if not 0 <= self.minutes < math.inf:
+            raise UserError(f"--minutes must be 0 or more, not {self.minutes}")
 
 
 def evaluate(settings: EvaluateSettings) -> dict[str, Any]:
-    world, recording = world_and_recording(settings)
-    device = world.autoencoder.device
-    episodes = recording.split(settings.split)
-    lessons = recording.split("train") if recording.scenario.is_level else []
+    settings = _with_usual_recording(settings)
+    device, scenario = pick_device(settings.device), settings.scenario
+    inputs, recording = {}, None
+    if settings.recording:
+        world, recording = world_and_recording(settings)
+        scenario, inputs = world.manifest.scenario.name, {"recording": recording.content}
+        recording.split(settings.split)  # a mistake must not claim the folder
+        weights = _weights(settings)
+    folder, manifest = find_world(scenario, settings.checkpoint)
+    check_world(folder, manifest)
+    if settings.save_scores:
+        check_writable(folder)
+    identity = {
+        "world_hash": manifest.world_hash,
+        "recording": recording and recording.commands,
+        "split": settings.split,
+        "episodes": settings.episodes,
+        "seed": settings.seed,
+    }
+    shared = identity | {"hardware": describe(device)}
+    with claim(settings.out, "evaluate", identity, world_inputs(folder, manifest) | inputs):
+        verdict = _verdict(settings, folder, manifest)
+        fidelity = _fidelity(settings, world, recording, weights) if recording else {}
+        result = {"format_version": FORMAT_VERSION, **verdict, **shared, **fidelity}
+        write_json(settings.out / "result.json", result)
+        name = Path(settings.checkpoint).name if settings.checkpoint else manifest.scenario.name
+        write_report(settings.out, f"Neural Doom: {name}", result)
+    if settings.save_scores:
+        note_scores(folder, "verdict", shared | verdict)
+        if recording:
+            note_scores(folder, "evaluate", shared | fidelity)
+    return result
+
+
+def _with_usual_recording(settings: EvaluateSettings) -> EvaluateSettings:
+    if settings.recording or not _USUAL_RECORDING.exists():
+        return settings
+    if settings.scenario or settings.checkpoint:
+        manifest = find_world(settings.scenario, settings.checkpoint)[1]
+        if not is_same_game(manifest, Recording([_USUAL_RECORDING])):
+            return settings
+    return dataclasses.replace(settings, recording=(_USUAL_RECORDING,))
+
+
+def _verdict(settings: EvaluateSettings, folder: Path, manifest: Manifest) -> dict[str, Any]:
+    notes = [note] if (note := goal_note(manifest)) else []
+    if manifest.scenario.env == "":
+        return {"fit": None, "verdict": {"text": [HEADLINES[None], NO_TWIN, *notes], "checks": []}}
+    trial = try_world((folder, manifest), settings)
+    verdict, named = trial.verdict, settings.checkpoint or manifest.scenario.name
+    text = [HEADLINES[verdict.fit], *explain(verdict, manifest, named, trial.policies), *notes]
+    checks = [
+        msgspec.structs.asdict(check) | {"passes": check.passes}
+        for check in sorted(verdict.checks, key=lambda x: (GROUPS.index(x.group), x.subject))
+    ]
+    mechanics = {
+        name: {game: msgspec.to_builtins(summarize(x)) for game, x in trial.blind[name].items()}
+        for name in scripted_players(manifest.scenario)
+    }
+    for each in (x for games in mechanics.values() for x in games.values()):
+        each["episodes"] = len(each.pop("returns"))
+    return {
+        "fit": verdict.fit,
+        "verdict": {"text": text, "checks": checks, "seconds": round(trial.seconds)},
+        "mechanics": mechanics,
+    }
+
+
+def _weights(settings: EvaluateSettings) -> dict[str, Path | None]:
     given = {
         "LPIPS": settings.lpips_weights,
         "FVD": settings.fvd_weights,
         "LPIPS-VGG": settings.lpips_vgg_weights,
     }
-    weights = {name: find_weights(name, path, settings.offline) for name, path in given.items()}
+    return {name: find_weights(name, path, settings.offline) for name, path in given.items()}
+
+
+def _fidelity(
+    settings: EvaluateSettings,
+    world: EitherWorld,
+    recording: Recording,
+    weights: dict[str, Path | None],
+) -> dict[str, Any]:
+    device, episodes = world.autoencoder.device, recording.split(settings.split)
+    scenario, seed = world.manifest.scenario, settings.seed
     lpips = Lpips(path, device) if (path := weights["LPIPS"]) else None
     i3d = VideoFeatures(path, device) if (path := weights["FVD"]) else None
     vgg = LpipsVgg(path, device) if (path := weights["LPIPS-VGG"]) else None
-    scenario, seed = world.manifest.scenario, settings.seed
-    identity = {
-        "world_hash": world.manifest.world_hash,
-        "recording": recording.commands,
-        "split": settings.split,
-        "episodes": settings.episodes,
-        "seed": settings.seed,
+    _take_pictures(world, episodes, settings.out, seed)
+    result = {
+        "held_out_episodes": len(episodes),
+        "held_out_steps": sum(episode.header.steps for episode in episodes),
+        **measure_fidelity(world, episodes, seed),
+        "rollouts": measure_rollouts(world, episodes, settings.clips, seed, lpips, i3d, vgg),
+        "skipped": {name: _why_skipped(name) for name, path in weights.items() if not path},
+        "samplers": compare_samplers(world, episodes, seed),
     }
-    folder = find_world(scenario.name, settings.checkpoint)[0]
-    if settings.save_scores:
-        check_writable(folder)
-    inputs = world_inputs(folder, world.manifest) | {"recording": recording.content}
-    with claim(settings.out, "evaluate", identity, inputs):
-        _take_pictures(world, episodes, settings.out, seed)
-        result = {
-            "format_version": FORMAT_VERSION,
-            **identity,
-            "hardware": describe(device),
-            "held_out_episodes": len(episodes),
-            "held_out_steps": sum(episode.header.steps for episode in episodes),
-            **measure_fidelity(world, episodes, seed),
-            "rollouts": measure_rollouts(world, episodes, settings.clips, seed, lpips, i3d, vgg),
-            "skipped": {name: _why_skipped(name) for name, path in weights.items() if not path},
-            "samplers": compare_samplers(world, episodes, seed),
-            **_play(settings, scenario),
-        }
-        if isinstance(world, MappedWorld):
-            result |= measure_forecasts(world, episodes, seed)
-            result["wear"] = measure_wear(world, episodes, seed, vgg)
-        if isinstance(world, MappedWorld) and world.terrain:
-            runs = [x for x in recording.episodes if x.header.ending == "goal"]  # they are rare
-            result |= try_level(
-                world, settings.checkpoint, settings.device, runs, settings.episodes, seed
-            )
-        if not scenario.has_formula:
-            result["reward"] = measure_reward(world, episodes, seed)
-        if scenario.is_level:
-            result["hud"] = measure_hud(world, lessons, episodes, seed)
-        write_json(settings.out / "result.json", result)
-        name = Path(settings.checkpoint).name if settings.checkpoint else scenario.name
-        write_report(settings.out, f"Neural Doom: {name}", result)
-    if settings.save_scores:
-        note_scores(folder, "evaluate", result)
+    if isinstance(world, MappedWorld):
+        result |= measure_forecasts(world, episodes, seed)
+        result["wear"] = measure_wear(world, episodes, seed, vgg)
+    if isinstance(world, MappedWorld) and world.terrain:
+        runs = [x for x in recording.episodes if x.header.ending == "goal"]  # they are rare
+        result |= try_level(world, settings.checkpoint, settings.device, runs, seed)
+    if not scenario.has_formula:
+        result["reward"] = measure_reward(world, episodes, seed)
+    if scenario.is_level:
+        result["hud"] = measure_hud(world, recording.split("train"), episodes, seed)
     return result
 
 
@@ -157,14 +225,3 @@ def _take_pictures(world: EitherWorld, episodes: list[Episode], out: Path, seed:
         write_picture(out / "halves.png", strips.halves_strip(world, longest, seed))
     if scenario.is_level:
         write_picture(out / "minute.png", strips.minute_strip(world, episodes[-5:], seed))
-
-
-def _play(settings: EvaluateSettings, scenario: Scenario) -> dict[str, Any]:
-    return measure_mechanics(
-        scenario.name,
-        settings.checkpoint,
-        settings.device,
-        settings.episodes,
-        settings.scripts,
-        settings.seed,
-    )

@@ -18,9 +18,9 @@ from neural_doom_env.data.recording import Recording
 from neural_doom_env.doom.config_file import world_game
 from neural_doom_env.errors import UserError
 from neural_doom_env.ids import IDS
-from neural_doom_env.manifest import Manifest, shipped_worlds
+from neural_doom_env.manifest import Manifest, find_world, shipped_worlds
 from neural_doom_env.scenario import ARENA_FILE
-from neural_doom_env.support.hardware import pick_device, pick_dtype
+from neural_doom_env.support.hardware import faster_device, pick_device, pick_dtype
 
 MOST_STEPS = 2100  # of a scored episode: a game with no timeout might never end
 # No shipped world has learned from this seed.
@@ -42,10 +42,12 @@ def world_and_recording(settings: Any) -> tuple[Any, Recording]:
         flags = "".join(f"--{name} {shlex.quote(getattr(settings, name))} " for name in given)
         flags += f"{_QUICK_RECORDING} --out {shlex.quote(str(missing[0]))}"
         raise UserError(f"{missing[0]} is missing. Make it with: neural-doom record {flags}")
-    device, recording = pick_device(settings.device), Recording(settings.recording)
-    scenario = settings.scenario
+    recording, scenario = Recording(settings.recording), settings.scenario
     if not (scenario or settings.checkpoint) and recording.scenario.name in shipped_worlds():
         scenario = recording.scenario.name
+    device = pick_device(
+        faster_device(settings.device, find_world(scenario, settings.checkpoint)[1])
+    )
     world = load_world(scenario, settings.checkpoint, device, pick_dtype("auto", device))
     if not is_same_game(world.manifest, recording):
         raise UserError(f"{settings.recording[0]} is a recording of another game than the world's")

@@ -18,6 +18,7 @@ from neural_doom_env.manifest import MANIFEST_FILE, Provenance, check_world, fin
 from neural_doom_env.pipelines import provenance
 from neural_doom_env.pipelines.games import is_same_game, with_objects
 from neural_doom_env.pipelines.train_settings import TrainSettings, without_folders
+from neural_doom_env.reports.verdict import goal_note
 from neural_doom_env.support.hardware import has_bf16, pick_device
 from neural_doom_env.support.limits import LEAST_OTHER_STEPS
 from neural_doom_env.support.runs import claim
@@ -66,12 +67,22 @@ def train(settings: TrainSettings) -> dict[str, Any]:
             world = job.trainer.train(out, accelerator, settings.seed, settings.accumulate, made)
             if world is None:
                 return {"world": None, **getattr(job.trainer, "scores", {})}
+            world.manifest.scores["recording"] = {"goals": _goals(recording, base)}
             if first:
                 save_world(world, folder, recording.arena)
         accelerator.wait_for_everyone()
     manifest = find_world(None, folder)[1]
     check_world(folder, manifest)
+    if first and (note := goal_note(manifest)):
+        warnings.warn(note, stacklevel=2)
     return {"world": str(folder), "world_hash": manifest.world_hash}
+
+
+def _goals(recording: Recording, base: Any) -> int | None:
+    """Episodes that a world has learned the goal from. An older base world does not say."""
+    own = sum(episode.header.ending == "goal" for episode in recording.split("train"))
+    earlier = base.manifest.scores.get("recording", {}).get("goals") if base else 0
+    return own or earlier
 
 
 def _job(settings: TrainSettings, recording: Recording, base: Any) -> Job:

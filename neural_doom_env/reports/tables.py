@@ -1,9 +1,13 @@
 """An evaluation's result as tables of text, for the terminal and for the report alike."""
 
+import math
 from collections.abc import Iterable, Sequence
+from textwrap import shorten
 from typing import Any, NamedTuple
 
 import numpy as np
+
+_MOST_SINGLES, _LONGEST_NAME = 6, 22
 
 
 class Table(NamedTuple):
@@ -21,7 +25,7 @@ def cell(value: Any, margin: bool = True) -> str:
 
 
 def fidelity_tables(result: dict[str, Any]) -> dict[str, Table]:
-    """By the result's key. Results from earlier releases lack some."""
+    """By the result's key, for those that it has."""
     headers = {
         "psnr": [f"next frame, {result.get('split')} episodes", "PSNR", "pooled", "over objects"],
         "events": ["event", "predicted per 100 steps", "true", "average precision"],
@@ -43,41 +47,40 @@ def fidelity_tables(result: dict[str, Any]) -> dict[str, Table]:
     if walls := result.get("walls"):
         row = [f"{walls['walks']} of {walls['steps']} steps", walls["crossed"]]
         tables["walls"] = _table(["random walks", "walls crossed"], [row])
+    if mechanics := result.get("mechanics"):
+        tables["mechanics"] = _mechanics(mechanics)
+    return tables
+
+
+def verdict_tables(result: dict[str, Any]) -> dict[str, Table]:
+    """Of single scripts and kinds of object, only the first few that fail."""
+    checks, outcomes = result["verdict"]["checks"], {True: "passes", False: "FAILS", None: "unsure"}
+    failed = [x for x in checks if not x["must_pass"] and x["passes"] is False][:_MOST_SINGLES]
+    rows = [
+        [
+            shorten(x["subject"], _LONGEST_NAME, placeholder="…"),
+            x["measure"],
+            *(f"{x[key]:.4g}" for key in ("neural", "real")),
+            f"{x['neural'] - x['real']:+.3g} ± {x['margin'] or math.inf:.2g}",
+            f"{x['tolerance']:.3g}",
+            outcomes[x["passes"]],
+        ]
+        for x in checks
+        if x["must_pass"] or x in failed
+    ]
+    header = ["check", "of", "world", "real", "error", "allowed", ""]
+    return {"checks": Table(header, rows)} if rows else {}
+
+
+def _mechanics(mechanics: dict[str, Any]) -> Table:
     measures = ("episode_return", "kills", "length", "kills_without_a_shot")
-    tables["mechanics"] = _table(
+    return _table(
         ["player: neural / real", "return", "kills", "episode length", "kills without a shot"],
         (
-            [
-                name,
-                *(
-                    " / ".join(cell(games[g][m], False) for g in ("neural", "real"))
-                    for m in measures
-                ),
-            ]
-            for name, games in result["mechanics"].items()
+            [name, *(" / ".join(cell(x[m], False) for x in games.values()) for m in measures)]
+            for name, games in mechanics.items()
         ),
     )
-    if trial := result.get("trial"):
-        count = len(trial["scripts"]["length"])
-        tables["scripts"] = _table(
-            [
-                f"{count} random scripts",
-                "median error",
-                "its noise",
-                "beyond noise",
-                "scripts over 10% beyond",
-            ],
-            ([name, *(f"{x:.0%}" for x in row.values())] for name, row in trial["summary"].items()),
-        )
-    if trial and trial["seeing"]:
-        tables["seeing"] = _table(
-            ["seeing player", "return, neural", "real", "error", "its noise"],
-            (
-                [name, x["neural"], x["real"], f"{x['error']:.0%}", f"{x['noise']:.0%}"]
-                for name, x in trial["seeing"].items()
-            ),
-        )
-    return tables
 
 
 def _rollouts(rollouts: dict[str, Any]) -> Table:

@@ -20,6 +20,7 @@ from neural_doom_env.manifest import Manifest
 _CPU_GAMES, _CPU_FRAMES, _CPU_BYTES = 128, 64, 4 * 2**30
 _LEAST_GAMES = 4  # of a thread: fewer take hardly less time
 _GPU_SHARE = 4  # a step's scratch tensors get a quarter of the memory
+DRY_RUN_BYTES = 80 * 2**30  # the GPU that the meta device stands for
 
 # Scratch bytes for each pixel of a game, with room to spare in fp32.
 _SMALL_BYTES, _STABLE_BYTES = 256, 4096
@@ -34,13 +35,19 @@ def is_large(world: Manifest) -> bool:
     return bool(world.autoencoder and world.autoencoder.architecture == "StableAutoencoder")
 
 
-def slice_sizes(world: Manifest, device: torch.device) -> Sizes:
-    """They follow from the device's whole memory, not from what is free, so results repeat."""
+def slice_sizes(world: Manifest, device: torch.device, pixels: int = 0) -> Sizes:
+    """They follow from the device's whole memory, not from what is free, so results repeat.
+
+    `pixels` are a frame's, where it is drawn larger than the world's own.
+    """
     scenario = world.scenario
-    each = scenario.height * scenario.width * (_STABLE_BYTES if is_large(world) else _SMALL_BYTES)
-    if device.type == "cuda":
-        fit = max(torch.cuda.get_device_properties(device).total_memory // _GPU_SHARE // each, 1)
-        return Sizes(fit, fit)
+    own = scenario.height * scenario.width
+    each = own * (_STABLE_BYTES if is_large(world) else _SMALL_BYTES)
+    if device.type in ("cuda", "meta"):
+        is_real = device.type == "cuda"
+        total = torch.cuda.get_device_properties(device).total_memory if is_real else DRY_RUN_BYTES
+        fit = max(total // _GPU_SHARE // each, 1)
+        return Sizes(fit, max(fit * own // max(own, pixels), 1))
     fit = max(_CPU_BYTES // each, 1)
     return Sizes(min(fit, _CPU_GAMES), min(fit, _CPU_FRAMES))
 

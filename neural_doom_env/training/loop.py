@@ -71,6 +71,9 @@ def fit(
         for name, part in parts.items():
             part.load_state_dict(state[name])
         average.to(accelerator.device)
+    narrow = [x for x in stage.buffers() if x.dtype == torch.int16]
+    for buffer in narrow:  # neither NCCL nor Gloo can send these to the other processes
+        buffer.data = buffer.int()
     model, stepper = accelerator.prepare(stage, optimizer)
     if not done:  # only now has every process the first one's weights
         for shadow, parameter in zip(average.shadow_params, stage.parameters(), strict=True):
@@ -128,6 +131,8 @@ def fit(
                 due = ended + _SAVE_SECONDS * max((ended - began) / _CHEAP_SAVE_SECONDS, 1)
     accelerator.wait_for_everyone()
     average.copy_to(stage.parameters())
+    for buffer in narrow:
+        buffer.data = buffer.short()
     stage.eval()
     accelerator.free_memory()
 

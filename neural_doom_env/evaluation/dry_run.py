@@ -1,0 +1,76 @@
+"""A CUDA step on torch's meta device, which has shapes and no numbers: counts, and no timings."""
+
+import copy
+import dataclasses
+import weakref
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves
+
+from neural_doom_env.checkpoint import EitherWorld
+from neural_doom_env.evaluation.cost import Operations
+from neural_doom_env.kernels.fused import FusedKernels, Kernels
+from neural_doom_env.manifest import Sampling
+from neural_doom_env.model.interface import View
+from neural_doom_env.simulator import Simulator
+
+META = torch.device("meta")
+
+
+class Memory(Operations):
+    """Also follows the bytes of all the tensors that are made under it."""
+
+    held = peak = 0
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._known = weakref.WeakSet[torch.UntypedStorage]()
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = super().__torch_dispatch__(func, types, args, kwargs)
+        self._known.update(_storages((args, kwargs)))
+        for storage in _storages(result):
+            if storage not in self._known:
+                self._known.add(storage)
+                self._take(storage.nbytes())
+                weakref.finalize(storage, self._take, -storage.nbytes())
+        return result
+
+    def _take(self, size: int) -> None:
+        self.held += size
+        self.peak = max(self.peak, self.held)
+
+
+def _storages(values: Any) -> list[torch.UntypedStorage]:
+    return [x.untyped_storage() for x in tree_leaves(values) if isinstance(x, Tensor)]
+
+
+@torch.no_grad()
+def count_step(
+    world: EitherWorld, games: int, sampling: Sampling, view: View, has_cupy: bool
+) -> dict[str, int]:
+    """One step's launches, the bytes that they are given, and the most that is held at once."""
+
+    def launch(name: str, count: int, *arguments: Any) -> None:
+        memory.count += 1
+        memory.moved += sum(x.nbytes() for x in set(_storages(arguments)))
+
+    with Memory() as memory:
+        simulator = Simulator(_without_numbers(world), games, sampling, "episode", None, view)
+        simulator.kernels = FusedKernels(launch) if has_cupy else Kernels()
+        actions = torch.zeros_like(simulator.state.steps)
+        for _ in range(2):  # the first also makes tables that are kept
+            memory.count = memory.moved = 0
+            simulator.step(actions)
+    return {"launches": memory.count, "bytes_moved": memory.moved, "peak_bytes": memory.peak}
+
+
+def _without_numbers(world: Any) -> EitherWorld:
+    networks: Any = {
+        name: nn.Module.to(copy.deepcopy(getattr(world, name)), META)
+        for name in world.manifest.networks
+    }
+    starts = {kind: x._make(part.to(META) for part in x) for kind, x in world.starts.items()}
+    return dataclasses.replace(world, starts=starts, **networks)

@@ -1,0 +1,103 @@
+"""How much of what real frames show is there when the world draws the same moments.
+
+An object's contrast is the slope of its drawn pixels on its real ones, each less what is behind it.
+The scene's is the share that is drawn of how a frame departs from the usual one. Both are 1 for a
+copy, and 0 where nothing, or something else, is drawn.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+from scipy.ndimage import uniform_filter
+
+from neural_doom_env.data.episode import Episode
+from neural_doom_env.data.objects import objects
+from neural_doom_env.evaluation.clips import EitherWorld, Replay, redraw, replay
+from neural_doom_env.evaluation.drawings import draw_true_steps
+from neural_doom_env.model.mapped import MappedWorld
+from neural_doom_env.objects import group_of
+
+SCENE = "scene"
+
+_BLUR = 3  # pixels: a missing grain, or an object that is one pixel off, hides nothing
+_LEAST_PIXELS, _LEAST_CONTRAST = 24, 8.0  # of a sighting that counts; the second in 8-bit levels
+_BORDER = 6  # pixels beside an object, which stand for what is behind it
+_STRETCH = 16  # frames that make one sample of the scene
+_SHIFTS = range(-6, 7, 2)  # pixels: a world with no map is not told where an object went
+_OWN_STEPS = 3  # or a mapped world could copy an object from the real last frame
+
+
+def measure_contrast(world: EitherWorld, episodes: list[Episode], seed: int) -> dict[str, list]:
+    """For the SCENE, a sample for each stretch of frames. For each kind, one for each object."""
+    generator = torch.Generator(world.autoencoder.device).manual_seed(seed)
+    samples = defaultdict[str, list[float]](list)
+    usual = _blurred(np.median([x.frames(0, 1) for x in episodes], 0))
+    shifts = [0] if isinstance(world, MappedWorld) else _SHIFTS
+    for episode in episodes:
+        if len((real := replay(world, episode)).frames) < 2:
+            continue
+        shown, drawn = map(_blurred, (real.frames[1:], _drawn(world, episode, real, generator)))
+        for first in range(0, len(shown), _STRETCH):
+            stretch = slice(first, first + _STRETCH)
+            samples[SCENE] += _scene(shown[stretch], drawn[stretch], usual)
+        for name, slope in _objects(episode, shown, drawn, shifts) if episode.has_labels else ():
+            samples[name].append(slope)
+    return dict(samples)
+
+
+@torch.no_grad()
+def _drawn(
+    world: EitherWorld, episode: Episode, real: Replay, generator: torch.Generator
+) -> np.ndarray:
+    """All frames but the first, given what really happened."""
+    if not isinstance(world, MappedWorld):
+        return draw_true_steps(world, episode, real, np.arange(len(real.frames) - 1), generator)
+    artist, last, games = world.artist(), real.at(slice(-1)), real.at(slice(1, None))
+    for _ in range(_OWN_STEPS):
+        shape = (len(games.age), artist.normals)
+        noise = torch.randn(shape, generator=generator, device=generator.device)
+        games = games._replace(latents=artist.next_latents(last, games, noise))
+        last = last._replace(latents=torch.cat([last.latents[:1], games.latents[:-1]]))
+    return redraw(world, games)
+
+
+def _blurred(frames: np.ndarray) -> np.ndarray:
+    return uniform_filter(frames.astype(np.float32), (1, _BLUR, _BLUR, 1))
+
+
+def _scene(shown: np.ndarray, drawn: np.ndarray, usual: np.ndarray) -> list[float]:
+    changed = abs(shown - usual).max(-1) > _LEAST_CONTRAST
+    if changed.sum() < _LEAST_PIXELS:
+        return []
+    missed, whole = (np.square(shown - x)[changed].sum() for x in (drawn, usual))
+    return [max(1 - float(missed / whole), 0)]
+
+
+def _objects(
+    episode: Episode, shown: np.ndarray, drawn: np.ndarray, shifts: Sequence[int]
+) -> Iterator[tuple[str, float]]:
+    """Each object's kind, and its mean contrast over the frames that show it clearly."""
+    labels, slopes = episode.labels()[1:], defaultdict(list)
+    for frame, kind, number, label, x, y, width, height in zip(
+        *objects(episode).values(), strict=True
+    ):
+        if not (0 < frame <= len(shown) and group_of(episode.header.kinds[kind].category, 1)):
+            continue
+        rows, columns = slice(y, y + height), slice(max(x - _BORDER, 0), x + width + _BORDER)
+        marks = labels[frame - 1, rows, columns]
+        inside = (marks == label) & (marks == 0).any(1, keepdims=True)
+        own = _standing_out(shown[frame - 1, rows, columns], marks)[inside]
+        if len(own) >= _LEAST_PIXELS and np.square(own).mean() > _LEAST_CONTRAST**2:
+            moved = (np.roll(drawn[frame - 1, rows], shift, 1)[:, columns] for shift in shifts)
+            shared = max((own * _standing_out(patch, marks)[inside]).sum() for patch in moved)
+            slopes[kind, number].append(np.clip(shared / np.square(own).sum(), 0, 1))
+    for (kind, _), each in slopes.items():
+        yield episode.header.kinds[kind].name, float(np.mean(each))
+
+
+def _standing_out(patch: np.ndarray, marks: np.ndarray) -> np.ndarray:
+    """Each row less its background, since Doom's walls and floors change little along one."""
+    behind = (marks == 0)[..., None]
+    return patch - (patch * behind).sum(1, keepdims=True) / behind.sum(1, keepdims=True).clip(1)
