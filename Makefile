@@ -9,16 +9,17 @@ TORCH ?= torch==2.13.0
 CUPY_EXTRA := import torch; cuda = torch.cuda.is_available() and torch.version.cuda; \
 	print("[cuda" + cuda.split(".")[0] + "]" if cuda else "")
 
+# pip would take minutes to compile every module. Python compiles and keeps those in use.
+export PYTHONDONTWRITEBYTECODE :=
+
 .PHONY: run test gpu lint format wheels
 
 run: $(VENV)/.installed
 	$(BIN)/neural-doom transfer $(ARGS)
 
-# Tiny networks gain little from a second thread, so the cores take a test file each. Many tests
-# start Python anew, so its bytecode is kept.
+# Tiny networks gain little from a second thread, so the cores take a test file each.
 test: lint
-	OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= \
-		$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 gpu: $(VENV)/.installed-dev
 	PYTHON=$(BIN)/python tests/gpu.sh
@@ -46,10 +47,10 @@ wheels:
 
 $(VENV)/.installed: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet "$(TORCH)"
-	$(BIN)/pip install --quiet --editable ".$$($(BIN)/python -c '$(CUPY_EXTRA)')"
+	$(BIN)/pip install --quiet --no-compile "$(TORCH)"
+	$(BIN)/pip install --quiet --no-compile --editable ".$$($(BIN)/python -c '$(CUPY_EXTRA)')"
 	touch $@
 
 $(VENV)/.installed-dev: $(VENV)/.installed
-	$(BIN)/pip install --quiet --editable ".[dev]"
+	$(BIN)/pip install --quiet --no-compile --editable ".[dev]"
 	touch $@

@@ -103,8 +103,10 @@ def short_games(monkeypatch):
 
 @pytest.fixture
 def quick_verdict(monkeypatch):
-    """Flags for `evaluate`: one round, after one short rollout of PPO."""
+    """Flags for `evaluate`: one round in small batches, after one short rollout of PPO."""
     monkeypatch.setattr("neural_doom_env.agents.ppo.ROLLOUT_STEPS", 256)
+    for name, games in (("_REAL_GAMES", 2), ("_DREAM_GAMES", {False: 8, True: 8})):
+        monkeypatch.setattr(f"neural_doom_env.pipelines.verdict.{name}", games)
     return ["--minutes", "0", "--learn-steps", "1", "--episodes", "2", "--scripts", "1"]
 
 

@@ -35,7 +35,7 @@ def test_a_shipped_world_is_small_and_measured(name):
         tensors = safetensors.torch.load_file(folder / f"{role}.safetensors")
         assert {x.dtype for x in tensors.values() if x.is_floating_point()} == {torch.float16}
     assert manifest.wads == wad_hashes(manifest.scenario)
-    for command in ("evaluate", "transfer"):
+    for command in ("evaluate", "transfer", "verdict"):
         assert manifest.scores[command]["world_hash"] == manifest.world_hash
 
 

@@ -52,7 +52,8 @@ def test_evaluate_saves_scores_that_info_shows(
     assert measured.startswith("This world is not fit to train in.\nIts frames show")
     assert "copy last frame" in measured and (tmp_path / "out" / "drift.png").exists()
     assert run("info", "--checkpoint", world_copy) == 0
-    assert set(measured.splitlines()) <= set(capsys.readouterr().out.splitlines())
+    (advice,) = set(measured.splitlines()) - set(capsys.readouterr().out.splitlines())
+    assert "--preset debug" in advice
 
 
 def test_bench_times_both_games_and_leaves_no_file(tmp_path, monkeypatch, capsys):

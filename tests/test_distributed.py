@@ -74,6 +74,7 @@ def test_two_processes_share_the_data_agree_and_resume(level_recording, tmp_path
 
 def test_two_processes_train_a_mapped_level(explored_level, tmp_path, make):
     flags = ["--recording", explored_level, "--preset", "debug", "--out", tmp_path]
+    flags += [f"--{x}-steps=2" for x in ("dynamics", "autoencoder", "denoiser", "student")]
     command = [*TORCHRUN, "-m", "neural_doom_env", "train", "--device", "cpu", *flags]
     subprocess.run(command, check=True, timeout=300)
     env = make("NeuralDoom-v0", checkpoint=tmp_path, obs_type="state")

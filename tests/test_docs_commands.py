@@ -3,7 +3,9 @@
 A block's commands run one after another in an empty folder. `torchrun` has tests of its own.
 """
 
+import importlib
 import json
+import pkgutil
 import re
 import shlex
 import shutil
@@ -16,6 +18,7 @@ from test_docs_python import ROOT
 from test_formats import SAMPLES
 from tiny_diffusion import save_tiny_diffusion
 
+from neural_doom_env import pipelines
 from neural_doom_env.cli.main import COMMANDS, main
 from neural_doom_env.doom.wad import bundled_folder
 from neural_doom_env.manifest import SHIPPED
@@ -29,7 +32,7 @@ PLACEHOLDERS = {
 }
 # These come last, so they count.
 TOY_FLAGS = {
-    "record": "--learn-steps 1 --play-steps 500 --envs 4",
+    "record": "--learn-steps 1 --play-steps 160 --envs 2",
     "transfer": "--steps 1 --episodes 1 --envs 2 --seeds 1",
     "improve": "--real-steps 200 --rounds 1 --dream-steps 1 --episodes 1",
     "evaluate": "--minutes 0 --learn-steps 1 --episodes 1 --scripts 1 --clips 1 --offline",
@@ -42,6 +45,7 @@ TOY_CONSTANTS = {
     "agents.ppo": {"ROLLOUT_STEPS": 64},
     "agents.paper_collector": {"SETTINGS": {"n_steps": 4, "batch_size": 16, "n_epochs": 1}},
     "evaluation.discriminator": {"_STEPS": 1},
+    "evaluation.hud": {"_SECONDS": 1},
     "evaluation.rollouts": {"STEPS": 2},
     "evaluation.strips": {"_DRIFT_STEPS": (1,), "_MINUTE_SECONDS": (1,)},
     "evaluation.wear": {"STEPS": 2},
@@ -51,7 +55,12 @@ TOY_CONSTANTS = {
     "pipelines.play": {"_WARM_UP_STEPS": 1},
     "pipelines.record": {"_MOST_STEPS": 40, "MOST_STEPS": 40},
     "pipelines.study": {"_TEACHING_PAIRS": 1},
-    "pipelines.verdict": {"_LEARNING_GAMES": 2, "_DREAM_GAMES": {False: 2, True: 2}},
+    "pipelines.verdict": {
+        "_FILMED_EPISODES": 2,
+        "_REAL_GAMES": 2,
+        "_LEARNING_GAMES": 2,
+        "_DREAM_GAMES": {False: 2, True: 2},
+    },
     "training.loop": {"_validate": lambda *_: None},
 }
 
@@ -87,8 +96,10 @@ def at_toy_size(command, *flags):
             line += " --decoder-steps 1 --head-steps 1 --denoiser-steps 1 --student-steps 1"
     elif "--replay" not in flags and "--answers" not in flags:
         line += " " + TOY_FLAGS.get(command, "")
+    if command == "record" and "--env " in line:
+        line += " --play-steps 500"  # the least for another game
     if command == "record" and "320x240" in line:
-        line += " --play-steps 16"
+        line += " --play-steps 16 --resolution 160x120"  # test_gamengen.py has the full size
     return [command, *shlex.split(line)]
 
 
@@ -99,14 +110,12 @@ def run(line):
 def provide(words):
     """What a page says that its reader has already."""
     command, named = words[0], " ".join(words)
-    game = re.search(r"--scenario \S+|--base-world basic", named)
+    game = re.search(r"--(?:scenario|base-world) (\w+)", named)
     reads_one = command in ("train", "export") or "runs/recording" in words
     if "--recording data" in named and not Path("data").exists():
         run("record --learn-steps 0 --policy scripted --out data")
     elif reads_one and "--recording data" not in named and not Path("runs/recording").exists():
-        run(
-            f"record --policy scripted --scenario {game[0].split()[1] if game else 'defend_the_center'}"
-        )
+        run(f"record --policy scripted --scenario {game[1] if game else 'defend_the_center'}")
     if "runs/old" in words:
         shutil.copytree(SAMPLES / "recording-1", "runs/old")
     if "runs/train" in words and not Path("runs/train").exists():
@@ -140,6 +149,8 @@ def toy_size(tmp_path, monkeypatch):
     monkeypatch.setattr(Window, "show", lambda *x: show_and_quit(show(*x)))
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "minari"))
+    for module in pkgutil.iter_modules(pipelines.__path__):  # or one could import a toy constant
+        importlib.import_module(f"{pipelines.__name__}.{module.name}")
     for module, constants in TOY_CONSTANTS.items():
         for name, value in constants.items():
             monkeypatch.setattr(f"neural_doom_env.{module}.{name}", value)

@@ -18,7 +18,7 @@ import torch
 from neural_doom_env import checkpoint, simulator
 from neural_doom_env.cli.main import main
 from neural_doom_env.envs.arrays import converter
-from neural_doom_env.evaluation.dry_run import Memory
+from neural_doom_env.evaluation.dry_run import Memory, count_step
 from neural_doom_env.kernels import fused, graph
 from neural_doom_env.support import hardware, slices
 
@@ -177,7 +177,7 @@ import os, torch
 def is_available():
     assert os.environ.get("PYTORCH_NVML_BASED_CUDA_CHECK") == "1", "a fork would now fail"
     print("asked")
-torch.cuda.is_available = is_available
+torch.cuda.is_available, torch.cuda.device_count = is_available, lambda: 1
 torch.accelerator.current_accelerator = lambda **_: torch.device("cuda")
 import gymnasium as gym, neural_doom_env.agents
 for kind in ("mapped", "pixels"):
@@ -235,11 +235,10 @@ def test_a_graphs_check_takes_little_more_than_two_copies():
 
 
 def test_the_dry_run_counts_what_kernels_save_and_holds_large_frames(capsys):
-    def steps(*flags):
-        assert main(["bench", "--dry-run", "--batch-sizes", "4096", "--json", *flags]) == 0
-        return json.loads(capsys.readouterr().out)["steps"]
-
-    frames, (fused_step, plain) = 4096 * 120 * 160 * 3, steps()
+    assert main(["bench", "--dry-run", "--batch-sizes", "4096", "--json"]) == 0
+    frames, (fused_step, plain) = 4096 * 120 * 160 * 3, json.loads(capsys.readouterr().out)["steps"]
     assert frames < fused_step["peak_bytes"] < fused_step["bytes_moved"] < plain["bytes_moved"] / 5
     assert 1000 < fused_step["launches"] < plain["launches"]
-    assert 16 * frames < steps("--screen-size", "480", "640")[0]["peak_bytes"] < 8e9
+    world = checkpoint.load_world()
+    large = count_step(world, 4096, world.manifest.sampling, (480, 640), has_cupy=True)
+    assert 16 * frames < large["peak_bytes"] < 8e9

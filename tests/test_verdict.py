@@ -68,10 +68,10 @@ def test_the_verdict(changes, fit, words):
     assert words in " ".join(explain(reached, find_world("basic", None)[1], "basic", {}))
 
 
-@pytest.mark.parametrize("episodes", [1, 4, 4000])
+@pytest.mark.parametrize("episodes", [1, 4, 16, 4000])
 def test_players_who_all_score_alike_have_tested_nothing(episodes):
     alike = {"return": -0.21, "length": 525}
-    for paid, fit in ((-0.21, None), (43.6, False if episodes > 1 else None)):
+    for paid, fit in ((-0.21, None), (43.6, False if episodes > 4 else None)):
         blind = {"no-op": games(alike, episodes, **{"return": paid})}
         assert reach_verdict(blind, {"agent": games(alike, episodes)}, SHARP).fit is fit
 
@@ -126,7 +126,7 @@ def evaluated(tmp_path, capsys, monkeypatch):
     return evaluate
 
 
-def test_a_world_of_black_frames_is_not_fit(evaluated, quick_verdict, tmp_path):
+def test_a_world_of_black_frames_is_not_fit(evaluated, quick_verdict, short_games, tmp_path):
     world = copy.deepcopy(load_world("basic"))
     for weight in world.autoencoder.parameters():
         weight.zero_()
@@ -147,14 +147,15 @@ def test_a_world_that_never_saw_its_goal_says_so(evaluated, quick_verdict, short
 
 
 def test_it_plays_on_until_it_finds_the_monster_that_basics_pixels_world_loses(
-    evaluated, quick_verdict
+    evaluated, quick_verdict, monkeypatch
 ):
+    monkeypatch.setattr("neural_doom_env.evaluation.players._SCRIPTS", {"no-op": [()]})
     flags = [*quick_verdict, "--minutes", 10]
     fit, text, checks = evaluated("--checkpoint", "basic-pixels", *flags)
     assert fit is False and "The shipped agent gets" in text
     assert max(check["samples"] for check in checks if check["group"] == "seeing") > 8
     advice = shlex.split(re.search("`neural-doom (.*)`", text)[1])
-    assert advice[:4] == ["improve", "--checkpoint", "basic-pixels", "--agent"]
+    assert advice == ["improve", "--checkpoint", "basic-pixels", "--agent", "shipped"]
 
 
 def test_scripts_come_from_their_seed():

@@ -284,8 +284,7 @@ def info(manifests: Any, settings: Any) -> None:
         if scores["transfer"] is not None:
             print(f"Transfer: {scores['transfer']:.0%}")
     _hud(manifest.scores)
-    if scores := manifest.scores.get("evaluate"):
-        _fidelity(scores)
+    _fidelity(manifest.scores.get("verdict", {}) | manifest.scores.get("evaluate", {}))
 
 
 def _hud(scores: dict[str, Any]) -> None:

@@ -9,7 +9,7 @@ from neural_doom_env.scenario import TICS_PER_SECOND, Scenario
 from neural_doom_env.status_bar import PLACES, digit_boxes, digits
 
 _EXAMPLES = 60  # of each digit in each place, for the screen's red and yellow flashes
-_TEACHING_EPISODES, _DREAMS = 40, 32
+_TEACHING_EPISODES, _DREAMS, _SECONDS = 40, 32, 60
 
 
 class HudReader:
@@ -53,7 +53,7 @@ def measure_hud(
     read = HudReader(scenario, teaching)
     real = [(read(e.frames()), _recorded_digits(scenario, e)) for e in episodes]
 
-    steps = 60 * TICS_PER_SECOND // scenario.frame_skip
+    steps = _SECONDS * TICS_PER_SECOND // scenario.frame_skip
     scripts = np.stack([np.resize(episode.array("actions"), steps) for episode in episodes], 1)
     simulator, alive, dreamed = (
         simulate(world, len(episodes), seed),

@@ -47,10 +47,8 @@ class Check(Record, frozen=True):
 
     @property
     def rank(self) -> int:
-        """An agent is hurt most by what it cannot see, and then by being paid wrongly."""
-        if self.group == "pictures":
-            return int(self.subject != SCENE)
-        return 2 + (self.group == "blind") + 2 * (self.measure != "return")
+        """An agent is hurt most by what it cannot see, and then by what befalls players like it."""
+        return 2 * GROUPS.index(self.group) + (self.measure != "return")
 
 
 class Verdict(Record, frozen=True):
@@ -135,7 +133,7 @@ def _player_checks(blind: Played, seeing: Played, measure: str, returns: float) 
 
 def _picture_checks(contrast: dict[str, list[float]]) -> Iterator[Check]:
     objects = [x for kind, samples in contrast.items() if kind != SCENE for x in samples]
-    for subject, samples in ({OBJECTS: objects} | contrast).items():
+    for subject, samples in (contrast | {OBJECTS: objects}).items():
         if samples:
             mean = mean_of([np.array(samples)], np.array([0, 1]))
             figures = mean.value, 1.0, margin(mean, Mean(1)), LOST_CONTRAST

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from scipy.ndimage import uniform_filter
 
-from neural_doom_env.data.episode import Episode
+from neural_doom_env.data.episode import Episode, SpriteKind
 from neural_doom_env.data.objects import objects
 from neural_doom_env.evaluation.clips import EitherWorld, Replay, redraw, replay
 from neural_doom_env.evaluation.drawings import draw_true_steps
@@ -78,12 +78,20 @@ def _scene(shown: np.ndarray, drawn: np.ndarray, usual: np.ndarray) -> list[floa
 def _objects(
     episode: Episode, shown: np.ndarray, drawn: np.ndarray, shifts: Sequence[int]
 ) -> Iterator[tuple[str, float]]:
-    """Each object's kind, and its mean contrast over the frames that show it clearly."""
-    labels, slopes = episode.labels()[1:], defaultdict(list)
-    for frame, kind, number, label, x, y, width, height in zip(
-        *objects(episode).values(), strict=True
-    ):
-        if not (0 < frame <= len(shown) and group_of(episode.header.kinds[kind].category, 1)):
+    """Each object's kind, and its mean contrast over the frames that show it clearly.
+
+    A world with no map cannot know what is about to come into view, so that does not count.
+    """
+    labels, slopes, table = episode.labels()[1:], defaultdict(list), objects(episode)
+    is_whole = (table["x"] > 0) & (table["x"] + table["width"] < labels.shape[2])
+    sightings = np.stack(list(table.values()), 1)[is_whole].tolist()
+    seen = {(frame, number) for frame, _, number, *_ in sightings}
+    for frame, kind, number, label, x, y, width, height in sightings:
+        if not (
+            _matters(episode.header.kinds[kind])
+            and frame <= len(shown)
+            and (frame - 1, number) in seen
+        ):
             continue
         rows, columns = slice(y, y + height), slice(max(x - _BORDER, 0), x + width + _BORDER)
         marks = labels[frame - 1, rows, columns]
@@ -95,6 +103,11 @@ def _objects(
             slopes[kind, number].append(np.clip(shared / np.square(own).sum(), 0, 1))
     for (kind, _), each in slopes.items():
         yield episode.header.kinds[kind].name, float(np.mean(each))
+
+
+def _matters(kind: SpriteKind) -> bool:
+    """The engine names a corpse after what it was, as in DeadCacodemon."""
+    return bool(group_of(kind.category, speed=1)) and not kind.name.startswith("Dead")
 
 
 def _standing_out(patch: np.ndarray, marks: np.ndarray) -> np.ndarray:

@@ -62,7 +62,7 @@ class EvaluateSettings:
     """The run's folder."""
     split: Literal["validation", "test"] = "test"
     """Of the recording. Tune on validation; report test."""
-    episodes: int = 4
+    episodes: int = 1
     """The least that each player plays in each game. More follow until the verdict is clear."""
     save_scores: bool = False
     """Also keep the result in the world's manifest."""
@@ -124,7 +124,9 @@ def evaluate(settings: EvaluateSettings) -> dict[str, Any]:
         name = Path(settings.checkpoint).name if settings.checkpoint else manifest.scenario.name
         write_report(settings.out, f"Neural Doom: {name}", result)
     if settings.save_scores:
-        note_scores(folder, "verdict", shared | verdict)
+        note_scores(
+            folder, "verdict", shared | verdict | {"verdict": _for_manifest(verdict["verdict"])}
+        )
         if recording:
             note_scores(folder, "evaluate", shared | fidelity)
     return result
@@ -146,7 +148,7 @@ def _verdict(settings: EvaluateSettings, folder: Path, manifest: Manifest) -> di
         return {"fit": None, "verdict": {"text": [HEADLINES[None], NO_TWIN, *notes], "checks": []}}
     trial = try_world((folder, manifest), settings)
     verdict, named = trial.verdict, settings.checkpoint or manifest.scenario.name
-    text = [HEADLINES[verdict.fit], *explain(verdict, manifest, named, trial.policies), *notes]
+    text = [HEADLINES[verdict.fit], *explain(verdict, manifest, named, trial.agents), *notes]
     checks = [
         msgspec.structs.asdict(check) | {"passes": check.passes}
         for check in sorted(verdict.checks, key=lambda x: (GROUPS.index(x.group), x.subject))
@@ -157,11 +159,18 @@ def _verdict(settings: EvaluateSettings, folder: Path, manifest: Manifest) -> di
     }
     for each in (x for games in mechanics.values() for x in games.values()):
         each["episodes"] = len(each.pop("returns"))
+    method = {name: getattr(settings, name) for name in ("scripts", "learn_steps", "minutes")}
     return {
         "fit": verdict.fit,
-        "verdict": {"text": text, "checks": checks, "seconds": round(trial.seconds)},
+        "verdict": {"text": text, "checks": checks, **method, "seconds": round(trial.seconds)},
         "mechanics": mechanics,
     }
+
+
+def _for_manifest(verdict: dict[str, Any]) -> dict[str, Any]:
+    """Without the advice, which names folders of the user's."""
+    checks = [x for x in verdict["checks"] if x["must_pass"] or x["passes"] is False]
+    return verdict | {"text": verdict["text"][:2], "checks": checks}
 
 
 def _weights(settings: EvaluateSettings) -> dict[str, Path | None]:

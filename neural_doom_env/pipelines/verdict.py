@@ -36,7 +36,7 @@ from neural_doom_env.support.progress import progress
 _STATES = {"obs_type": "state"}
 _PICTURES = "pictures"
 
-_LEARNING_GAMES, _REAL_GAMES = 32, 4
+_LEARNING_GAMES, _REAL_GAMES = 32, 8
 _CHEAPER = 4  # with no pictures, the world learns and plays this many times as much
 _DREAM_GAMES = {False: 32, True: 128}  # by whether it has none
 _FILMED_EPISODES, _FILMED_STEPS, _STEPS_A_FILM = 12, 160, 600
@@ -48,7 +48,7 @@ class Trial:
     verdict: Verdict
     blind: Played
     seeing: Played
-    policies: dict[str, Path]  # of the players that `improve` can start from
+    agents: dict[str, str]  # each player that `improve` can start from, as its --agent
     seconds: float
 
 
@@ -60,7 +60,7 @@ def try_world(world: World, settings: Any) -> Trial:
     scripts |= random_scripts(manifest.scenario, settings.scripts, settings.seed)
     files = _policies(world, settings)
     guests = {name: from_file(path, world, settings.device) for name, path in files.items()}
-    if manifest.dynamics:
+    if manifest.dynamics and not manifest.scenario.is_level:  # where it would not find its way
         guests["scripted seeker"] = Guest(seeker(manifest.scenario), _STATES, 0)
     torch.manual_seed(settings.seed)  # a policy samples from this generator
     with ExitStack() as stack, progress("Verdict, seconds", round(60 * settings.minutes)) as report:
@@ -92,10 +92,12 @@ def try_world(world: World, settings: Any) -> Trial:
                 break
             name = min(wanted, key=spent.__getitem__)
             play(name, wanted[name], deadline)
-    starts = {
-        name: path for name, path in files.items() if guests[name].seen == guests[filmed].seen
+    agents = {
+        name: "shipped" if path.name == AGENT_FILE else str(path)
+        for name, path in files.items()
+        if guests[name].view == SEEING and guests[name].stack == 1
     }
-    return Trial(verdict, blind.played(), seeing, starts, time.monotonic() - began)
+    return Trial(verdict, blind.played(), seeing, agents, time.monotonic() - began)
 
 
 def _wanted(verdict: Verdict, parts: dict[str, Any]) -> dict[str, dict[str, int]]:
@@ -106,7 +108,7 @@ def _wanted(verdict: Verdict, parts: dict[str, Any]) -> dict[str, dict[str, int]
 
     checks = verdict.open_checks
     if verdict.fit is None and not checks:  # the players may yet turn out to differ
-        checks = [check for check in verdict.checks if check.must_pass and check.rank > 1]
+        checks = [check for check in verdict.checks if check.group != "pictures"]
     wanted = defaultdict[str, dict[str, int]](dict)
     for check in checks:
         counts = parts[part_of(check)].counts

@@ -1,7 +1,6 @@
 """A verdict in words: what it is, the fault that matters most, and what can mend that."""
 
 import shlex
-from pathlib import Path
 
 from neural_doom_env.evaluation.verdict import BLIND, OBJECTS, Check, Verdict
 from neural_doom_env.evaluation.visibility import SCENE
@@ -16,11 +15,11 @@ NO_TWIN = "It has no real game to be compared with: import its dataset again, wi
 
 
 def explain(
-    verdict: Verdict, world: Manifest, checkpoint: str, policies: dict[str, Path]
+    verdict: Verdict, world: Manifest, checkpoint: str, agents: dict[str, str]
 ) -> list[str]:
-    """`policies` are those of the players that `improve` can start from."""
+    """`agents` are the players that `improve` can start from, as its --agent."""
     if faults := verdict.faults:
-        return [_fault(faults[0]), _advice(faults[0], world, checkpoint, policies)]
+        return [_fault(faults[0]), _advice(faults[0], world, checkpoint, agents)]
     if verdict.fit:
         return ["Every player fares as in the real game, and its frames show what real ones do."]
     if not verdict.players_differ:
@@ -68,7 +67,7 @@ def _fault(check: Check) -> str:
     )
 
 
-def _advice(check: Check, world: Manifest, checkpoint: str, policies: dict[str, Path]) -> str:
+def _advice(check: Check, world: Manifest, checkpoint: str, agents: dict[str, str]) -> str:
     if any("--preset debug" in command for command in world.provenance.commands[-1:]):
         return "It was trained with --preset debug, which only tries the pipeline: leave that out."
     if check.group == "pictures":
@@ -80,10 +79,10 @@ def _advice(check: Check, world: Manifest, checkpoint: str, policies: dict[str, 
             "mapped arena cannot draw, use `train --kind pixels`."
         )
     base = f"--checkpoint {shlex.quote(checkpoint)}"
-    if policy := policies.get(check.subject):
+    if agent := agents.get(check.subject):
         return (
             "Record that agent in the real game, and train the world further on its play: "
-            f"`neural-doom improve {base} --agent {shlex.quote(str(policy))}`"
+            f"`neural-doom improve {base} --agent {shlex.quote(agent)}`"
         )
     player = " --policy scripted --learn-steps 0" * world.scenario.is_doom
     return (

@@ -71,9 +71,8 @@ def fit(
         for name, part in parts.items():
             part.load_state_dict(state[name])
         average.to(accelerator.device)
-    narrow = [x for x in stage.buffers() if x.dtype == torch.int16]
-    for buffer in narrow:  # neither NCCL nor Gloo can send these to the other processes
-        buffer.data = buffer.int()
+    narrow = [name for name, x in stage.named_buffers() if x.dtype == torch.int16]
+    _retype(stage, narrow, torch.int32)  # neither NCCL nor Gloo can send int16
     model, stepper = accelerator.prepare(stage, optimizer)
     if not done:  # only now has every process the first one's weights
         for shadow, parameter in zip(average.shadow_params, stage.parameters(), strict=True):
@@ -131,10 +130,14 @@ def fit(
                 due = ended + _SAVE_SECONDS * max((ended - began) / _CHEAP_SAVE_SECONDS, 1)
     accelerator.wait_for_everyone()
     average.copy_to(stage.parameters())
-    for buffer in narrow:
-        buffer.data = buffer.short()
+    _retype(stage, narrow, torch.int16)
     stage.eval()
     accelerator.free_memory()
+
+
+def _retype(stage: Stage, buffers: list[str], dtype: torch.dtype) -> None:
+    for buffer in map(stage.get_buffer, buffers):
+        buffer.data = buffer.to(dtype)
 
 
 def _ahead(device: torch.device) -> int:
