@@ -1,5 +1,6 @@
 """One tiny recording and one tiny world, made by the real pipeline, serve the whole suite."""
 
+import gc
 import os
 import shutil
 from contextlib import ExitStack, closing
@@ -15,6 +16,13 @@ os.environ["HF_HUB_OFFLINE"] = "1"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def spare_the_collector():
+    """Each of its passes, which Accelerate asks for, would visit all the libraries' objects."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

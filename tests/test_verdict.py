@@ -136,6 +136,21 @@ def test_a_world_of_black_frames_is_not_fit(evaluated, quick_verdict, short_game
     assert {"Cacodemon", "learner on frames"} < {check["subject"] for check in checks}
 
 
+def test_a_world_that_plays_in_place_of_its_twin_is_fit(evaluated, quick_verdict, monkeypatch):
+    """The verdict can pass. Only the frames that it draws are compared with real Doom's here."""
+    for name, value in {
+        "pipelines.verdict.IDS": dict.fromkeys(("neural", "real"), "NeuralDoom-v0"),
+        "pipelines.verdict._REAL_GAMES": 128,
+        "pipelines.verdict._DREAM_GAMES": {False: 32, True: 256},
+        "pipelines.verdict._CHEAPER": 1,
+        "pipelines.verdict.random_scripts": lambda *_: {},
+        "evaluation.players._SCRIPTS": {"no-op": [()]},
+    }.items():
+        monkeypatch.setattr(f"neural_doom_env.{name}", value)
+    fit, text, _ = evaluated("--scenario", "basic", *quick_verdict, "--minutes", 10)
+    assert fit is True and "fares as in" in text
+
+
 def test_a_world_that_never_saw_its_goal_says_so(evaluated, quick_verdict, short_games, capsys):
     flags = "--scenario my_way_home --policy random --learn-steps 0 --play-steps 300 --envs 3"
     assert main(["record", *flags.split(), "--out", "data"]) == 0
