@@ -7,8 +7,8 @@ import pytest
 import safetensors.torch
 import torch
 
-from neural_doom_env.doom.engine import wad_hashes
 from neural_doom_env.errors import UserError
+from neural_doom_env.game.engine import wad_hashes
 from neural_doom_env.manifest import find_world, shipped_checkpoints
 
 FILES = ["manifest.json", "denoiser.safetensors", "episode_starts.safetensors"]

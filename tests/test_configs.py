@@ -12,10 +12,10 @@ from gymnasium.utils.env_checker import check_env
 
 from neural_doom_env.cli.main import main
 from neural_doom_env.data.recording import Recording
-from neural_doom_env.doom.config_file import find_game, read_config
-from neural_doom_env.doom.wad import bundled_folder
 from neural_doom_env.errors import UserError
 from neural_doom_env.evaluation.reward import measure_reward
+from neural_doom_env.game.config_file import find_game, read_config
+from neural_doom_env.game.wad import bundled_folder
 
 SHIPPED = bundled_folder() / "scenarios"
 REFUSED = {

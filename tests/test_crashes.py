@@ -17,7 +17,7 @@ from kill import kill_record, kill_train
 from neural_doom_env.cli.main import main
 from neural_doom_env.data.recorder import Recorder
 from neural_doom_env.data.recording import Recording, episode_paths, new_episode_paths
-from neural_doom_env.doom import engine as engine_module
+from neural_doom_env.game import engine as engine_module
 from neural_doom_env.manifest import find_world
 from neural_doom_env.reports.pictures import write_video
 

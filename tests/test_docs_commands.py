@@ -20,7 +20,7 @@ from tiny_diffusion import save_tiny_diffusion
 
 from neural_doom_env import pipelines
 from neural_doom_env.cli.main import COMMANDS, main
-from neural_doom_env.doom.wad import bundled_folder
+from neural_doom_env.game.wad import bundled_folder
 from neural_doom_env.manifest import SHIPPED
 from neural_doom_env.reports.window import Window
 from neural_doom_env.training.presets import MAPPED_PRESETS, PRESETS

@@ -38,7 +38,7 @@ def test_the_world_steps_without_the_game_the_learner_or_the_training_code():
 @pytest.mark.parametrize(
     ("module", "allowed"),
     [
-        ("vizdoom", ("neural_doom_env/doom/engine.py",)),
+        ("vizdoom", ("neural_doom_env/game/engine.py",)),
         ("stable_baselines3", ("agents/",)),
         ("neural_doom_env.training", ("neural_doom_env/training/", "neural_doom_env/pipelines/")),
         ("neural_doom_env.agents", ("agents/", "neural_doom_env/pipelines/")),

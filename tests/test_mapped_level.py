@@ -17,8 +17,8 @@ from neural_doom_env.data.plan import plan_of, sectors_at
 from neural_doom_env.data.recording import Recording, create_recording, episode_path
 from neural_doom_env.data.take import Take
 from neural_doom_env.data.views import varied_views
-from neural_doom_env.doom.engine import Engine, wad_hashes
 from neural_doom_env.evaluation.clips import recorded_steps
+from neural_doom_env.game.engine import Engine, wad_hashes
 from neural_doom_env.kernels import rays
 from neural_doom_env.kernels.sketch import Screen
 from neural_doom_env.kernels.sketch_op import fast_sketch

@@ -7,7 +7,7 @@ import numpy as np
 import psutil
 import pytest
 
-from neural_doom_env.doom.engine import stock_env
+from neural_doom_env.game.engine import stock_env
 from neural_doom_env.scenario import get_scenario
 
 

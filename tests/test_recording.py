@@ -14,8 +14,8 @@ from neural_doom_env.data.objects import object_masks
 from neural_doom_env.data.recording import Recording, episode_paths
 from neural_doom_env.data.timeline import Timeline
 from neural_doom_env.data.tracks import arrivals
-from neural_doom_env.doom.engine import Engine
 from neural_doom_env.errors import UserError
+from neural_doom_env.game.engine import Engine
 from neural_doom_env.pipelines.record import RecordSettings, record
 from neural_doom_env.scenario import get_scenario
 

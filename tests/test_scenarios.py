@@ -6,7 +6,7 @@ import torch
 
 from neural_doom_env.agents import make_ppo, make_vec_env
 from neural_doom_env.data.recording import Recording
-from neural_doom_env.doom.engine import stock_env
+from neural_doom_env.game.engine import stock_env
 from neural_doom_env.pipelines.record import RecordSettings, record
 from neural_doom_env.pipelines.train import TrainSettings, train
 from neural_doom_env.scenario import get_scenario

@@ -13,8 +13,8 @@ from gymnasium import spaces
 from PIL import Image
 
 from neural_doom_env.buttons import MOST_ACTIONS, Action
-from neural_doom_env.doom.engine import View
 from neural_doom_env.errors import UserError
+from neural_doom_env.game.engine import View
 from neural_doom_env.scenario import COUNTERS, TICS_PER_SECOND, Scenario
 from neural_doom_env.support.limits import MOST_OTHER_PIXELS
 

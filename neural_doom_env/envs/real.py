@@ -15,8 +15,6 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from PIL import Image
 from torch.nn.utils.rnn import pad_sequence
 
-from neural_doom_env.doom.config_file import find_game, is_config, world_game
-from neural_doom_env.doom.engine import Engine, View, wad_hashes
 from neural_doom_env.envs.arguments import GuardedArguments
 from neural_doom_env.envs.other import OtherEngine
 from neural_doom_env.envs.spaces import (
@@ -29,6 +27,8 @@ from neural_doom_env.envs.spaces import (
 )
 from neural_doom_env.envs.time_limit import rewind_time_limit
 from neural_doom_env.errors import EngineCrash, UserError, check_choice, check_count
+from neural_doom_env.game.config_file import find_game, is_config, world_game
+from neural_doom_env.game.engine import Engine, View, wad_hashes
 from neural_doom_env.kernels.frames import to_frames, to_pixels
 from neural_doom_env.manifest import Location, Manifest, checkpoint_of, find_world, shipped_worlds
 from neural_doom_env.objects import (

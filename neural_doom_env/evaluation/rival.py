@@ -24,7 +24,7 @@ class _Bare(gym.Wrapper):
     """ViZDoom's own env, whose DoomGame can also run alone."""
 
     def __init__(self, scenario: Scenario) -> None:
-        from neural_doom_env.doom.engine import stock_env
+        from neural_doom_env.game.engine import stock_env
 
         super().__init__(stock_env(scenario))
         self.scenario = scenario

@@ -15,8 +15,8 @@ from gymnasium.vector import VectorEnv
 
 from neural_doom_env.checkpoint import load_world
 from neural_doom_env.data.recording import Recording
-from neural_doom_env.doom.config_file import world_game
 from neural_doom_env.errors import UserError
+from neural_doom_env.game.config_file import world_game
 from neural_doom_env.ids import IDS
 from neural_doom_env.manifest import Manifest, find_world, shipped_worlds
 from neural_doom_env.scenario import ARENA_FILE
@@ -83,6 +83,6 @@ def is_same_game(world: Manifest, recording: Recording) -> bool:
 
 def world_inputs(folder: Path, manifest: Manifest) -> dict[str, Any]:
     """What a run that plays a world and its twin depends on."""
-    from neural_doom_env.doom.engine import wad_hashes
+    from neural_doom_env.game.engine import wad_hashes
 
     return {"world": manifest.rules_hash, "WAD": wad_hashes(*world_game(folder, manifest))}

@@ -14,10 +14,10 @@ from neural_doom_env.agents.policy_file import find_policy
 from neural_doom_env.agents.shaping import BULLET_PRICE
 from neural_doom_env.checkpoint import note_provenance
 from neural_doom_env.data.recording import Recording
-from neural_doom_env.doom.config_file import find_game, world_game
-from neural_doom_env.doom.engine import wad_hashes
 from neural_doom_env.errors import UserError, check_choice, check_count, check_seed
 from neural_doom_env.evaluation.episodes import Score
+from neural_doom_env.game.config_file import find_game, world_game
+from neural_doom_env.game.engine import wad_hashes
 from neural_doom_env.manifest import AGENT_FILE, Provenance, check_world, find_world
 from neural_doom_env.pipelines import provenance
 from neural_doom_env.pipelines.players import (

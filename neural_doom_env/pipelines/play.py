@@ -16,8 +16,8 @@ import torch
 
 from neural_doom_env.data.recorder import Recorder
 from neural_doom_env.data.recording import create_recording, episode_paths, new_episode_paths
-from neural_doom_env.doom.config_file import Game, find_game, world_game
 from neural_doom_env.errors import UserError, check_seed
+from neural_doom_env.game.config_file import Game, find_game, world_game
 from neural_doom_env.ids import IDS
 from neural_doom_env.kernels.frames import to_frames, to_pixels
 from neural_doom_env.manifest import Manifest, find_world
@@ -190,7 +190,7 @@ def _seats(
 
 
 def _recorded(env: gym.Env, game: Game, folder: Path, stack: contextlib.ExitStack) -> Recorder:
-    from neural_doom_env.doom.engine import read_map, wad_hashes
+    from neural_doom_env.game.engine import read_map, wad_hashes
 
     wads = wad_hashes(*game)
     stack.enter_context(claim(folder, "play", {"game": (game.scenario, wads)}))

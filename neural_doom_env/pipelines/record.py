@@ -27,13 +27,13 @@ from neural_doom_env.data.recording import (
     episode_paths,
     new_episode_paths,
 )
-from neural_doom_env.doom.config_file import Game, find_game, world_game
-from neural_doom_env.doom.engine import read_map, wad_hashes
-from neural_doom_env.doom.wad import own_level
 from neural_doom_env.envs.other import describe_env
 from neural_doom_env.envs.real import RealDoomEnv
 from neural_doom_env.errors import UserError, check_choice, check_count, check_seed
 from neural_doom_env.evaluation.seeker import seeker
+from neural_doom_env.game.config_file import Game, find_game, world_game
+from neural_doom_env.game.engine import read_map, wad_hashes
+from neural_doom_env.game.wad import own_level
 from neural_doom_env.manifest import find_world
 from neural_doom_env.pipelines.games import MOST_STEPS
 from neural_doom_env.pipelines.replay import replay

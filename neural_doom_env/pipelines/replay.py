@@ -8,8 +8,8 @@ import numpy as np
 from neural_doom_env.data.episode import Episode
 from neural_doom_env.data.recording import HEADER_FILE, Recording, create_recording
 from neural_doom_env.data.take import Take
-from neural_doom_env.doom.engine import Engine, read_map, wad_hashes
 from neural_doom_env.errors import UserError
+from neural_doom_env.game.engine import Engine, read_map, wad_hashes
 from neural_doom_env.scenario import Scenario
 from neural_doom_env.support.progress import progress
 from neural_doom_env.support.runs import claim

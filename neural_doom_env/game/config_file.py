@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from neural_doom_env.buttons import actions_of
-from neural_doom_env.doom.wad import bundled_folder, map_names
 from neural_doom_env.errors import UserError, check_choice
+from neural_doom_env.game.wad import bundled_folder, map_names
 from neural_doom_env.manifest import Location, Manifest
 from neural_doom_env.scenario import ARENA_FILE, SCENARIOS, Scenario, get_scenario
 from neural_doom_env.support.storage import check_hash

@@ -18,9 +18,9 @@ import numpy as np
 import vizdoom
 
 from neural_doom_env.buttons import buttons_of, presses
-from neural_doom_env.doom.config_file import check_setting
-from neural_doom_env.doom.wad import bundled_folder, check_arena, find_wad
 from neural_doom_env.errors import EngineCrash, UserError
+from neural_doom_env.game.config_file import check_setting
+from neural_doom_env.game.wad import bundled_folder, check_arena, find_wad
 from neural_doom_env.manifest import Location
 from neural_doom_env.scenario import ARENA_FILE, Scenario
 from neural_doom_env.support.storage import sha256

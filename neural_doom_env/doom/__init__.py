@@ -1,1 +1,0 @@
-"""The real game: its engine, WADs and configs. Nothing else imports vizdoom."""
