@@ -1,11 +1,13 @@
-"""Find a game's WAD, and check it before the engine sees it: the engine hangs on a wrong one."""
+"""WAD files: finding, reading and writing them. The engine would hang on a wrong one."""
 
 import importlib.util
 import os
 import re
 import struct
-from itertools import pairwise
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
@@ -14,6 +16,14 @@ from neural_doom_env.manifest import Location
 from neural_doom_env.scenario import ARENA_FILE, Scenario
 
 _HEADER, _LUMP = struct.Struct("<4sII"), struct.Struct("<II8s")
+
+Lump = tuple[str, bytes]
+
+
+class Entry(NamedTuple):
+    name: str
+    start: int
+    size: int
 
 
 def bundled_folder() -> Path:
@@ -48,23 +58,52 @@ def check_arena(scenario: Scenario, arena: Location | None, wad: Path) -> Path:
 
 
 def map_names(path: Path, add_on: bool = False) -> list[str]:
+    names = [entry.name for entry in read_directory(path, add_on)]
+    return [name for name, after in pairwise(names) if after in ("THINGS", "TEXTMAP")]
+
+
+def read_directory(path: Path, add_on: bool = True) -> list[Entry]:
     try:
         with path.open("rb") as file:
-            kind, count, start = _HEADER.unpack(file.read(_HEADER.size))
+            (kind, count, start), size = (
+                _HEADER.unpack(file.read(_HEADER.size)),
+                path.stat().st_size,
+            )
             if kind == b"PWAD" and not add_on:
                 raise UserError(f"{path} is an add-on (a PWAD): give a whole game's WAD")
-            if kind not in (b"IWAD", b"PWAD") or start + count * _LUMP.size > path.stat().st_size:
+            if kind not in (b"IWAD", b"PWAD") or start + count * _LUMP.size > size:
                 raise struct.error
             file.seek(start)
-            lumps = _LUMP.iter_unpack(file.read(count * _LUMP.size))
+            rows = _LUMP.iter_unpack(file.read(count * _LUMP.size))
+            entries = [Entry(lump_name(name), *place) for *place, name in rows]
+            if any(entry.size and entry.start + entry.size > size for entry in entries):
+                raise struct.error
     except FileNotFoundError:
         raise UserError(f"the WAD {path} is missing") from None
     except OSError as error:
         raise UserError(f"cannot read the WAD {path}: {error.strerror}") from None
     except struct.error:
         raise UserError(f"{path} is not a WAD, or is cut short") from None
-    names = [name.split(b"\0")[0].decode("latin-1").upper() for *_, name in lumps]
-    return [name for name, after in pairwise(names) if after in ("THINGS", "TEXTMAP")]
+    return entries
+
+
+def read_lumps(path: Path, entries: Iterable[Entry]) -> Iterator[Lump]:
+    with path.open("rb") as file:
+        for name, start, size in entries:
+            file.seek(start)
+            yield name, file.read(size)
+
+
+def lump_name(stored: bytes) -> str:
+    return stored.split(b"\0")[0].upper().decode("latin-1")
+
+
+def pack(lumps: Sequence[Lump]) -> bytes:
+    """As an add-on WAD."""
+    *starts, end = accumulate((len(data) for _, data in lumps), initial=_HEADER.size)
+    rows = zip(starts, lumps, strict=True)
+    directory = (_LUMP.pack(start, len(x), name.encode("latin-1")) for start, (name, x) in rows)
+    return b"".join([_HEADER.pack(b"PWAD", len(lumps), end), *(x for _, x in lumps), *directory])
 
 
 def own_level(like: Scenario, wad: Path | None, level: str | None) -> Scenario:

@@ -1,0 +1,5 @@
+"""A map for every whole number. A number's map must never change: a test holds some digests."""
+
+from neural_doom_env.game.generator.levels import generate
+
+__all__ = ["generate"]
