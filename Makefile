@@ -48,7 +48,7 @@ wheels:
 $(VENV)/.installed: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --no-compile "$(TORCH)"
-	$(BIN)/pip install --quiet --no-compile --editable ".$$($(BIN)/python -c '$(CUPY_EXTRA)')"
+	$(BIN)/pip install --quiet --no-compile --editable ".$$($(BIN)/python -W ignore -c '$(CUPY_EXTRA)')"
 	touch $@
 
 $(VENV)/.installed-dev: $(VENV)/.installed

@@ -25,6 +25,14 @@ def spare_the_collector():
     gc.freeze()
 
 
+@pytest.fixture(scope="session", autouse=True)
+def short_validation():
+    """At toy size it would take longer than the training."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("neural_doom_env.training.loop._VALIDATION_BATCHES", 1)
+        yield
+
+
 @pytest.fixture(scope="session")
 def recording(tmp_path_factory):
     from neural_doom_env.pipelines.record import RecordSettings, record

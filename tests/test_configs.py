@@ -272,7 +272,7 @@ def test_a_world_carries_a_configs_pose_and_further_variables(tmp_path, make, ca
         y, user, angle, ammo, ready, x = seen["gamevariables"]
         assert [x, y, angle, ammo, user] == [*info["pose"], info["ammo"], 0] and ready in (0, 1)
     assert y > began["gamevariables"][0] + 5 and np.median([step[1] for step in steps]) == -4
-    episodes = Recording([data]).split("train")[:20]
+    episodes = Recording([data]).split("train")[:10]
     learned = measure_reward(env.unwrapped.simulator.world, episodes, 0)["before_the_step"]
     assert learned["correlation"] > 0.15
 

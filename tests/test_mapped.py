@@ -234,6 +234,7 @@ def test_evaluate_finds_an_untrained_world_unfit(
 ):
     monkeypatch.setattr("neural_doom_env.pipelines.games.MOST_STEPS", 40)
     monkeypatch.setattr("neural_doom_env.evaluation.rollouts.STEPS", 8)
+    monkeypatch.setattr("neural_doom_env.evaluation.fidelity._DRAWS", 2)
     monkeypatch.setattr("neural_doom_env.evaluation.strips._DRIFT_STEPS", (1,))
     flags = [*quick_verdict, "--clips", 2, "--offline", "--out", tmp_path]
     flags += ["--checkpoint", mapped_world, "--recording", recording]

@@ -165,6 +165,8 @@ def test_it_plays_on_until_it_finds_the_monster_that_basics_pixels_world_loses(
     evaluated, quick_verdict, monkeypatch
 ):
     monkeypatch.setattr("neural_doom_env.evaluation.players._SCRIPTS", {"no-op": [()]})
+    agents = {"shipped agent": find_world(None, "basic-pixels")[0] / "agent.safetensors"}
+    monkeypatch.setattr("neural_doom_env.pipelines.verdict._policies", lambda *_: agents)
     flags = [*quick_verdict, "--minutes", 10]
     fit, text, checks = evaluated("--checkpoint", "basic-pixels", *flags)
     assert fit is False and "The shipped agent gets" in text
