@@ -14,7 +14,7 @@ from neural_doom_env.support.storage import Record
 if TYPE_CHECKING:
     from torch import Tensor
 
-DEFAULT_SCENARIO = "defend_the_center"
+DEFAULT_SCENARIO, RANDOM_MAPS = "defend_the_center", "random_maps"
 TICS_PER_SECOND = 35
 LARGE_SCREEN = (240, 320)  # ViZDoom's default, and the paper's
 ARENA_FILE = "arena.wad"
@@ -246,9 +246,25 @@ SCENARIOS = {
 }
 
 
+def _level(name: str, level: str) -> Scenario:
+    """With the first one's actions and reward."""
+    game = f"freedoom{1 + level.startswith('MAP')}"
+    own = {"name": name, "map": level, "config": f"{game}.cfg", "wad": f"{game}.wad"}
+    return msgspec.structs.replace(SCENARIOS["freedoom_e1m1"], **own)
+
+
+_FREEDOOM = [f"E{episode}M{number}" for episode in range(1, 5) for number in range(1, 10)]
+_FREEDOOM += [f"MAP{number:02}" for number in range(1, 33)]
+_MAPS = {f"freedoom_{level.lower()}": level for level in _FREEDOOM} | {RANDOM_MAPS: "MAP01"}
+LEVELS = {name: _level(name, level) for name, level in _MAPS.items()}
+# For a message: one level stands for each of the two games' many.
+SCENARIO_NAMES = (*SCENARIOS, "freedoom_e4m9", "freedoom_map01", RANDOM_MAPS)
+
+
 def get_scenario(name: str | Scenario | None) -> Scenario:
     if isinstance(name, Scenario):
         return name
     name = DEFAULT_SCENARIO if name is None else name
-    check_choice("scenario", name, SCENARIOS)
-    return SCENARIOS[name]
+    if name not in LEVELS:
+        check_choice("scenario", name, SCENARIO_NAMES)
+    return (LEVELS | SCENARIOS)[name]

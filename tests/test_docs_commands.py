@@ -20,6 +20,7 @@ from tiny_diffusion import save_tiny_diffusion
 
 from neural_doom_env import pipelines
 from neural_doom_env.cli.main import COMMANDS, main
+from neural_doom_env.evaluation.across_maps import PLAYERS
 from neural_doom_env.game.wad import bundled_folder
 from neural_doom_env.manifest import SHIPPED
 from neural_doom_env.reports.window import Window
@@ -36,6 +37,7 @@ TOY_FLAGS = {
     "transfer": "--steps 1 --episodes 1 --envs 2 --seeds 1",
     "improve": "--real-steps 200 --rounds 1 --dream-steps 1 --episodes 1",
     "evaluate": "--minutes 0 --learn-steps 1 --episodes 1 --scripts 1 --clips 1 --offline",
+    "base": "--tours 2 --fights 1 --errands 1 --steps 1 --maps 2 --workers 1",
     "judge": "--snapshots 2 --steps 2049 --episodes 1",
     "ablate": "--real-steps 64 --denoiser-steps 1 --clips 1 --contexts 1 --sampling-steps 1",
     "bench": "--batch-sizes 2 --seconds 0.01",
@@ -44,11 +46,13 @@ TOY_FLAGS = {
 TOY_CONSTANTS = {
     "agents.ppo": {"ROLLOUT_STEPS": 64},
     "agents.paper_collector": {"SETTINGS": {"n_steps": 4, "batch_size": 16, "n_epochs": 1}},
+    "evaluation.across_maps": {"DREAMS": 1, "PLAYERS": {"random keys": PLAYERS["random keys"]}},
     "evaluation.discriminator": {"_STEPS": 1},
     "evaluation.hud": {"_SECONDS": 1},
     "evaluation.rollouts": {"STEPS": 2},
     "evaluation.strips": {"_DRIFT_STEPS": (1,), "_MINUTE_SECONDS": (1,)},
     "evaluation.wear": {"STEPS": 2},
+    "pipelines.base": {"_BATCH_SIZE": 8, "_WARM_UP_STEPS": 1, "_RACE_SECONDS": 0.01},
     "pipelines.films": {"MOST_STEPS": 4},
     "pipelines.games": {"MOST_STEPS": 4},
     "pipelines.level_checks": {"_WALKS": 2, "_WALK_STEPS": 2},
@@ -96,6 +100,8 @@ def at_toy_size(command, *flags):
             line += " --decoder-steps 1 --head-steps 1 --denoiser-steps 1 --student-steps 1"
     elif "--replay" not in flags and "--answers" not in flags:
         line += " " + TOY_FLAGS.get(command, "")
+    if command == "base" and "--checkpoint" not in flags:
+        line += " --maps 0"  # it knows too few kinds for any
     if command == "record" and "--env " in line:
         line += " --play-steps 500"  # the least for another game
     if command == "record" and "320x240" in line:

@@ -18,6 +18,7 @@ COMMANDS = {
     "record": "Train a PPO agent in ViZDoom or another game, and record all that it plays",
     "import": "Turn a Minari dataset into a recording",
     "train": "Train a world on recordings",
+    "base": "Learn the dynamics of any map, and compare them with real Doom",
     "evaluate": "Say whether a world is fit to train in, and measure its frames",
     "improve": "Rounds of collect, fit and dream, on a budget of real steps",
     "judge": "Score policies of many skills in both games, and compare their ranks",

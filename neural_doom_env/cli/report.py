@@ -92,6 +92,26 @@ def improve(result: Any, settings: Any) -> None:
     print(f"The agent is {last / 'agent' / 'policy.safetensors'}")
 
 
+def base(result: Any, settings: Any) -> None:
+    words = {True: "passes", False: "FAILS", None: "unsure"}
+    rows = [
+        [
+            name,
+            measure,
+            *(f"{x[key]:.3g}" for key in ("neural", "real", "margin", "tolerance")),
+            words[x["passes"]],
+        ]
+        for name, checks in result.get("players", {}).items()
+        for measure, x in checks.items()
+    ]
+    if rows:
+        _table(["player", "of", "world", "real", "± their difference", "allowed", ""], rows)
+        print(f"Median units apart, after a walk with no monsters: {result['walk']['median']:.1f}")
+        speed, ratio = result["speed"]["steps_per_second"], result["speed"]["of_vizdoom"]["median"]
+        print(f"It makes {speed:,.0f} states a second, {ratio:.1f} times raw ViZDoom's steps.")
+    print(f"The base is in {result['world']}")
+
+
 def judge(result: Any, settings: Any) -> None:
     rows = (
         [name, *_returns(scores), _view(result["views"][name])]

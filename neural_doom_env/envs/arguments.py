@@ -12,6 +12,7 @@ _ARGUMENTS = {
     *("scenario", "checkpoint", "obs_type", "screen_size", "frame_skip", "max_episode_steps"),
     *("device", "dtype", "start", "output", "autoreset_mode", "copy", "validate", "num_envs"),
     *("labels", "automap", "wad", "arena", "details", "max_buttons_pressed", "kind"),
+    *("maps", "doom_skill"),
 }
 
 

@@ -10,6 +10,7 @@ import torch
 from gymnasium.vector import VectorEnv
 from gymnasium.vector.utils import batch_space
 
+from neural_doom_env.envs.any_map import make_batch
 from neural_doom_env.envs.arguments import SAMPLING, GuardedArguments
 from neural_doom_env.envs.spaces import Seeds, check_mask, check_seeds, lean_batch_space
 from neural_doom_env.envs.vector import NeuralDoomVectorEnv
@@ -22,7 +23,7 @@ def make_neural_vector_env(
 ) -> VectorEnv:
     """With a list of checkpoints, each world takes an equal run of the games."""
     if not isinstance(checkpoint, list | tuple):
-        return NeuralDoomVectorEnv(num_envs, checkpoint=checkpoint, **arguments)
+        return make_batch(num_envs, checkpoint=checkpoint, **arguments)
     check_count("num_envs", num_envs, most=MOST_ENVS)
     if not 0 < len(checkpoint) <= num_envs:
         raise UserError(f"{num_envs} envs take 1 to {num_envs} checkpoints, not {len(checkpoint)}")
@@ -32,7 +33,7 @@ def make_neural_vector_env(
     shares = np.array_split(np.arange(num_envs), len(checkpoint))
     envs = JoinedVectorEnv(
         [
-            NeuralDoomVectorEnv(len(games), checkpoint=world, **arguments)
+            make_batch(len(games), checkpoint=world, **arguments)
             for games, world in zip(shares, checkpoint, strict=True)
         ]
     )
@@ -78,8 +79,12 @@ class JoinedVectorEnv(GuardedArguments, VectorEnv):
         if "reset_mask" in options:
             options = options | {"reset_mask": check_mask(options["reset_mask"], self.num_envs)}
 
+        if np.ndim(options.get("map", 0)) and len(options["map"]) != self.num_envs:
+            raise UserError(f'{self.num_envs} envs need as many of "map"')
+
         def reset(part: Any, rows: slice) -> Any:
-            own = {key: x[rows] if key == "reset_mask" else x for key, x in options.items()}
+            each = {key for key in {"reset_mask", "map"} & set(options) if np.ndim(options[key])}
+            own = {key: x[rows] if key in each else x for key, x in options.items()}
             return part.reset(seed=seeds[rows], options=own)
 
         return self._each(reset)

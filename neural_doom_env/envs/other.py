@@ -154,7 +154,7 @@ class OtherEngine:
     def close(self) -> None:
         self._game.close()
 
-    def start(self, seed: int) -> None:
+    def start(self, seed: int, level: None = None) -> None:
         self._seen, self._info = self._game.env.reset(seed=seed)
         self.tic, self.finished, self.cut_short = 0, False, False
 

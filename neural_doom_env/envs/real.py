@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import functools
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -16,6 +17,7 @@ from PIL import Image
 from torch.nn.utils.rnn import pad_sequence
 
 from neural_doom_env.envs.arguments import GuardedArguments
+from neural_doom_env.envs.map_choice import OPTIONS, MapChoice
 from neural_doom_env.envs.other import OtherEngine
 from neural_doom_env.envs.spaces import (
     Interface,
@@ -27,8 +29,9 @@ from neural_doom_env.envs.spaces import (
 )
 from neural_doom_env.envs.time_limit import rewind_time_limit
 from neural_doom_env.errors import EngineCrash, UserError, check_choice, check_count
-from neural_doom_env.game.config_file import find_game, is_config, world_game
+from neural_doom_env.game.config_file import Game, find_game, is_config, world_game
 from neural_doom_env.game.engine import Engine, View, wad_hashes
+from neural_doom_env.game.maps.source import MapSource
 from neural_doom_env.kernels.frames import to_frames, to_pixels
 from neural_doom_env.manifest import Location, Manifest, checkpoint_of, find_world, shipped_worlds
 from neural_doom_env.objects import (
@@ -41,9 +44,17 @@ from neural_doom_env.objects import (
     nearest,
 )
 from neural_doom_env.reports.window import Display, render_metadata
-from neural_doom_env.scenario import COUNTERS, LARGE_SCREEN, POSE, Scenario, get_scenario
+from neural_doom_env.scenario import (
+    COUNTERS,
+    LARGE_SCREEN,
+    POSE,
+    RANDOM_MAPS,
+    Scenario,
+    get_scenario,
+)
 from neural_doom_env.support.limits import MOST_ENGINES
 from neural_doom_env.support.modes import plain_torch
+from neural_doom_env.worlds.mapped.checkpoint import base_folder
 
 _MOST_STARTS = 100
 
@@ -56,6 +67,7 @@ class RealSnapshot:
     game_seed: int
     actions: tuple[int, ...]
     generator: np.random.Generator  # for later episodes
+    level: tuple[int, str | MapSource | None]
 
 
 class RealDoomEnv(GuardedArguments, gym.Env, EzPickle):
@@ -66,6 +78,7 @@ class RealDoomEnv(GuardedArguments, gym.Env, EzPickle):
 
     metadata = render_metadata(get_scenario(None))
     measures = True  # its own states, unless its batch does
+    next_options: dict[str, Any] | None = None  # of its next reset, from its batch
 
     @plain_torch()
     def __init__(
@@ -84,9 +97,13 @@ class RealDoomEnv(GuardedArguments, gym.Env, EzPickle):
         details: bool = False,
         max_buttons_pressed: int | None = None,
         kind: str | None = None,
+        maps: Sequence[int | str] | None = None,
+        doom_skill: int | None = None,
     ) -> None:
         arguments = {name: x for name, x in locals().items() if name not in ("self", "__class__")}
         EzPickle.__init__(self, **arguments)
+        if checkpoint is not None and base_folder(checkpoint):  # which has no game of its own
+            scenario, checkpoint = scenario or RANDOM_MAPS, None
         checkpoint = checkpoint_of(scenario, checkpoint, kind)
         if checkpoint is None and obs_type != "latent":
             game, manifest = find_game(scenario, arena), None
@@ -100,6 +117,9 @@ class RealDoomEnv(GuardedArguments, gym.Env, EzPickle):
         self.scenario, wad, arena = game.scenario, wad or game.wad, arena or game.arena
         if arena and not self.scenario.own_arena:
             raise UserError(f"arena is for a user's own scenario, and {self.scenario.name} is none")
+        self.choice = MapChoice(Game(self.scenario, wad, arena), maps)
+        if doom_skill is not None:
+            check_count("doom_skill", doom_skill, most=5)
         if manifest and wad_hashes(self.scenario, wad, arena) != manifest.wads:
             warnings.warn("This ViZDoom's WADs are not those the world learned.", stacklevel=2)
         latent_shape = manifest.latent_shape if manifest else None
@@ -120,10 +140,12 @@ class RealDoomEnv(GuardedArguments, gym.Env, EzPickle):
             height, width = (side * (1 + drawn.is_level) for side in LARGE_SCREEN)
             drawn = msgspec.structs.replace(drawn, height=height, width=width)
         has_map = details or obs_type == "state"
-        if has_map and not drawn.is_doom:
-            raise UserError(f'details=True and obs_type="state" are for Doom, not {drawn.name}')
+        if (has_map or doom_skill) and not drawn.is_doom:
+            raise UserError(
+                f'details, doom_skill and obs_type="state" are for Doom, not {drawn.name}'
+            )
         self.engine: Any = (
-            Engine(drawn, labels, automap, wad, arena, has_map)
+            Engine(drawn, labels, automap, wad, arena, has_map, skill=doom_skill)
             if drawn.is_doom
             else OtherEngine(drawn)
         )
@@ -135,9 +157,9 @@ class RealDoomEnv(GuardedArguments, gym.Env, EzPickle):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
-        if options:
-            raise UserError(f"RealDoom-v0 takes no reset options, and got {list(options)}")
         super().reset(seed=seed)
+        options, self.next_options = options or self.next_options, None
+        self._level = self.choice.choose(options or {}, self.np_random)
         for _ in range(_MOST_STARTS):
             self._begin(self._game_seed(seed))
             if not self.engine.finished:  # the player can die before `episode_start_time`
@@ -153,7 +175,7 @@ class RealDoomEnv(GuardedArguments, gym.Env, EzPickle):
         return int(self.np_random.integers(0, 2**32, dtype=np.uint32))
 
     def _begin(self, game_seed: int) -> None:
-        self.engine.start(game_seed)
+        self.engine.start(game_seed, self._level[1])
         self.game_seed, self._actions, self.running = game_seed, list[int](), True
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
@@ -185,7 +207,9 @@ class RealDoomEnv(GuardedArguments, gym.Env, EzPickle):
         if self.view is None:
             raise gym.error.ResetNeeded("call reset() before clone_state()")
         generator = copy.deepcopy(self.np_random)
-        return RealSnapshot(self.scenario, self.game_seed, tuple(self._actions), generator)
+        return RealSnapshot(
+            self.scenario, self.game_seed, tuple(self._actions), generator, self._level
+        )
 
     def restore_state(self, state: RealSnapshot, seed: None = None) -> tuple[Any, dict[str, Any]]:
         """Go back to `state` by playing its episode again, and return its observation and info."""
@@ -193,6 +217,7 @@ class RealDoomEnv(GuardedArguments, gym.Env, EzPickle):
             raise UserError("the state must come from clone_state() of a real env of the same game")
         if seed is not None:
             raise UserError("real Doom cannot draw its future afresh, so it takes no seed here")
+        self._level = state.level
         self._begin(state.game_seed)
         for number, action in enumerate(state.actions, 1):
             if number == len(state.actions):
@@ -239,6 +264,8 @@ class RealDoomEnv(GuardedArguments, gym.Env, EzPickle):
 
     def current_info(self) -> dict[str, Any]:
         info: dict[str, Any] = dict(zip(COUNTERS, self.counters.tolist(), strict=True))
+        if self.choice.is_listed:
+            info["map"] = self._level[0]
         if self._details:
             with plain_torch():
                 objects = nearest(*self._map(), MOST_DETAILED)[0].numpy()
@@ -304,17 +331,28 @@ class RealDoomVectorEnv(SyncVectorEnv):
         return _states(self.envs) if self._measures else observations
 
     def reset(self, *, seed: Seeds = None, options: dict[str, Any] | None = None) -> Any:
-        options = dict(options or {})  # Gymnasium takes the mask out, and wrappers then miss it
+        options = options or {}
         for key in options:
-            check_choice("a reset option of RealDoom-v0", key, ("reset_mask",))
+            check_choice("a reset option of RealDoom-v0", key, ("reset_mask", *OPTIONS))
         seeds, mask = check_seeds(seed, self.num_envs), np.ones(self.num_envs, bool)
-        if options:
+        if "reset_mask" in options:
             self._check_started("a reset with reset_mask")
-            mask = options["reset_mask"] = check_mask(options["reset_mask"], self.num_envs)
+            mask = check_mask(options["reset_mask"], self.num_envs)
+        if set(options) & set(OPTIONS):
+            self._hand_out(options, mask)
         if mask.any():
-            super().reset(seed=seeds, options=options)
+            super().reset(seed=seeds, options={"reset_mask": mask})
         self._started = True
         return self._observed(copy.deepcopy(self._observations)), self._info(mask)
+
+    def _hand_out(self, options: dict[str, Any], mask: np.ndarray) -> None:
+        """Gymnasium would give every game the same map."""
+        places = self.envs[0].choice.places(options.get("map"), self.num_envs)
+        own = [{"map": place, "things": options.get("things")} for place in places]
+        for each in own:  # a refusal must move no game
+            self.envs[0].choice.choose(each, np.random.default_rng(0))
+        for game in np.flatnonzero(mask):
+            self.envs[game].next_options = own[game]
 
     def step(self, actions: Any) -> Any:
         self.check_ready()

@@ -6,10 +6,10 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
+from neural_doom_env.envs.any_map import make_batch
 from neural_doom_env.envs.arguments import GuardedArguments, forwarded
 from neural_doom_env.envs.spaces import game_info, game_observation
 from neural_doom_env.envs.time_limit import rewind_time_limit
-from neural_doom_env.envs.vector import NeuralDoomVectorEnv
 from neural_doom_env.errors import UserError
 from neural_doom_env.reports.window import render_metadata
 from neural_doom_env.scenario import get_scenario
@@ -39,13 +39,13 @@ class NeuralDoomEnv(GuardedArguments, gym.Env):
                 raise UserError(f"{name} is an argument of vector envs: use gym.make_vec")
         if isinstance(arguments.get("checkpoint"), list | tuple):
             raise UserError("several checkpoints need a vector env: use gym.make_vec")
-        self._batch = NeuralDoomVectorEnv(
+        self._batch = make_batch(
             render_mode=render_mode, autoreset_mode=AutoresetMode.DISABLED, **arguments
         )
         self.scenario, self.world_hash = self._batch.scenario, self._batch.world_hash
         self.observation_space = self._batch.single_observation_space
         self.action_space = self._batch.single_action_space
-        self.metadata = render_metadata(self.scenario)
+        self.metadata = {key: self._batch.metadata[key] for key in self.metadata}
         self._restored, self._made = False, True
 
     @property

@@ -147,7 +147,9 @@ def game_observation(observations: Any, game: int) -> Any:
 
 def game_info(infos: dict[str, Any], game: int) -> dict[str, Any]:
     details = {name: infos[name][game] for name in DETAILS if name in infos}
-    return {name: infos[name][game].item() for name in COUNTERS} | details
+    return {
+        name: infos[name][game].item() for name in (*COUNTERS, "map") if name in infos
+    } | details
 
 
 def autoreset_from(mode: AutoresetMode | str) -> AutoresetMode:

@@ -58,6 +58,7 @@ class NeuralDoomVectorEnv(GuardedArguments, VectorEnv):
     metadata = render_metadata(get_scenario(None)) | {"autoreset_mode": AutoresetMode.NEXT_STEP}
 
     frame_temperature, event_temperature = map(_temperature_property, TEMPERATURES)
+    _reset_options: tuple[str, ...] = ("context",)
 
     @plain_torch()
     def __init__(
@@ -107,19 +108,15 @@ class NeuralDoomVectorEnv(GuardedArguments, VectorEnv):
         if obs_type == "state" or details:
             manifest.check_mapped("details=True" if details else 'obs_type="state"')
         self._details = details
-        self.interface = Interface(
+        interface = Interface(
             self.scenario, manifest.latent_shape, obs_type, screen_size, frame_skip
         )
         starts = self._world.starts[start]
         shapes = [(x.shape[1:], x.element_size()) for x in starts]
         has_frames = obs_type in ("dict", "screen")
-        screens = [((*self.interface.screen_size, 3), 2)] * has_frames  # and their copy
+        screens = [((*interface.screen_size, 3), 2)] * has_frames  # and their copy
         check_memory(num_envs, [*shapes, *screens], starts.counters.device)
-        self.single_observation_space = self.interface.observation_space
-        self.single_action_space = self.interface.action_space
-        self.observation_space = lean_batch_space(self.single_observation_space, num_envs)
-        self.action_space = batch_space(self.single_action_space, num_envs)
-        self.metadata = render_metadata(self.scenario) | {"autoreset_mode": self.autoreset_mode}
+        self._make_spaces(interface)
         self._display = Display(self.scenario)
         given = zip(TEMPERATURES, (frame_temperature, event_temperature), strict=True)
         self._given = {name: self._temperatures(name, x) for name, x in given if x is not None}
@@ -132,6 +129,13 @@ class NeuralDoomVectorEnv(GuardedArguments, VectorEnv):
         if not waits:
             self.simulator = self._simulate()
         self._started, self._made = False, True
+
+    def _make_spaces(self, interface: Interface) -> None:
+        self.interface, self.single_action_space = interface, interface.action_space
+        self.single_observation_space = interface.observation_space
+        self.observation_space = lean_batch_space(interface.observation_space, self.num_envs)
+        self.action_space = batch_space(interface.action_space, self.num_envs)
+        self.metadata = render_metadata(self.scenario) | {"autoreset_mode": self.autoreset_mode}
 
     @functools.cached_property
     @plain_torch()
@@ -200,10 +204,8 @@ class NeuralDoomVectorEnv(GuardedArguments, VectorEnv):
     ) -> tuple[Any, dict[str, Any]]:
         options = options or {}
         for key in options:
-            check_choice("a reset option", key, ("context", "reset_mask"))
-        seeds, mask, start = check_seeds(seed, self.num_envs), None, None
-        if "context" in options:
-            start = self.simulator.world.start_from(options["context"])
+            check_choice("a reset option", key, (*self._reset_options, "reset_mask"))
+        seeds, mask, reset = check_seeds(seed, self.num_envs), None, self._resetter(options)
         if "reset_mask" in options:
             self._check_started("a reset with reset_mask")
             chosen = check_mask(options["reset_mask"], self.num_envs)
@@ -212,9 +214,16 @@ class NeuralDoomVectorEnv(GuardedArguments, VectorEnv):
         if seeds[0] is not None:
             super().reset(seed=int(seeds[0]))
         self.simulator.seed(seeds)
-        self.simulator.reset(mask, start)
+        reset(mask)
         self._started = True
         return self._observe(mask)
+
+    def _resetter(self, options: dict[str, Any]) -> Callable[[Tensor | None], None]:
+        """What resets the games of a mask with these options, once they have been checked."""
+        start = (
+            self.simulator.world.start_from(options["context"]) if "context" in options else None
+        )
+        return functools.partial(self.simulator.reset, start=start)
 
     @plain_torch()
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
@@ -334,14 +343,19 @@ class NeuralDoomVectorEnv(GuardedArguments, VectorEnv):
             raise gym.error.ResetNeeded(f"call reset() before {what}")
 
     def _observe(self, mask: Tensor | None = None) -> tuple[Any, dict[str, Any]]:
-        if self._validate and not _is_finite(
-            self.simulator.stepper.drifting(self.simulator.state.games)
-        ):
-            raise FloatingPointError("the world reached a state that is not finite")
+        if self._validate:
+            self._check_finite()
         if self.render_mode == "human":
             self.render()
         mask = torch.ones_like(self.simulator.state.ended) if mask is None else mask
         return self._observation(self._convert), self._info(mask, self._convert)
+
+    def _check_finite(self) -> None:
+        x = self.simulator.stepper.drifting(self.simulator.state.games)
+        if not math.isfinite(
+            x.numpy().sum() if x.is_cpu else x.sum()
+        ):  # torch's would wake threads
+            raise FloatingPointError("the world reached a state that is not finite")
 
     def _observation(self, convert: Callable[[Tensor], Any], rows: Any = slice(None)) -> Any:
         games = self.simulator.state.games
@@ -355,12 +369,16 @@ class NeuralDoomVectorEnv(GuardedArguments, VectorEnv):
     def _info(self, mask: Tensor, convert: Callable[[Tensor], Any]) -> dict[str, Any]:
         state, info = self.simulator.state, {}
         entries = dict(zip(COUNTERS, state.counters.to(self._counter_dtype).T, strict=True))
-        if self._details:
-            entries |= self.simulator.stepper.details(state.games)
-            entries |= {"chances": state.expected[:, :3], "surprise": state.expected[:, 3]}
-        for name, values in entries.items():
+        for name, values in (entries | self._more_info()).items():
             info[name], info[f"_{name}"] = convert(values), convert(mask)
         return info
+
+    def _more_info(self) -> dict[str, Tensor]:
+        if not self._details:
+            return {}
+        state = self.simulator.state
+        forecast = {"chances": state.expected[:, :3], "surprise": state.expected[:, 3]}
+        return self.simulator.stepper.details(state.games) | forecast
 
     def _final_info(self, ended: Tensor) -> dict[str, Any]:
         """Same-step mode's record of the endings. Always copied: the reset overwrites them."""
@@ -374,10 +392,6 @@ class NeuralDoomVectorEnv(GuardedArguments, VectorEnv):
             "final_info": self._info(ended, convert),
             "_final_info": convert(ended),
         }
-
-
-def _is_finite(x: Tensor) -> bool:
-    return math.isfinite(x.numpy().sum() if x.is_cpu else x.sum())  # torch's would wake threads
 
 
 def with_steps(sampling: Sampling, steps: int | None) -> Sampling:

@@ -15,7 +15,14 @@ from neural_doom_env.buttons import actions_of
 from neural_doom_env.errors import UserError, check_choice
 from neural_doom_env.game.wad import bundled_folder, map_names
 from neural_doom_env.manifest import Location, Manifest
-from neural_doom_env.scenario import ARENA_FILE, SCENARIOS, Scenario, get_scenario
+from neural_doom_env.scenario import (
+    ARENA_FILE,
+    LEVELS,
+    SCENARIO_NAMES,
+    SCENARIOS,
+    Scenario,
+    get_scenario,
+)
 from neural_doom_env.support.storage import check_hash
 
 _NUMBER, _FLAG = r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", "true|false|[01]"
@@ -69,6 +76,8 @@ def find_game(name: Location | Scenario | None, arena: Location | None = None) -
     """
     if isinstance(name, Scenario) or name is None:
         return Game(get_scenario(name))
+    if name in LEVELS:
+        return Game(LEVELS[str(name)])
     path = Path(name).expanduser()
     if not is_config(name):
         path = Path(f"{name}.cfg")
@@ -79,7 +88,7 @@ def find_game(name: Location | Scenario | None, arena: Location | None = None) -
         return read_config(path, arena)
     configs = sorted(x.stem for x in (bundled_folder() / "scenarios").glob("*.cfg"))
     check_choice(
-        "scenario, if it is no .cfg file,", str(name), dict.fromkeys([*SCENARIOS, *configs])
+        "scenario, if it is no .cfg file,", str(name), dict.fromkeys([*SCENARIO_NAMES, *configs])
     )
     return Game(get_scenario(str(name)))
 

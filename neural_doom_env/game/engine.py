@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import math
+import operator
 import os
 import shlex
 import shutil
@@ -20,13 +21,26 @@ import vizdoom
 from neural_doom_env.buttons import buttons_of, presses
 from neural_doom_env.errors import EngineCrash, UserError
 from neural_doom_env.game.config_file import check_setting
-from neural_doom_env.game.wad import bundled_folder, check_arena, find_wad
+from neural_doom_env.game.maps.source import MapSource
+from neural_doom_env.game.wad import (
+    Lump,
+    bundled_folder,
+    check_arena,
+    find_wad,
+    pack,
+    read_directory,
+    read_lumps,
+)
 from neural_doom_env.manifest import Location
-from neural_doom_env.scenario import ARENA_FILE, Scenario
+from neural_doom_env.scenario import ARENA_FILE, RANDOM_MAPS, Scenario
 from neural_doom_env.support.storage import sha256
 
 _HOME = bundled_folder()
 _CRASHES = (vizdoom.ViZDoomUnexpectedExitException, vizdoom.ViZDoomErrorException)
+_TELEMETRY = operator.attrgetter(
+    *("name", "category", "id", "position_x", "position_y", "position_z", "angle"),
+    *("velocity_x", "velocity_y"),
+)
 
 # Left alone, the engine outlives a killed parent. Linux can tie the two (PR_SET_PDEATHSIG).
 # The first argument is the parent, which may have died before the tie was made.
@@ -102,16 +116,20 @@ class Engine:
         arena: Location | None = None,
         actors: bool = False,
         stuck_messages: bool = False,
+        skill: int | None = None,
+        telemetry: bool = False,
     ) -> None:
         """With `labels` come the actors and the sectors too: all that a recording keeps.
+        `telemetry` is those two alone.
 
         With its messages off, ViZDoom leaves "A secret is revealed!" and the like on screen for
         good. Only the replay of an older recording wants those `stuck_messages`.
         """
         self._hides_messages = scenario.is_level and scenario.has_formula and not stuck_messages
         self._scenario, self._files = scenario, (wad, arena)
-        self._buffers = (labels, automap, labels or actors)
+        self._buffers = (labels, automap, labels or actors or telemetry, labels or telemetry)
         self._stop: weakref.finalize | None = None
+        self.skill, self._lumps = skill, list[Lump]()  # those of a map in place of its own
         self._prepare()
 
     def _prepare(self) -> None:
@@ -120,7 +138,10 @@ class Engine:
         game.set_labels_buffer_enabled(self._buffers[0])
         game.set_automap_buffer_enabled(self._buffers[1])
         game.set_objects_info_enabled(self._buffers[2])
-        game.set_sectors_info_enabled(self._buffers[0])
+        game.set_sectors_info_enabled(self._buffers[3])
+        if self.skill:
+            game.set_doom_skill(self.skill)
+        self._own_map = game.get_doom_map()
         buttons = [button.name for button in game.get_available_buttons()]
         self._presses = presses(buttons, scenario.actions)
 
@@ -128,6 +149,10 @@ class Engine:
         folder = Path(tempfile.mkdtemp(prefix="neural-doom-"))
         self._stop = weakref.finalize(self, _stop, self._game, folder)
         self._game.set_doom_config_path(str(folder / "vizdoom.ini"))
+        if self._lumps:
+            self._map_file = folder / "map.wad"
+            self._map_file.write_bytes(pack(self._lumps))
+            self._game.set_doom_scenario_path(str(self._map_file))
         if os.name == "posix":
             self._game.set_vizdoom_path(str(_write_launcher(folder)))
         self._game.init()
@@ -140,21 +165,41 @@ class Engine:
         if self._stop:
             self._stop()
 
-    def start(self, seed: int) -> None:
-        """Begin an episode, in a new process if the last has crashed."""
+    def start(self, seed: int, level: str | MapSource | None = None) -> None:
+        """Begin an episode, in a new process if the last has crashed.
+
+        `level` is another of the game's maps by name, or one that it does not have.
+        """
+        self._put_in_place(level if isinstance(level, MapSource) else None)
+        name = level.name if isinstance(level, MapSource) else level or self._own_map
         if self._game.is_running():
-            self._game.set_seed(seed)
             try:
+                if name.lower() != self._game.get_doom_map().lower():
+                    self._game.set_doom_map(name)  # which loads it, and uses up the seed
+                self._game.set_seed(seed)
                 self._game.new_episode()
                 return
             except _CRASHES:
                 self._replace()
         self._game.set_seed(seed)
+        self._game.set_doom_map(name)
         try:
             self._launch()
         except _CRASHES as error:
             self._replace()
             raise UserError(f"ViZDoom cannot start {self._scenario.name}: {error}") from None
+
+    def _put_in_place(self, level: MapSource | None) -> None:
+        """The engine reads a WAD's directory once, and a map's lumps at each episode. So lumps of
+        the same sizes need no new process."""
+        arena, before = self._files[1], self._lumps
+        art = level and arena and read_lumps(Path(arena), read_directory(Path(arena)))
+        self._lumps = [*(art or ()), *level.padded()] if level else []
+        if [(x, len(data)) for x, data in before] != [(x, len(data)) for x, data in self._lumps]:
+            self._replace()
+        elif before != self._lumps and self._game.is_running():
+            with self._map_file.open("r+b") as file:
+                file.write(pack(self._lumps))
 
     def act(self, action: int, tics: int | None = None) -> float:
         try:
@@ -179,6 +224,13 @@ class Engine:
         values = [self._game.get_game_variable(getattr(vizdoom.GameVariable, n)) for n in names]
         # With no weapon, the engine says that its ammo is -1.
         return [max(x, 0) if "AMMO" in name else x for name, x in zip(names, values, strict=True)]
+
+    def telemetry(self) -> tuple[list[tuple[Any, ...]], np.ndarray]:
+        """Each actor's _TELEMETRY, and the floors and ceilings [sectors, 2]."""
+        state = self._game.get_state()
+        assert state and state.objects and state.sectors
+        heights = [(x.floor_height, x.ceiling_height) for x in state.sectors]
+        return list(map(_TELEMETRY, state.objects)), np.array(heights, np.float32)
 
     def view(self) -> View | None:
         """What is on screen; None after an ending, when the engine draws nothing."""
@@ -214,6 +266,8 @@ def read_map(
     """The lines that the engine reports [N, 6]: x1, y1, x2, y2, if it blocks, and its sector."""
     if not scenario.is_doom:
         return np.zeros((0, 6), np.float32)
+    if scenario.name == RANDOM_MAPS and scenario.has_formula:
+        raise UserError(f"a recording is of one map, so {RANDOM_MAPS} cannot be recorded")
     with contextlib.closing(Engine(scenario, labels=True, wad=wad, arena=arena)) as engine:
         engine.start(0)
         view = engine.view()

@@ -1,0 +1,121 @@
+"""An episode of real Doom on any map, with no pictures: all that the base learns its dynamics from.
+
+The engine shows nothing after an ending, so there the last objects and heights are repeats.
+"""
+
+import zipfile
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+import msgspec
+import numpy as np
+
+from neural_doom_env.errors import UserError
+from neural_doom_env.game.maps import source
+from neural_doom_env.game.maps.records import Map
+from neural_doom_env.kernels.fields import COUNTER, VARIABLES, columns
+from neural_doom_env.objects import group_of
+from neural_doom_env.support.storage import Record, atomic, parse_json
+
+if TYPE_CHECKING:
+    from neural_doom_env.game.engine import Engine
+
+FORMAT_VERSION = 1
+SEEN = columns("kind id x y z angle vx vy")  # angles are in degrees, as the engine has them
+POSE = columns("x y z angle vx vy vz ammo")
+
+_POSE = ("POSITION_X", "POSITION_Y", "POSITION_Z", "ANGLE", "VELOCITY_X", "VELOCITY_Y")
+_POSE_AND_COUNTERS = (*_POSE, "VELOCITY_Z", "SELECTED_WEAPON_AMMO", *VARIABLES)
+
+
+class Sight(NamedTuple):
+    """What a scripted player is shown, in either game."""
+
+    pose: np.ndarray  # x, y, the angle in degrees, and z
+    counters: np.ndarray  # COUNTER
+    ammo: float  # for the weapon in hand
+    names: list[str]  # of the objects
+    objects: np.ndarray  # [N, 4]: group, x, y, z
+    heights: np.ndarray  # [sectors, 2]
+
+
+Player = Callable[[Sight], int]
+
+
+class Header(Record, frozen=True):
+    format_version: int
+    level: Map  # with the things that it was played with
+    skill: int
+    seed: int
+    kinds: list[tuple[str, str]]  # the engine's name and category; kind 1 is the first
+    ending: Literal["death", "exit"] | None
+
+
+class Telemetry(NamedTuple):
+    header: Header
+    actions: np.ndarray  # [T]
+    poses: np.ndarray  # [T + 1, POSE]
+    counters: np.ndarray  # [T + 1, COUNTER]
+    objects: np.ndarray  # [T + 1, slots, SEEN]. An object keeps its slot, and kind 0 is none
+    heights: np.ndarray  # [T + 1, sectors, 2]
+
+    def save(self, path: Path) -> None:
+        header = np.frombuffer(msgspec.json.encode(self.header), np.uint8)
+        with atomic(path) as partial, partial.open("wb") as file:
+            np.savez_compressed(file, **self._replace(header=header)._asdict())  # type: ignore[arg-type]
+
+
+def load(path: Path) -> Telemetry:
+    try:
+        with np.load(path) as arrays:
+            header = parse_json(arrays["header"].tobytes(), Header, FORMAT_VERSION, path)
+            return Telemetry(header, *(arrays[name] for name in Telemetry._fields[1:]))
+    except UserError:
+        raise
+    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError):
+        raise UserError(f"{path} is damaged: delete it, and it is recorded again") from None
+
+
+def record(engine: "Engine", level: Map, seed: int, player: Player, most_steps: int) -> Telemetry:
+    engine.start(seed, source.from_map("MAP01", level))
+    kinds, slots = dict[tuple[str, str], int](), dict[int, int]()
+    actions, numbers, frames = list[int](), [], []
+    while True:
+        numbers.append(now := np.array(engine.variables(_POSE_AND_COUNTERS), np.float32))
+        if not engine.finished:
+            actors, heights = engine.telemetry()
+            groups = [group_of(x[1], abs(x[-2]) + abs(x[-1])) for x in actors]
+            actors = [x for x, group in zip(actors, groups, strict=True) if group]
+            rows = [(kinds.setdefault(x[:2], len(kinds) + 1), *x[2:]) for x in actors]
+            seen = np.array(rows, np.float32).reshape(-1, len(SEEN))
+            slots = _assign(slots, [x[2] for x in actors])
+        frames.append((list(slots.values()), seen, heights))
+        if engine.finished or len(actions) == most_steps:
+            break
+        pose, counters = now[[POSE.x, POSE.y, POSE.angle, POSE.z]], now[len(POSE) :]
+        places = np.c_[[x for x in groups if x], seen[:, SEEN.x : SEEN.angle]]
+        names = [x[0] for x in actors]
+        actions.append(player(Sight(pose, counters, now[POSE.ammo], names, places, heights)))
+        engine.act(actions[-1])
+
+    count = max(max(own, default=0) for own, *_ in frames) + 1
+    objects = np.zeros((len(frames), count, len(SEEN)), np.float32)
+    for step, (own, seen, _) in enumerate(frames):
+        objects[step, own] = seen
+    poses, counters = np.split(np.stack(numbers), [len(POSE)], 1)
+    died = counters[-1, COUNTER.health] <= 0
+    ending: Literal["death", "exit"] | None = (
+        "death" if died else "exit" if engine.finished else None
+    )
+    header = Header(FORMAT_VERSION, level, engine.skill or 3, seed, list(kinds), ending)
+    return Telemetry(
+        header, np.array(actions), poses, counters, objects, np.stack([x[2] for x in frames])
+    )
+
+
+def _assign(slots: dict[int, int], ids: list[int]) -> dict[int, int]:
+    """By id. A slot stays empty for a step before it is used again."""
+    free = iter(sorted(set(range(len(slots) + len(ids))) - set(slots.values())))
+    return {x: slots[x] if x in slots else next(free) for x in ids}

@@ -1,0 +1,113 @@
+"""The columns of the tables that the base's kernels read and write. All hold float32.
+
+A name that ends in `_at` is the step when something last happened. An episode's steps count from
+LONG_AGO, so a row of zeros has no past, and no clock needs winding.
+"""
+
+from collections import namedtuple
+from typing import Any
+
+TICS = 4  # in a step
+LONG_AGO = 2000
+FAR = 1e6
+WOUND = 10  # for each unit of speed that a blow gives: about a light monster's damage
+BLOCK = 128  # a side of the blockmap's cells
+FOCUS, MOVERS = 16, 16  # the most objects and sectors that the network decides for in a step
+
+KINDS, SPECIALS = 160, 144  # the most that a world can tell apart
+LIVELY = 32  # the first kinds, which have clocks of their own
+KEPT = 32  # kinds of item that the player keeps
+MOVES, SPEEDS = 80, 10  # options of an object's move, and of a sector's
+
+
+def columns(names: str) -> Any:
+    """Their numbers, as constants that a compiler can read."""
+    return namedtuple("Columns", names)(*range(len(names.split())))
+
+
+BUTTONS = (
+    *("ATTACK", "USE", "MOVE_FORWARD", "MOVE_BACKWARD"),
+    *("MOVE_LEFT", "MOVE_RIGHT", "TURN_LEFT", "TURN_RIGHT"),
+)
+ATTACK, USE = 1, 2  # their bits
+VARIABLES = ("HEALTH", "KILLCOUNT", "ARMOR", "SELECTED_WEAPON", "AMMO2", "AMMO3", "AMMO5", "AMMO6")
+COUNTER = columns("health kills armor weapon bullets shells rockets cells")
+
+# A map. `first` and `end` are places in its `lists`: of a line's sectors, or of a sector's lines.
+LINE = columns(
+    "x1 y1 x2 y2 front back stops_all stops_monsters muffles special first end to_x to_y to_angle"
+)
+GRID = columns("x y columns rows cells")  # how the lists begin; each cell's lines follow
+SECTOR = columns(
+    "floor ceiling rest_floor rest_ceiling special first end heard_at queue "
+    "cause caused_at repeated rank starter origin way occupied moved_at"
+)
+CAUSE = columns("use cross cross_back shot monster")  # what can happen to a line
+
+PLAYER = columns(
+    "x y z angle vx vy vz last_x last_y last_z last_angle floor sector last_sector now "
+    "buttons last_buttons attacks turning frozen line aimed ammo next_id "
+    "shot_at shot_before_at hurt_at switched_at pressed_at fresh fresh_at"
+)
+# `foe` and `rival` are slots plus 1: whom it fights or came from, and who last threatened it.
+OBJECT = columns(
+    "kind id x y z angle slope sector ambush born wounds move last_move way aims foe rival line "
+    "range vx vy "
+    "born_at woke_at moved_at way_at wounded_at launched_at aimed_at seen_at"
+)
+
+# What is measured on recordings.
+BODY = columns(
+    "radius height step muzzle friction air gravity slow_turn slow_tics spawn_tics jump_tics kick"
+)
+THRUST = columns("ahead left turn")  # for each button, in a tic
+KIND = columns("group radius floats fragile stride remains kept")
+
+# What the network is told: codes, each with how many values it has; and numbers, with their scales.
+CLOCK, WEAPON_CLOCK, WEAPONS, WAIT = 16, 24, 8, 48
+CAUSES = SPECIALS * len(CAUSE)
+OBJECT_CODES = {
+    "kind": 2 * KINDS,
+    **dict.fromkeys(("moved", "aimed", "wounded", "launched", "woke"), LIVELY * CLOCK),
+    **dict.fromkeys(("wounds", "deep_wounds", "rival"), LIVELY * CLOCK),
+    **dict.fromkeys(("turned", "seen", "heard", "bearing"), CLOCK),
+    **{"move": MOVES, "last_move": MOVES, "way": 9 * 3, "facing": 2 * CLOCK},
+    **{"distance": 32, "passing": 32, "line": SPECIALS},
+}
+OBJECT_SCALES = {
+    **{"distance": 128, "gap": 16, "above": 32, "slope": 0.5, "wounds": 100, "clearance": 16},
+    **{"off_aim": 16, "was_off_aim": 16, "angle_off": 0.05, "was_angle_off": 0.05, "width": 0.05},
+    **{"looks_away": 0.3, "player_crosses": 16, "player_speed": 4},
+    **{"misses": 16, "misses_above": 32, "misses_others": 16, "range": 16},
+    **{"rival_off": 24, "rival_far": 128, "rival_above": 32, "foe_far": 128, "foe_above": 32},
+}
+OBJECT_FLAGS = (
+    *("sees_player", "sees_foe", "first_in_line", "ambush", "useful"),
+    *("has_foe", "fights_rival", "is_fought", "akin", *(f"free{way}" for way in range(1, 9))),
+)
+PLAYER_CODES = {
+    **dict.fromkeys(("shot", "interval", "pressed", "attacks", "switched"), WEAPONS * WEAPON_CLOCK),
+    **{"fresh": KEPT * CLOCK, "hurt": CLOCK, "age": CLOCK, "ammo": 4},
+    **{"ground": 32 * 8, "last_ground": 32 * 8, "used": SPECIALS, "crossed": CAUSES},
+}
+PLAYER_SCALES = {
+    "armor": 30,
+    "wall": 128,
+    "above": 8,
+    "bullets": 1,
+    "shells": 1,
+    "rockets": 1,
+    "cells": 1,
+}
+KEPT_FOR = (4 * LONG_AGO, 525, 263, 50)  # steps: a flag for each item and each of these
+MOVER_CODES = {
+    **{"cause": CAUSES, "last_cause": CAUSES, "starter": SPECIALS * 5, "stood": 5 * (WAIT + 1)},
+    **{"repeated": 4, "opening": 2 * CLOCK},
+}
+FLOOR_TARGETS, TARGETS = 11, 14  # the rest are the ceiling's
+
+# What the network decides.
+PLAYER_EVENT = columns("goes weapon bullets shells rockets cells launch reach harm saved")
+OBJECT_EVENT = columns("ends wound by_player dx dy ahead jumps move facing launch reach rise blame")
+GOES = columns("nowhere away out")  # by a teleporter, or by the exit
+FACING = columns("east northeast north northwest west southwest south southeast same player foe")

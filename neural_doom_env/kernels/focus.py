@@ -1,0 +1,138 @@
+"""Which objects the network decides for in a step. All others stay as they are."""
+
+from typing import Any
+
+import numpy as np
+
+from neural_doom_env.kernels.bodies import (
+    PLAYER_SLOT,
+    Crowd,
+    box_gap,
+    kind_of,
+    place_of,
+    radius_of,
+    trait,
+)
+from neural_doom_env.kernels.cache import inner, whole
+from neural_doom_env.kernels.fields import BODY, FAR, FOCUS, KIND, OBJECT, PLAYER, SECTOR, TICS
+from neural_doom_env.kernels.geometry import Ground, sector_at, sees, trace
+from neural_doom_env.objects import ITEM, MISSILE, MONSTER
+
+RANGE = 1024.0  # of an aim
+_YOUNG, _ECHO, _FIRING = 8, 6, 16  # steps after a birth, a noise, and a pull of the trigger
+_REACH, _BLAST = 48, 160
+
+
+@inner
+def passing(player: Any, x: float, y: float, dx: float, dy: float) -> tuple[float, float]:
+    """How near the player and something that moves come at any tic, and at what share of it."""
+    x, y = x - player[PLAYER.last_x], y - player[PLAYER.last_y]
+    dx -= player[PLAYER.x] - player[PLAYER.last_x]
+    dy -= player[PLAYER.y] - player[PLAYER.last_y]
+    least, when = FAR, 0.0
+    for half_tic in range(1, 2 * TICS + 1):
+        share = half_tic / (2 * TICS)
+        if box_gap(x + share * dx, y + share * dy) < least:
+            least, when = box_gap(x + share * dx, y + share * dy), share
+    return least, when
+
+
+@inner
+def off_aim(crowd: Crowd, slot: int, pose: int) -> tuple[float, float]:
+    """How far the player's line of fire passes from its edge, and how far along that is.
+
+    `pose` is the column of the player's x, now or before its walk.
+    """
+    (x, y, _), player = place_of(crowd, slot), crowd[1]
+    x, y, angle = x - player[pose], y - player[pose + 1], player[pose + 3]
+    cos, sin = np.cos(angle), np.sin(angle)
+    along, width = x * cos + y * sin, radius_of(crowd, slot) * (np.abs(cos) + np.abs(sin))
+    return (np.abs(y * cos - x * sin) if along > 0 else RANGE) - width, max(along, 1.0)
+
+
+@inner
+def find_rival(crowd: Crowd, focus: Any, slot: int) -> tuple[int, float, float]:
+    """The missile, blast or aiming monster whose way passes nearest -> its slot or -1, by how much
+    it passes, and how far along."""
+    objects, (x, y, _) = crowd[0], place_of(crowd, slot)
+    least, rival, rival_off, rival_along = FAR, -1, 0.0, 0.0
+    for token in range(FOCUS):
+        other = focus[token]
+        if other < 0 or other == slot or objects[other, OBJECT.range] < 0:
+            continue
+        own, group = objects[other], trait(crowd, other, KIND.group)
+        cos, sin = np.cos(own[OBJECT.angle]), np.sin(own[OBJECT.angle])
+        dx, dy = x - own[OBJECT.x], y - own[OBJECT.y]
+        along = min(max(dx * cos + dy * sin, 0), own[OBJECT.range])
+        off = np.sqrt((dx - along * cos) ** 2 + (dy - along * sin) ** 2) - radius_of(crowd, slot)
+        is_own = group == MISSILE and own[OBJECT.foe] == slot + 1
+        share = off / (32 + 0.3 * along if group == MONSTER else _BLAST)
+        if share < min(least, 1.0) and not is_own:
+            least, rival, rival_off, rival_along = share, other, off, along
+    return rival, rival_off, rival_along
+
+
+@inner
+def choose_focus(ground: Ground, crowd: Crowd, focus: Any, ranks: Any) -> None:
+    """Fill `focus` [FOCUS] with the nearest slots that matter, or -1. `ranks` is scratch."""
+    objects, player, _, _ = crowd
+    for token in range(FOCUS):
+        focus[token], ranks[token] = -1, FAR
+    for slot in range(len(objects)):
+        if objects[slot, OBJECT.kind] > 0 and _is_active(ground, crowd, slot):
+            _admit(crowd, focus, ranks, slot)
+    for token in range(FOCUS):
+        if focus[token] >= 0:
+            _measure_range(ground, crowd, focus[token])
+    is_firing = player[PLAYER.now] - player[PLAYER.shot_at] < _FIRING or player[PLAYER.attacks] > 0
+    for slot in range(len(objects)):  # barrels and the like, if anything could harm them
+        kind = crowd[2][kind_of(crowd, slot)]
+        if kind[KIND.fragile] and kind[KIND.group] > MISSILE and not objects[slot, OBJECT.born]:
+            off, along = off_aim(crowd, slot, PLAYER.x)
+            if (is_firing and off < 16 + 0.3 * along < 0.3 * RANGE) or find_rival(
+                crowd, focus, slot
+            )[0] >= 0:
+                objects[slot, OBJECT.range] = -1
+                _admit(crowd, focus, ranks, slot)
+
+
+@inner
+def _is_active(ground: Ground, crowd: Crowd, slot: int) -> bool:
+    own, player, group = crowd[0][slot], crowd[1], trait(crowd, slot, KIND.group)
+    (x, y, z), now = place_of(crowd, slot), player[PLAYER.now]
+    if group == ITEM:
+        is_near = box_gap(x - player[PLAYER.x], y - player[PLAYER.y]) < 4 * _REACH
+        return is_near and passing(player, x, y, 0.0, 0.0)[0] < _REACH
+    if group != MONSTER:
+        return group == MISSILE or now - own[OBJECT.born_at] <= _YOUNG
+    return (
+        own[OBJECT.woke_at] > 0
+        or now - ground[2][whole(own[OBJECT.sector]), SECTOR.heard_at] < _ECHO
+        or sees(ground, crowd[3][BODY.height], x, y, z, place_of(crowd, PLAYER_SLOT))
+    )
+
+
+@inner
+def _admit(crowd: Crowd, focus: Any, ranks: Any, slot: int) -> None:
+    (x, y, _), own, player = place_of(crowd, slot), crowd[0][slot], crowd[1]
+    is_hidden = player[PLAYER.now] - max(own[OBJECT.seen_at], own[OBJECT.born_at]) > _YOUNG
+    rank, worst = box_gap(x - player[PLAYER.x], y - player[PLAYER.y]) * (1 + 3 * is_hidden), 0
+    for token in range(FOCUS):
+        if ranks[token] > ranks[worst]:
+            worst = token
+    if rank < ranks[worst]:
+        focus[worst], ranks[worst] = slot, rank
+
+
+@inner
+def _measure_range(ground: Ground, crowd: Crowd, slot: int) -> None:
+    """How far ahead it can do harm in this step, up to the first wall; or -1 if it can do none."""
+    own, kind, (x, y, z) = crowd[0][slot], crowd[2][kind_of(crowd, slot)], place_of(crowd, slot)
+    own[OBJECT.sector] = max(sector_at(ground, x, y), 0)
+    own[OBJECT.range] = 0 if kind[KIND.fragile] and kind[KIND.group] > MISSILE else -1
+    if kind[KIND.group] == MISSILE or own[OBJECT.aims]:
+        length = kind[KIND.stride] if kind[KIND.group] == MISSILE else RANGE
+        dx, dy = length * np.cos(own[OBJECT.angle]), length * np.sin(own[OBJECT.angle])
+        z += crowd[3][BODY.muzzle] * (kind[KIND.group] != MISSILE)
+        rise = own[OBJECT.slope] * length
+        own[OBJECT.range] = length * min(trace(ground, x, y, z, dx, dy, rise, rise)[0], 1.0)

@@ -1,0 +1,1 @@
+"""Learning the base from recordings on many maps."""

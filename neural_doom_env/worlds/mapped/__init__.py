@@ -1,0 +1,1 @@
+"""The base: one model of Doom, which takes the map as an input."""

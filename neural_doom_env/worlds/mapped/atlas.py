@@ -1,0 +1,83 @@
+"""The maps that a batch plays, laid out when they are first wanted; and which maps a base knows."""
+
+from collections.abc import Callable, Set
+from typing import Any
+
+import numpy as np
+
+from neural_doom_env.errors import UserError
+from neural_doom_env.game.maps.records import Map
+from neural_doom_env.game.maps.things import TYPES
+from neural_doom_env.worlds.mapped.layout import lay_out
+from neural_doom_env.worlds.mapped.rules import Vocabulary
+from neural_doom_env.worlds.mapped.state import (
+    Games,
+    Maps,
+    begin,
+    joined,
+    rows_of,
+    things_at,
+    with_rows,
+)
+from neural_doom_env.worlds.mapped.step import Base
+
+_SPARE_ROWS = 2048  # beyond one for each game. After so many maps, the oldest are forgotten
+
+
+def check_known(level: Map, name: str, skill: int, vocabulary: Vocabulary) -> None:
+    """Nothing is flattened, dropped or replaced in silence."""
+    if not any(thing.type == TYPES["Player"] for thing in level.things):
+        raise UserError(f"{name} has no place for the player to start")
+    known = (
+        vocabulary if level.namespace == "doom" else Vocabulary(vocabulary.kinds, (0,), (0,), ())
+    )
+    lacks: dict[str, Set[Any]] = {
+        "the things": {kind for kind, _ in things_at(level, skill)} - set(known.kinds),
+        "the line specials": {x.special for x in level.lines} - set(known.line_specials),
+        "the sector specials": {x.special for x in level.sectors} - set(known.sector_specials),
+        "the keys": level.unread,
+    }
+    if lists := [f"{what} {', '.join(map(str, sorted(x)))}" for what, x in lacks.items() if x]:
+        raise UserError(f"{name} has what the base has not learned: {'; '.join(lists)}")
+
+
+class Atlas:
+    """`read` gives a name and a map for each place in the env's list."""
+
+    maps: Maps
+
+    def __init__(
+        self, base: Base, read: Callable[[int], tuple[str, Map]], skill: int, games: int
+    ) -> None:
+        self._base, self._read, self._skill, self._most = base, read, skill, games + _SPARE_ROWS
+        self._rows, self._starts = dict[int, int](), list[Games]()  # by place, oldest first; by row
+
+    def start(self, place: int, in_use: np.ndarray) -> Games:
+        """A batch of one. The rows `in_use` keep their maps."""
+        if place not in self._rows:
+            self._add(place, in_use)
+        return self._starts[self._rows[place]]
+
+    def start_with(self, place: int, in_use: np.ndarray, change: Callable[[Map], Map]) -> Games:
+        """With other things, or another start."""
+        row, (name, level) = self.start(place, in_use).row, self._read(place)
+        return self._begin(change(level), name)[1]._replace(row=row)
+
+    def _begin(self, level: Map, name: str) -> tuple[Maps, Games]:
+        vocabulary, rules, _ = self._base
+        check_known(level, name, self._skill, vocabulary)
+        layout = lay_out(level)
+        maps = Maps(layout.lines[None], layout.lists[None])
+        return maps, begin(level, layout, self._skill, rules, vocabulary.kinds)
+
+    def _add(self, place: int, in_use: np.ndarray) -> None:
+        name, level = self._read(place)
+        (maps, start), row = self._begin(level, name), len(self._rows)
+        if row == self._most:
+            row = self._rows.pop(next(x for x, own in self._rows.items() if own not in in_use))
+        elif row == 0:
+            self.maps = maps
+        elif row == len(self.maps.lines):
+            self.maps = joined([self.maps, rows_of(self.maps, slice(self._most - row))])
+        self.maps, start.row[0], self._rows[place] = with_rows(self.maps, [row], maps), row, row
+        self._starts[row : row + 1] = [start]

@@ -1,0 +1,170 @@
+"""The network that decides a step, from what is sensed. It is also the reward head.
+
+Every outcome is a class, and is sampled: a regression would smear a rare kill into a trickle that
+an agent can farm. Dreaming samples the choices, and training scores them, in the same order.
+"""
+
+from typing import NamedTuple, Protocol
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from neural_doom_env.kernels import fields
+from neural_doom_env.kernels.fields import FLOOR_TARGETS, KEPT, TARGETS
+
+# Each choice, with the columns of an event that its options fill.
+PLAYER_CHOICES = {"goes": 1, "weapon": 1, "shot": 4, "fired": 2, "harm": 1, "saved": 1}
+OBJECT_CHOICES = {"fate": 3, "move": 5, "facing": 1, "launch": 2, "rise": 1}
+NEVER = -50.0  # a log chance. With less, exp takes a slow path
+
+_SCALES = (0.25, 1.0, 4.0)  # each number is read through soft thresholds of these sizes
+_USUAL_RATE = -7.0  # the log of one source's rate of one size of harm, before training
+_MOVER_WIDTH = 64
+_LINES = [list(fields.PLAYER_CODES).index(name) for name in ("used", "crossed")]
+
+
+class Tokens(NamedTuple):
+    """B games, with N objects and M sectors among them."""
+
+    player_codes: Tensor
+    player_numbers: Tensor
+    object_games: Tensor  # [N]
+    object_codes: Tensor
+    object_numbers: Tensor
+    mover_games: Tensor  # [M]
+    mover_codes: Tensor
+    gaps: Tensor
+
+
+class Choices(Protocol):
+    def among(self, name: str, logits: Tensor, options: Tensor) -> Tensor:
+        """Logits [N, K], and options [K, D] or [N, K, D] -> indices [N]."""
+
+
+class Reader(nn.Module):
+    """A token's codes [N, C] and numbers [N, F] -> [N, width]. Flags follow the scaled numbers."""
+
+    starts: Tensor
+    scales: Tensor
+
+    def __init__(self, codes: dict[str, int], scales: list[float], flags: int, width: int) -> None:
+        super().__init__()
+        sizes = torch.tensor([0, *codes.values()])
+        self.register_buffer("starts", sizes.cumsum(0)[:-1].int(), persistent=False)
+        self.register_buffer("scales", torch.tensor(_SCALES)[:, None] * torch.tensor(scales), False)
+        self.codes = nn.EmbeddingBag(sum(codes.values()), width, mode="sum")
+        self.numbers = nn.Linear(len(_SCALES) * len(scales) + flags, width)
+        nn.init.zeros_(self.codes.weight)  # so that a code that was never met says nothing
+
+    def forward(self, codes: Tensor, numbers: Tensor) -> Tensor:
+        scaled, flags = numbers[:, None, : self.scales.shape[1]], numbers[:, self.scales.shape[1] :]
+        soft = (scaled / (scaled.abs() + self.scales)).flatten(1)
+        return self.codes(codes + self.starts) + self.numbers(torch.cat([soft, flags], 1))
+
+
+class Block(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.wide, self.back = nn.Linear(width, width), nn.Linear(width, width)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.back(self.wide(x).relu())
+
+
+class BaseDynamics(nn.Module):
+    speeds: Tensor  # [SPEEDS]: how far a sector can move in a step
+
+    def __init__(self, options: dict[str, int], width: int) -> None:
+        """`options` has how many there are for each choice."""
+        super().__init__()
+        for name, columns in (PLAYER_CHOICES | OBJECT_CHOICES).items():
+            self.register_buffer(f"{name}_options", torch.zeros(options[name], columns))
+        self.register_buffer("speeds", torch.zeros(fields.SPEEDS))
+        kept, scales = len(fields.KEPT_FOR) * KEPT, list(fields.OBJECT_SCALES.values())
+        self.player = Reader(fields.PLAYER_CODES, [*fields.PLAYER_SCALES.values()], kept, width)
+        self.object = Reader(fields.OBJECT_CODES, scales, len(fields.OBJECT_FLAGS), width)
+        self.mover = Reader(fields.MOVER_CODES, [], KEPT, _MOVER_WIDTH)
+        stages = ("player", "shot", "object", "fate", "move", "facing")
+        self.blocks = nn.ModuleDict({name: Block(width) for name in stages})
+        self.told = nn.ModuleDict(
+            {x: nn.Embedding(options[x], width) for x in ("shot", "harm", "fate", "move")}
+        )
+        self.out = nn.ModuleDict({name: nn.Linear(width, count) for name, count in options.items()})
+        self.threat, self.frailty = (nn.Linear(width, options["harm"] - 1) for _ in range(2))
+        self.situation = nn.Linear(width, width)
+        self.shift = nn.Sequential(
+            Block(_MOVER_WIDTH),
+            Block(_MOVER_WIDTH),
+            nn.Linear(_MOVER_WIDTH, 1 + TARGETS + fields.SPEEDS),
+        )
+        for each in (*self.told.parameters(), *self.frailty.parameters()):
+            nn.init.zeros_(each)
+
+    def options(self, name: str) -> Tensor:
+        return self.get_buffer(f"{name}_options")
+
+    def forward(self, tokens: Tokens, choices: Choices) -> tuple[Tensor, Tensor, Tensor]:
+        """-> events [B, PLAYER_EVENT] and [N, OBJECT_EVENT], and shifts [M, 2]."""
+        chosen: dict[str, Tensor] = {}
+
+        def choose(name: str, x: Tensor, logits: Tensor | None = None) -> Tensor:
+            """-> `x`, told of the choice if later ones depend on it."""
+            logits = self.out[name](x) if logits is None else logits
+            chosen[name] = choices.among(name, logits, self.options(name))
+            return x + self.told[name](chosen[name]) if name in self.told else x
+
+        player = self.blocks["player"](self.player(tokens.player_codes, tokens.player_numbers))
+        objects = self.blocks["object"](self.object(tokens.object_codes, tokens.object_numbers))
+        goes, touches = self.out["goes"](player), tokens.player_codes[:, _LINES].any(1, True)
+        is_possible = touches | (self.options("goes").T == 0)  # only a line leads away
+        choose("goes", player, goes.where(is_possible, goes[:, :1] + NEVER))
+        player = self.blocks["shot"](choose("shot", choose("weapon", player)))
+        logits, shares = self._harm(player, objects, tokens)
+        player = choose("harm", choose("fired", player), logits)
+        blame = F.pad(shares, (1, 0)).gather(1, chosen["harm"][tokens.object_games, None])
+        choose("saved", player)
+        objects = objects + self.situation(player).index_select(0, tokens.object_games)
+        for name in ("fate", "move", "facing"):
+            objects = choose(name, self.blocks[name](objects))
+        choose("rise", choose("launch", objects))
+        own, theirs = (
+            torch.cat([self.options(name).index_select(0, chosen[name]) for name in names], 1)
+            for names in (PLAYER_CHOICES, OBJECT_CHOICES)
+        )
+        return own, torch.cat([theirs, blame], 1), self._shifts(tokens, choices)
+
+    def _harm(self, player: Tensor, objects: Tensor, tokens: Tokens) -> tuple[Tensor, Tensor]:
+        """Each object adds its own rate of each size of harm, and so does the player's own lot.
+
+        -> logits [B, 1 + sizes], and each object's share of each size [N, sizes].
+        """
+
+        def rates(logits: Tensor) -> Tensor:
+            return (logits + _USUAL_RATE).clamp(-30, 4).exp()
+
+        frailty = self.frailty(player).index_select(0, tokens.object_games)
+        own, theirs = rates(self.out["harm"](player)[:, 1:]), rates(self.threat(objects) + frailty)
+        each = own.index_add(0, tokens.object_games, theirs)
+        total = each.sum(1, keepdim=True)
+        logits = torch.cat([-total, (each / total * -torch.expm1(-total)).log()], 1)
+        return logits, theirs.detach() / each.detach().index_select(0, tokens.object_games)
+
+    def _shifts(self, tokens: Tokens, choices: Choices) -> Tensor:
+        """A sector stays, or goes towards one of its targets at one of the speeds."""
+        kept = tokens.player_numbers[:, len(fields.PLAYER_SCALES) :][:, :KEPT]
+        logits = self.shift(
+            self.mover(tokens.mover_codes, kept.index_select(0, tokens.mover_games))
+        )
+        stays, targets, speeds = (2 * logits).split([1, TARGETS, fields.SPEEDS], 1)
+        logits = torch.cat(
+            [stays, (targets[..., None] + speeds.log_softmax(1)[:, None]).flatten(1)], 1
+        )
+        shifts = F.pad(tokens.gaps[..., None].clamp(-self.speeds, self.speeds).flatten(1), (1, 0))
+        is_floor = (
+            torch.arange(shifts.shape[1], device=shifts.device) <= FLOOR_TARGETS * fields.SPEEDS
+        )
+        options = torch.stack([shifts * is_floor, shifts * ~is_floor], -1)
+        return options.take_along_dim(choices.among("shift", logits, options)[:, None, None], 1)[
+            :, 0
+        ]

@@ -1,0 +1,147 @@
+"""A batch of games, each on its own map; what is sensed in them; and what happens in a step.
+
+Maps differ in size, so every table is padded with rows of zeros, which the kernels pass over.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from neural_doom_env.game.maps.records import Map
+from neural_doom_env.game.maps.things import NAMES, TYPES
+from neural_doom_env.kernels import fields
+from neural_doom_env.kernels.fields import BODY, FOCUS, KEPT, LONG_AGO, MOVERS, OBJECT, PLAYER
+from neural_doom_env.kernels.launchers import put_down_all
+from neural_doom_env.worlds.mapped.layout import Layout
+from neural_doom_env.worlds.mapped.rules import Rules
+
+T = TypeVar("T", bound=tuple[Any, ...])
+
+_SPARE_SLOTS = 24  # for missiles. Each monster has one more, for what it drops
+
+
+class Maps(NamedTuple):
+    lines: np.ndarray  # [maps, L, LINE]
+    lists: np.ndarray  # [maps, N] int32
+
+
+class Games(NamedTuple):
+    row: np.ndarray  # [B] int32: its map's, in `Maps`
+    player: np.ndarray  # [B, PLAYER]
+    counters: np.ndarray  # [B, COUNTER]
+    kept: np.ndarray  # [B, KEPT]: when it last took each item that lasts
+    objects: np.ndarray  # [B, slots, OBJECT]
+    sectors: np.ndarray  # [B, S, SECTOR]
+    spent: np.ndarray  # [B, L] uint8: the lines that the player has tried
+
+
+class Senses(NamedTuple):
+    """Codes are int32, and a token that stands for nothing has a slot or a sector of -1."""
+
+    player_codes: np.ndarray  # [B, PLAYER_CODES]
+    player_numbers: np.ndarray  # [B, PLAYER_SCALES + KEPT_FOR * KEPT]
+    focus: np.ndarray  # [B, FOCUS] int32: slots
+    object_codes: np.ndarray  # [B, FOCUS, OBJECT_CODES]
+    object_numbers: np.ndarray  # [B, FOCUS, OBJECT_SCALES + OBJECT_FLAGS]
+    movers: np.ndarray  # [B, MOVERS] int32: sectors
+    mover_codes: np.ndarray  # [B, MOVERS, MOVER_CODES]
+    gaps: np.ndarray  # [B, MOVERS, TARGETS]
+    scratch: np.ndarray  # [B, FOCUS]
+
+
+class Events(NamedTuple):
+    player: np.ndarray  # [B, PLAYER_EVENT]
+    objects: np.ndarray  # [B, FOCUS, OBJECT_EVENT]
+    shifts: np.ndarray  # [B, MOVERS, 2]: of a floor, and of a ceiling
+
+
+def blank_senses(games: int) -> Senses:
+    def codes(*shape: int) -> np.ndarray:
+        return np.zeros((games, *shape), np.int32)
+
+    def numbers(*shape: int) -> np.ndarray:
+        return np.zeros((games, *shape), np.float32)
+
+    return Senses(
+        codes(len(fields.PLAYER_CODES)),
+        numbers(len(fields.PLAYER_SCALES) + len(fields.KEPT_FOR) * KEPT),
+        codes(FOCUS),
+        codes(FOCUS, len(fields.OBJECT_CODES)),
+        numbers(FOCUS, len(fields.OBJECT_SCALES) + len(fields.OBJECT_FLAGS)),
+        codes(MOVERS),
+        codes(MOVERS, len(fields.MOVER_CODES)),
+        numbers(MOVERS, fields.TARGETS),
+        numbers(FOCUS),
+    )
+
+
+def blank_events(games: int) -> Events:
+    shapes = (len(fields.PLAYER_EVENT),), (FOCUS, len(fields.OBJECT_EVENT)), (MOVERS, 2)
+    return Events(*(np.zeros((games, *shape), np.float32) for shape in shapes))
+
+
+def things_at(level: Map, skill: int) -> list[tuple[str, Any]]:
+    """Those that a single player meets, each with its kind's name or else its number."""
+    there = (x for x in level.things if x.single and getattr(x, f"skill{skill}"))
+    return [(NAMES.get(x.type, str(x.type)), x) for x in there if x.type not in _MARKERS]
+
+
+_MARKERS = {TYPES["Player"], TYPES["TeleportDest"], 2, 3, 4, 11}  # the last are other players'
+
+
+def begin(level: Map, layout: Layout, skill: int, rules: Rules, kinds: Sequence[str]) -> Games:
+    """A batch of one."""
+    start = next(x for x in reversed(level.things) if x.type == TYPES["Player"])
+    things, sectors = things_at(level, skill), layout.sectors.copy()
+    objects = np.zeros((len(things) + 1, len(OBJECT)), np.float32)
+    rows = [
+        (kinds.index(name), x.x, x.y, np.radians(x.angle % 360), x.ambush) for name, x in things
+    ]
+    known = [OBJECT.kind, OBJECT.x, OBJECT.y, OBJECT.angle, OBJECT.ambush]
+    objects[:, known] = [*rows, (0, start.x, start.y, np.radians(start.angle % 360), 0)]
+    objects[:, OBJECT.id] = np.arange(len(objects))
+    put_down_all(layout.lines, layout.lists, sectors, objects)
+
+    player = np.zeros(len(PLAYER), np.float32)
+    player[: PLAYER.vx] = objects[-1, OBJECT.x : OBJECT.slope]
+    player[[PLAYER.now, PLAYER.next_id]] = LONG_AGO, len(objects)
+    player[PLAYER.frozen] = rules.body[BODY.spawn_tics]
+    leaves = rules.kinds[objects[:-1, OBJECT.kind].astype(int), fields.KIND.remains] > 0
+    objects = np.pad(objects[:-1], ((0, _SPARE_SLOTS + leaves.sum()), (0, 0)))
+    own = player, rules.counters, np.zeros(KEPT, np.float32), objects, sectors
+    parts = np.int32(0), *own, np.zeros(len(layout.lines), np.uint8)
+    return Games(*(np.array(x)[None] for x in parts))
+
+
+def rows_of(tables: T, rows: Any) -> T:
+    return type(tables)(*(x[rows] for x in tables))
+
+
+def joined(batches: Sequence[T]) -> T:
+    """One after another, padded alike."""
+
+    def join(parts: Sequence[np.ndarray]) -> np.ndarray:
+        shape = tuple(map(max, zip(*(x.shape[1:] for x in parts), strict=True)))
+        return np.concatenate([_padded(x, shape) for x in parts])
+
+    return type(batches[0])(*map(join, zip(*batches, strict=True)))
+
+
+def with_rows(tables: T, rows: Any, new: T) -> T:
+    """Written in place, unless a table must grow to hold them."""
+
+    def write(old: np.ndarray, part: np.ndarray) -> np.ndarray:
+        shape = tuple(map(max, old.shape[1:], part.shape[1:]))
+        (table := _padded(old, shape))[rows] = _padded(part, shape)
+        return table
+
+    return type(tables)(*map(write, tables, new))
+
+
+def _padded(table: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    if table.shape[1:] == shape:
+        return table
+    grown = np.zeros((len(table), *shape), table.dtype)
+    grown[tuple(map(slice, table.shape))] = table
+    return grown
