@@ -12,13 +12,16 @@ CUPY_EXTRA := import torch; cuda = torch.cuda.is_available() and torch.version.c
 # pip would take minutes to compile every module. Python compiles and keeps those in use.
 export PYTHONDONTWRITEBYTECODE :=
 
-.PHONY: run test gpu lint format wheels
+.PHONY: run test pytest gpu lint format wheels
 
 run: $(VENV)/.installed
 	$(BIN)/neural-doom transfer $(ARGS)
 
+test: $(VENV)/.installed-dev
+	$(MAKE) --jobs 2 lint pytest
+
 # Tiny networks gain little from a second thread, so the cores take a test file each.
-test: lint
+pytest: $(VENV)/.installed-dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 gpu: $(VENV)/.installed-dev

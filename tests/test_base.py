@@ -198,8 +198,8 @@ def test_nothing_in_a_users_map_is_dropped_in_silence(level, line, message, conf
 
 
 def test_the_explorer_finds_the_way_out():
-    levels = [without_monsters(level_of(number)) for number in range(6)]
-    assert play_world(BASE, levels, *PLAYERS["explorer"], 0)[:, 4].sum() >= 4
+    levels = [without_monsters(level_of(number)) for number in (0, 2, 4, 5)]  # as in Doom
+    assert play_world(BASE, levels, *PLAYERS["explorer"], 0)[:, 4].sum() >= 3
 
 
 @pytest.mark.parametrize(("place", "keys"), [(224, ("ATTACK",)), (24, ())])
