@@ -348,11 +348,11 @@ class RealDoomVectorEnv(SyncVectorEnv):
     def _hand_out(self, options: dict[str, Any], mask: np.ndarray) -> None:
         """Gymnasium would give every game the same map."""
         places = self.envs[0].choice.places(options.get("map"), self.num_envs)
-        own = [{"map": place, "things": options.get("things")} for place in places]
-        for each in own:  # a refusal must move no game
+        own = {place: {"map": place, "things": options.get("things")} for place in places}
+        for each in own.values():  # a refusal must move no game
             self.envs[0].choice.choose(each, np.random.default_rng(0))
         for game in np.flatnonzero(mask):
-            self.envs[game].next_options = own[game]
+            self.envs[game].next_options = own[places[game]]
 
     def step(self, actions: Any) -> Any:
         self.check_ready()

@@ -11,6 +11,7 @@ from neural_doom_env.objects import MISSILE, MONSTER, group_of
 from neural_doom_env.worlds.mapped.layout import Layout, lay_out
 
 UNKNOWN = 255
+JUMP = 150  # no step of a walk is so long, so it is a teleporter's
 
 
 class Labels(NamedTuple):

@@ -16,12 +16,12 @@ from neural_doom_env.kernels.fields import (
     WOUND,
 )
 from neural_doom_env.objects import ITEM, MISSILE, MONSTER, SCENERY
-from neural_doom_env.training.mapped.episode import UNKNOWN, Episode, Labels
+from neural_doom_env.training.mapped.episode import JUMP, UNKNOWN, Episode, Labels
 from neural_doom_env.training.mapped.measure import commonest
 from neural_doom_env.worlds.mapped.dynamics import OBJECT_CHOICES, PLAYER_CHOICES
 from neural_doom_env.worlds.mapped.rules import Rules
 
-_JUMP, _CHARGE = 150, 15  # no step of a walk is so long, and no blow gives such a speed
+_CHARGE = 15  # no blow gives such a speed
 _LONGEST_REACH = 130
 
 
@@ -52,7 +52,7 @@ class Outcomes:
             expected[at] += np.minimum(gains[own, born], (gains[own, 2] - expected[at]).clip(0))
         lost = (expected - after).clip(0)
         harm, saved = lost[:, COUNTER.health] + lost[:, COUNTER.armor], lost[:, COUNTER.armor]
-        goes = GOES.away * (abs(np.diff(x.walk)) > _JUMP)
+        goes = GOES.away * (abs(np.diff(x.walk)) > JUMP)
         goes[-1] = GOES.out if x.header.ending == "exit" else goes[-1]
         share = np.where((harm >= 9) & (after[:, COUNTER.armor] > 0), saved / harm.clip(1), np.nan)
         values = {"goes": goes, "weapon": after[:, COUNTER.weapon], "harm": harm, "saved": share}
@@ -116,7 +116,7 @@ class Outcomes:
         slide = first * sum(friction**tic for tic in range(TICS)) + blow * TICS / 2
         move, jumps = (
             np.where(flies | (group != MONSTER), 0, end - start - slide),
-            abs(end - start) > _JUMP,
+            abs(end - start) > JUMP,
         )
         ahead = abs(end - start) * (flies & (group <= MISSILE) & (group != ITEM))
         move = np.c_[np.c_[move.real, move.imag, ahead] * ~jumps[:, None], jumps]

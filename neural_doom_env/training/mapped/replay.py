@@ -12,13 +12,12 @@ from neural_doom_env.data.telemetry import POSE, SEEN
 from neural_doom_env.kernels.fields import BODY, KEPT, KIND, LONG_AGO, OBJECT, PLAYER, SECTOR
 from neural_doom_env.kernels.launchers import move_all, put_down_all, sense_all, walk_all
 from neural_doom_env.objects import MISSILE
-from neural_doom_env.training.mapped.episode import UNKNOWN, Episode, Labels
+from neural_doom_env.training.mapped.episode import JUMP, UNKNOWN, Episode, Labels
 from neural_doom_env.worlds.mapped.dynamics import OBJECT_CHOICES, PLAYER_CHOICES, Tokens
 from neural_doom_env.worlds.mapped.rules import Rules
 from neural_doom_env.worlds.mapped.state import Events, Games, Maps, blank_senses, joined, rows_of
 from neural_doom_env.worlds.mapped.step import tokens_of
 
-_JUMP = 150
 _SHOWN = [OBJECT.kind, OBJECT.id, OBJECT.x, OBJECT.y, OBJECT.z, OBJECT.angle]
 
 
@@ -100,7 +99,7 @@ class Replay:
             walk_all(self._maps, self._rules, games, self._buttons[step, :count])
             errors = abs(games.player[:, : POSE.ammo] - self._poses[step + 1, :count, : POSE.ammo])
             total += float(errors.sum(1).clip(max=2).sum())
-            games.player[errors[:, : POSE.z].max(1) > _JUMP, PLAYER.frozen] = self._rules.body[
+            games.player[errors[:, : POSE.z].max(1) > JUMP, PLAYER.frozen] = self._rules.body[
                 BODY.jump_tics
             ]
         return total

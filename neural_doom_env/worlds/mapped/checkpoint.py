@@ -25,13 +25,14 @@ FORMAT_VERSION = 1
 BASE_FILE, WEIGHTS_FILE = "base.json", "dynamics.safetensors"
 
 _MOST_BYTES = 2**28
-_SHAPES = Rules(
-    *(np.zeros(shape) for shape in (len(fields.BODY), (len(fields.BUTTONS), len(fields.THRUST)))),
-    *(
-        np.zeros(shape)
-        for shape in ((KINDS, len(KIND)), (KINDS, 3, len(COUNTER)), WEAPONS, len(COUNTER))
-    ),
-)
+_SHAPES = {
+    "body": (len(fields.BODY),),
+    "thrusts": (len(fields.BUTTONS), len(fields.THRUST)),
+    "kinds": (KINDS, len(KIND)),
+    "gains": (KINDS, 3, len(COUNTER)),
+    "ammo": (WEAPONS,),
+    "counters": (len(COUNTER),),
+}
 
 
 class BaseManifest(Record, frozen=True):
@@ -97,7 +98,7 @@ def _build(path: Path, described: bytes) -> Base:
 
 def _check(base: Base) -> None:
     (vocabulary, rules, dynamics), kinds = base, len(base.vocabulary.kinds)
-    if [x.shape for x in rules] != [x.shape for x in _SHAPES]:
+    if {name: x.shape for name, x in rules._asdict().items()} != _SHAPES:
         raise ValueError("its rules have other shapes")
     for name, values, end in (
         ("kinds", [kinds - 1], KINDS),

@@ -27,7 +27,7 @@ from neural_doom_env.kernels.noise import as_int64, draw
 from neural_doom_env.manifest import Sampling
 from neural_doom_env.objects import MOST_DETAILED, STATE_SIZE, kind_code, measure, nearest
 from neural_doom_env.scenario import HEALTH, KILLS, Scenario
-from neural_doom_env.simulator import Outputs
+from neural_doom_env.simulator import TEMPERATURES, Outputs
 from neural_doom_env.support.slices import divide, run_all
 from neural_doom_env.worlds.mapped.atlas import Atlas
 from neural_doom_env.worlds.mapped.state import (
@@ -92,9 +92,7 @@ class MapSimulator:
         self._senses, self._events = blank_senses(games), blank_events(games)
         self._buttons, self._threads = buttons_of(setting.scenario.actions), torch.get_num_threads()
         self._codes = np.array([kind_code(name) for name in base.vocabulary.kinds], np.float32)
-        self._temperatures = {
-            name: torch.ones(games) for name in ("frame_temperature", "event_temperature")
-        }
+        self._temperatures = {name: torch.ones(games) for name in TEMPERATURES}
         zeros, flags = (
             torch.zeros(4, games, dtype=torch.int64),
             torch.zeros(3, games, dtype=torch.bool),

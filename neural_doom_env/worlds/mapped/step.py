@@ -62,7 +62,7 @@ class Sampled:
             theirs.unflatten(1, (FOCUS, -1)),
             temperature.clamp(min=_COLDEST)[:, None],
         )
-        self._luck, self.chances = dict[str, tuple[Tensor, Tensor]](), dict[str, Tensor]()
+        self._luck = dict[str, tuple[Tensor, Tensor]]()
         for names, numbers, heat in (
             (PLAYER_CHOICES, own, temperature),
             (OBJECT_CHOICES, theirs[objects], temperature[objects[0]]),
@@ -74,8 +74,7 @@ class Sampled:
 
     def among(self, name: str, logits: Tensor, options: Tensor) -> Tensor:
         uniform, temperature = self._luck[name]
-        self.chances[name] = (logits / temperature).softmax(1)
-        sums = self.chances[name].cumsum(1)
+        sums = (logits / temperature).softmax(1).cumsum(1)
         return torch.searchsorted(sums, uniform * sums[:, -1:])[:, 0]
 
 
@@ -89,7 +88,7 @@ def step(
     temperature: Tensor,
     senses: Senses,
     events: Events,
-) -> Sampled:
+) -> None:
     """In place. `buttons` and `temperature` are [B]; `senses` and `events` are overwritten."""
     walk_all(maps, base.rules, games, buttons)
     sense_all(maps, base.rules, games, senses)
@@ -102,4 +101,3 @@ def step(
         shifts.numpy(),
     )
     move_all(maps, base.rules, games, senses, events)
-    return choices
