@@ -25,8 +25,7 @@ from neural_doom_env.ids import IDS
 from neural_doom_env.manifest import Manifest
 from neural_doom_env.objects import STATE_SIZE
 from neural_doom_env.support.hardware import pick_device
-
-World = tuple[Path, Manifest]  # as `find_world` gives it
+from neural_doom_env.worlds.finding import OnBase, World, arguments_of
 
 # What a zip can hold that is only for training, and need not be unpickled.
 _UNUSED = ("learning_rate", "lr_schedule", "clip_range", "clip_range_vf", "exploration_schedule")
@@ -84,7 +83,7 @@ def _load_zip(path: Path) -> tuple[BasePolicy, dict[str, Any]]:
     return policy, saved
 
 
-def new_policy(world: Manifest, view: dict[str, Any], stack: int = 1) -> BasePolicy:
+def new_policy(world: Manifest | OnBase, view: dict[str, Any], stack: int = 1) -> BasePolicy:
     """As `make_ppo` makes it, for envs with this `view` in a VecFrameStack of `stack`."""
     game = _interface(world, view)
     kind, arguments = policy_settings(game.observation_space)
@@ -99,7 +98,7 @@ def _stacked(space: Any, stack: int) -> spaces.Space:
     return spaces.Box(*limits, _shapes(space, stack), space.dtype)
 
 
-def _load_own(path: Path, world: Manifest) -> tuple[BasePolicy, Sight]:
+def _load_own(path: Path, world: Manifest | OnBase) -> tuple[BasePolicy, Sight]:
     """The file does not name its `obs_type`, but its weights' shapes do."""
     (weights, sight), size = read_policy(path), read_header(path).screen_size
     shapes = {name: x.shape for name, x in weights.items()}
@@ -153,7 +152,7 @@ def _guest(
 
 def _film(world: World, view: dict[str, Any]) -> np.ndarray:
     """Of random play in the real game [T, H, W, 3]."""
-    arguments: Any = view | {"obs_type": "screen", "checkpoint": world[0]}
+    arguments: Any = view | {"obs_type": "screen"} | arguments_of(world)
     with closing(gym.make_vec(IDS["real"], **arguments)) as envs:
         envs.reset(seed=0)
         actions = np.random.default_rng(0).integers(len(world[1].scenario.actions), size=(25, 1))
@@ -171,7 +170,7 @@ def _view_of(space: spaces.Space) -> dict[str, Any]:
     return {"obs_type": "dict" if is_dict else "latent" if len(shape) == 3 else "state"}
 
 
-def _interface(world: Manifest, view: dict[str, Any]) -> Interface:
+def _interface(world: Manifest | OnBase, view: dict[str, Any]) -> Interface:
     size = view.get("screen_size")
     return Interface(world.scenario, world.latent_shape, view["obs_type"], size, None)
 

@@ -7,7 +7,7 @@ from stable_baselines3.common.running_mean_std import RunningMeanStd
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
-from neural_doom_env.scenario import AMMO, COUNTERS, HEALTH, Scenario
+from neural_doom_env.scenario import AMMO, COUNTERS, HEALTH, KILLS, Scenario
 
 BULLET_PRICE = 0.3  # in kills
 
@@ -32,8 +32,13 @@ def with_bullet_price(venv: VecEnv, price: float = BULLET_PRICE) -> VecEnv:
     return _Bonus(venv, lambda changes: cost * changes[:, AMMO].clip(max=0)) if cost else venv
 
 
+def with_kill_bonus(venv: VecEnv, bonus: float) -> VecEnv:
+    """For a game that pays for something else, which only kills make possible."""
+    return _Bonus(venv, lambda changes: bonus * changes[:, KILLS]) if bonus else venv
+
+
 def health_worth(scenario: Scenario) -> float:
-    return max(scenario.tic_reward * scenario.frame_skip, 0)
+    return max(scenario.living_reward * scenario.frame_skip, 0)
 
 
 def bullet_cost(scenario: Scenario, price: float) -> float:
@@ -59,6 +64,27 @@ class _Bonus(VecEnvWrapper):
         after = np.array([[info[name] for name in COUNTERS] for info in infos])
         changes = (after.clip(0) - self._before.clip(0)).astype(np.float32)
         return observations, rewards + self._bonus(changes), dones, infos
+
+
+class WayBonus(VecEnvWrapper):
+    """Pays for each unit by which the `length` of a game's way falls. That is read from `info`."""
+
+    def __init__(self, venv: VecEnv, length: Callable[[dict], float], worth: float) -> None:
+        super().__init__(venv)
+        self._length, self._worth = length, worth
+
+    def reset(self) -> VecEnvObs:
+        self._before = np.full(self.num_envs, np.nan)
+        return self.venv.reset()
+
+    def step_wait(self) -> VecEnvStepReturn:
+        observations, rewards, dones, infos = self.venv.step_wait()
+        lengths = np.array([self._length(info) for info in infos])
+        gains, self._before = (
+            np.nan_to_num(self._before - lengths),
+            np.where(dones, np.nan, lengths),
+        )
+        return observations, rewards + np.float32(self._worth * gains), dones, infos
 
 
 class ScaledRewards(VecEnvWrapper):

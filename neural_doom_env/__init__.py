@@ -8,11 +8,12 @@ from neural_doom_env.ids import register_ids
 
 if TYPE_CHECKING:
     from neural_doom_env.codec import load_world
+    from neural_doom_env.envs.doom_game import DoomGame
     from neural_doom_env.pipelines.compare import compare
 
-__all__ = ["compare", "load_world"]
+__all__ = ["DoomGame", "compare", "load_world"]
 
-_HOMES = {"compare": "pipelines.compare", "load_world": "codec"}
+_HOMES = {"DoomGame": "envs.doom_game", "compare": "pipelines.compare", "load_world": "codec"}
 
 # `agents` and `checkpoints` install inside this package. In a checkout they are beside it.
 if not (Path(__file__).parent / "checkpoints").is_dir():

@@ -7,7 +7,7 @@ from neural_doom_env.errors import UserError, check_count
 
 Action = tuple[str, ...]  # what it presses: "ATTACK", or with a value, "TURN_LEFT_RIGHT_DELTA=-2"
 
-MOST_ACTIONS = 128
+MOST_ACTIONS = 2**14
 
 # The values that each analog button can have: degrees a tic, or Doom's walking and running speeds.
 DELTAS = {
@@ -37,7 +37,8 @@ def actions_of(buttons: Sequence[str], most: int = 1) -> tuple[Action, ...]:
         actions += [(x, *rest) for x in presses for rest in actions if len(rest) < most]
         if len(actions) > MOST_ACTIONS:
             raise UserError(
-                f"a world has at most {MOST_ACTIONS} actions: take fewer buttons, or fewer at once"
+                f"a Discrete space has at most {MOST_ACTIONS:,} actions: press fewer buttons at "
+                "once, or any number with max_buttons_pressed=0"
             )
     return tuple(actions)
 

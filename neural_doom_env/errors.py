@@ -1,5 +1,6 @@
 """The project's errors, and the checks for mistakes that a user can mend."""
 
+import difflib
 import errno
 from collections.abc import Collection
 from numbers import Integral
@@ -15,7 +16,18 @@ class EngineCrash(RuntimeError):
 
 def check_choice(name: str, value: object, choices: Collection[object]) -> None:
     if value not in tuple(choices):
-        raise UserError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+        listed = ", ".join(map(repr, choices))
+        raise UserError(
+            f"{name} must be one of {listed}, not {value!r}{suggestion(value, choices)}"
+        )
+
+
+def suggestion(value: object, choices: Collection[object]) -> str:
+    """To end a message with, if the `value` looks like a slip."""
+    alike = difflib.get_close_matches(
+        str(value)[:80], [x for x in choices if isinstance(x, str)], 1
+    )
+    return f". Did you mean {alike[0]!r}?" if alike else ""
 
 
 def is_whole(value: object) -> bool:

@@ -12,6 +12,11 @@ _SHORT_NAMES = {
     "defend_the_line": "DefendLine",
     "health_gathering": "HealthGathering",
     "take_cover": "TakeCover",
+    "deadly_corridor": "DeadlyCorridor",
+    "my_way_home": "MyWayHome",
+    "health_gathering_supreme": "HealthGatheringSupreme",
+    "predict_position": "PredictPosition",
+    "deathmatch": "Deathmatch",
     "freedoom_e1m1": "E1M1",
 }
 _ENTRY_POINTS = {
@@ -20,11 +25,12 @@ _ENTRY_POINTS = {
 }
 
 # Each id's game, and the arguments that it stands for.
-MEANINGS: dict[str, tuple[str, dict[str, str]]] = {name: (game, {}) for game, name in IDS.items()}
+MEANINGS: dict[str, tuple[str, dict[str, Any]]] = {name: (game, {}) for game, name in IDS.items()}
 MEANINGS |= {
-    name.replace("-", f"{short}-"): (game, {"scenario": scenario})
+    name.replace("-", f"{short}-{suffix}"): (game, {"scenario": scenario} | more)
     for game, name in IDS.items()
     for scenario, short in _SHORT_NAMES.items()
+    for suffix, more in (("", {}), ("MultiBinary-", {"max_buttons_pressed": 0}))
 }
 
 

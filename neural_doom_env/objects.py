@@ -18,7 +18,7 @@ STATE_SIZE = 3 + MOST_OBSERVED * len(MEASURES)
 DISTANCE_UNIT, COUNTER_UNIT = 512, 100
 
 _ITEMS = {"Ammo", "Armor", "Artifact", "Health", "Key", "Power", "Powerup", "Weapon"}
-_LEFT_OUT = {"Self", "Gibs", "SFX", "Internal", "MapSpot", "DynamicLight"}
+_LEFT_OUT = {"Self", "Gibs", "SFX", "Internal", "MapSpot", "DynamicLight", "ScriptThing"}
 
 
 def group_of(category: str, speed: float) -> int:

@@ -8,16 +8,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 import msgspec
 
 from neural_doom_env.buttons import STAND_INS, actions_of, buttons_of
-from neural_doom_env.errors import UserError, check_choice
+from neural_doom_env.errors import UserError, check_choice, check_count
 from neural_doom_env.support.storage import Record
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-DEFAULT_SCENARIO, RANDOM_MAPS = "defend_the_center", "random_maps"
+DEFAULT_SCENARIO, RANDOM_MAPS, RANDOM_ROOMS = "defend_the_center", "random_maps", "random_rooms"
 TICS_PER_SECOND = 35
 LARGE_SCREEN = (240, 320)  # ViZDoom's default, and the paper's
-ARENA_FILE = "arena.wad"
+GRAY = (0.21, 0.72, 0.07)  # of red, green and blue, in ViZDoom's GRAY8
+ARENA_FILE, OWN_CONFIG = "arena.wad", "custom.cfg"
 
 # The counters that a world carries, in the order of every `[..., 3]` tensor. The reward head
 # samples them in this order too, so a kill can depend on the shot.
@@ -83,6 +84,10 @@ class Scenario(Record, frozen=True):
         return self.map is not None
 
     @property
+    def is_generated(self) -> bool:
+        return self.config != OWN_CONFIG and self.name in (RANDOM_MAPS, RANDOM_ROOMS)
+
+    @property
     def roams(self) -> bool:
         """Whether the player can walk."""
         return any(button.startswith("MOVE_") for action in self.actions for button in action)
@@ -133,14 +138,15 @@ class Scenario(Record, frozen=True):
 
     def pressing(self, most: int | None) -> Scenario:
         """The same game, with up to `most` buttons at once."""
-        if most is None:
+        check_count("max_buttons_pressed", most or 0, least=0)
+        if not most:  # 0 is for a space of buttons, which needs no list of actions
             return self
-        if (self.is_level and self.has_formula) or not self.is_doom:
+        if not self.is_doom:
             raise UserError(f"{self.name} has actions of its own, and no max_buttons_pressed")
         return msgspec.structs.replace(self, actions=actions_of(buttons_of(self.actions), most))
 
     def check_pressing(self, most: int | None) -> None:
-        if self.pressing(most) != self:
+        if most == 0 or self.pressing(most) != self:
             raise UserError(
                 f"this world has max_buttons_pressed={max(map(len, self.actions))}: for another, "
                 f"use `neural-doom record --max-buttons-pressed {most}`, and train on that"
@@ -257,8 +263,11 @@ _FREEDOOM = [f"E{episode}M{number}" for episode in range(1, 5) for number in ran
 _FREEDOOM += [f"MAP{number:02}" for number in range(1, 33)]
 _MAPS = {f"freedoom_{level.lower()}": level for level in _FREEDOOM} | {RANDOM_MAPS: "MAP01"}
 LEVELS = {name: _level(name, level) for name, level in _MAPS.items()}
+LEVELS[RANDOM_ROOMS] = msgspec.structs.replace(
+    _level(RANDOM_ROOMS, "MAP01"), actions=actions_of((*_TURNS, _AHEAD, _FIRE)), timeout_tics=400
+)
 # For a message: one level stands for each of the two games' many.
-SCENARIO_NAMES = (*SCENARIOS, "freedoom_e4m9", "freedoom_map01", RANDOM_MAPS)
+SCENARIO_NAMES = (*SCENARIOS, "freedoom_e4m9", "freedoom_map01", RANDOM_MAPS, RANDOM_ROOMS)
 
 
 def get_scenario(name: str | Scenario | None) -> Scenario:

@@ -90,13 +90,10 @@ def explored_level(tmp_path_factory):
 
 @pytest.fixture
 def accelerator():
-    """One in fp32. Accelerate keeps a single precision for the whole process, unless reset."""
-    from accelerate import Accelerator
-    from accelerate.state import AcceleratorState
+    """One in fp32."""
+    from neural_doom_env.training.loop import new_accelerator
 
-    AcceleratorState._reset_state(True)
-    yield Accelerator(cpu=True)
-    AcceleratorState._reset_state(True)
+    return new_accelerator(cpu=True)
 
 
 @pytest.fixture
@@ -157,3 +154,18 @@ def make_vec(keep):
 @pytest.fixture(params=["NeuralDoom-v0", "RealDoom-v0"])
 def env_id(request):
     return request.param
+
+
+@pytest.fixture
+def own_map(tmp_path):
+    """A user's own map, with no script."""
+    from neural_doom_env.game.maps import source
+    from neural_doom_env.game.wad import pack
+
+    def write(level, *lines):
+        (tmp_path / "my.wad").write_bytes(pack(source.from_map("MAP01", level).padded()))
+        own = "doom_scenario_path = my.wad", "available_buttons = { MOVE_FORWARD USE ATTACK }"
+        (tmp_path / "my.cfg").write_text("\n".join([*own, *lines]))
+        return {"scenario": tmp_path / "my.cfg", "obs_type": "state", "max_buttons_pressed": 2}
+
+    return write

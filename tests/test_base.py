@@ -19,17 +19,23 @@ from stable_baselines3.common import env_checker
 
 from neural_doom_env.agents import make_vec_env
 from neural_doom_env.errors import UserError
-from neural_doom_env.evaluation import across_maps
-from neural_doom_env.evaluation.across_maps import PLAYERS, play_real, play_world, without_monsters
+from neural_doom_env.evaluation.across_maps import (
+    PLAYERS,
+    Venue,
+    looping,
+    play_real,
+    play_world,
+    without_monsters,
+)
 from neural_doom_env.game.generator import generate
-from neural_doom_env.game.maps import source
+from neural_doom_env.game.maps import freedoom
 from neural_doom_env.game.maps.records import Line, Map, Sector, Side, Vertex
 from neural_doom_env.game.maps.things import TYPES, new_thing
-from neural_doom_env.game.wad import bundled_folder, pack
 from neural_doom_env.kernels.fields import OBJECT, PLAYER
 from neural_doom_env.kernels.launchers import put_down_all
-from neural_doom_env.objects import MONSTER, kind_code
+from neural_doom_env.objects import MONSTER, kind_code, measure
 from neural_doom_env.support.storage import sha256
+from neural_doom_env.worlds.mapped.atlas import lacks
 from neural_doom_env.worlds.mapped.checkpoint import base_folder, load_base
 from neural_doom_env.worlds.mapped.layout import lay_out
 
@@ -46,8 +52,7 @@ def play(env, steps=40, **reset):
 
 @given(number=st.integers(-1, 8), seed=st.integers(0, 999))
 def test_the_blockmap_finds_each_places_sector(number, seed):
-    wad = bundled_folder() / "freedoom1.wad"
-    level = level_of(number) if number >= 0 else source.from_wad(wad, "E1M1").read()
+    level = level_of(number) if number >= 0 else freedoom.read("E1M1")
     rng, objects = np.random.default_rng(seed), np.zeros((20, len(OBJECT)), np.float32)
     near = rng.choice([(thing.x, thing.y) for thing in level.things], len(objects))
     objects[:, OBJECT.x : OBJECT.z] = places = near + rng.integers(-99, 99, near.shape) + 0.25
@@ -56,10 +61,10 @@ def test_the_blockmap_finds_each_places_sector(number, seed):
 
 
 def test_after_sixty_steps_of_random_keys_the_player_is_where_doom_has_it():
-    levels, keys = [without_monsters(level_of(x)) for x in range(9)], PLAYERS["random keys"][0]
-    real = np.array(list(play_real(levels, keys, 60)))
-    gaps = np.linalg.norm((play_world(BASE, levels, keys, 60, 0) - real)[:, -2:], axis=1)
-    starts = [next((x.x, x.y) for x in level.things if x.type == 1) for level in levels]
+    venues = [Venue(without_monsters(level_of(x))) for x in range(9)]
+    real = play_real(venues, keys := PLAYERS["random keys"]._replace(steps=60))
+    gaps = np.linalg.norm((play_world(BASE, venues, keys, 0) - real)[:, -2:], axis=1)
+    starts = [next((x.x, x.y) for x in own.level.things if x.type == 1) for own in venues]
     assert np.median(gaps) < 16 and np.median(np.linalg.norm(real[:, -2:] - starts, axis=1)) > 99
 
 
@@ -117,42 +122,91 @@ def corridor(special, *things, door=(0, 0), tag=0):
     )
 
 
+AHEAD, USE, FIRE = ("MOVE_FORWARD",), ("MOVE_FORWARD", "USE"), ("ATTACK",)
+ONWARD = looping((AHEAD, 24), (USE, 1))._replace(steps=150)
+
+
+def both(levels, player, skill=3, real=1, dreams=8):
+    """Each level's mean measures, in the base and in Doom."""
+    venues = list(map(Venue, levels))
+    neural = play_world(BASE, venues * dreams, player, 0, skill).reshape(dreams, len(levels), -1)
+    true = play_real(venues * real, player, skill).reshape(real, len(levels), -1)
+    return neural.mean(0), true.mean(0)
+
+
+def in_zdoom(level, special, *arguments, **flags):
+    """With these in place of its line's special, and ZDoom's own exit."""
+    lines, named = list(level.lines), {f"arg{n}": x for n, x in enumerate(arguments)}
+    lines[1] = replace(lines[1], special=243, playeruse=True)
+    lines[-2] = replace(lines[-2], special=special, **named, **flags)
+    return replace(level, namespace="zdoom", lines=lines)
+
+
 def test_doors_locks_lifts_and_ledges_act_as_in_doom():
+    used, lift = {"playeruse": True, "repeatspecial": True}, corridor(62, door=(64, 256), tag=1)
+    pit = corridor(0, ("TeleportDest", 500), door=(-64, 256), tag=1)
+    pit.things[1], pit.sectors[2] = replace(pit.things[1], id=7), pit.sectors[0]
     cases = [
         (corridor(1), True),
+        (corridor(1, tag=5), True),  # whose tag means nothing
         (corridor(0), False),
         (corridor(26), False),
         (corridor(26, ("BlueCard", 160)), True),
         (corridor(26, ("RedCard", 160)), False),
-        (corridor(62, door=(64, 256), tag=1), True),
+        (corridor(134, ("RedSkull", 160), tag=1), True),
+        (corridor(29, tag=1), True),
+        (corridor(50, tag=1), False),
+        (lift, True),
         (corridor(0, door=(24, 256)), True),
         (corridor(0, door=(32, 256)), False),
+        (corridor(0, door=(0, 56)), True),
+        (corridor(0, door=(0, 54)), False),
+        (corridor(0, ("Meat2", 300), door=(0, 256)), True),  # which hangs high
+        (corridor(0, ("Meat2", 300), door=(0, 96)), False),
+        (corridor(0, ("ColonGibs", 300), door=(0, 96)), True),
+        (pit, False),
+        (in_zdoom(corridor(0), 12, 0, 16, 150, **used), True),
+        (in_zdoom(corridor(0), 13, 0, 16, 150, 130, **used), False),
+        (in_zdoom(corridor(0, ("BlueCard", 160)), 13, 0, 16, 150, 130, **used), True),
+        (in_zdoom(lift, 206, 1, 32, 105, **used), True),
+        (in_zdoom(pit, 70, 7, playercross=True, monstercross=True), True),
     ]
-    keys = across_maps._loop((("MOVE_FORWARD",), 24), (("MOVE_FORWARD", "USE"), 1))
-    levels = [level for level, _ in cases]
-    real = [row[4] for row in play_real(levels, keys, 150)]
-    neural = play_world(BASE, levels * 8, keys, 150, 0)[:, 4].reshape(8, -1).mean(0)
-    assert real == [wanted for _, wanted in cases] and abs(neural - real).max() < 0.3
+    neural, real = (x[:, 4] for x in both([level for level, _ in cases], ONWARD))
+    assert real.tolist() == [wanted for _, wanted in cases]
+    assert neural == pytest.approx(real, abs=0.3)
 
 
-@pytest.fixture
-def config(tmp_path):
-    """A user's own map, with no script."""
+def test_it_runs_strafes_and_turns_by_deltas_as_in_doom():
+    keys = [
+        ("MOVE_FORWARD", "SPEED", "TURN_LEFT_RIGHT_DELTA=-2"),
+        ("STRAFE", "TURN_LEFT", "MOVE_LEFT", "SPEED"),
+        ("TURN_RIGHT", "SPEED", "MOVE_LEFT_RIGHT_DELTA=24"),
+        ("MOVE_FORWARD_BACKWARD_DELTA=50", "MOVE_FORWARD", "LOOK_UP_DOWN_DELTA=2"),
+    ]
+    levels = [without_monsters(level_of(x)) for x in range(5)]
+    neural, real = both(levels, looping(*((x, 3) for x in keys))._replace(steps=18), dreams=1)
+    starts = [next((x.x, x.y) for x in level.things if x.type == 1) for level in levels]
+    gaps, walked = (np.linalg.norm(real[:, -2:] - x, axis=1) for x in (neural[:, -2:], starts))
+    assert np.median(gaps) < 8 and np.median(walked) > 99
 
-    def write(level, *lines):
-        (tmp_path / "my.wad").write_bytes(pack(source.from_map("MAP01", level).padded()))
-        own = "doom_scenario_path = my.wad", "available_buttons = { MOVE_FORWARD USE ATTACK }"
-        (tmp_path / "my.cfg").write_text("\n".join([*own, *lines]))
-        return {"scenario": tmp_path / "my.cfg", "obs_type": "state", "max_buttons_pressed": 2}
 
-    return write
+def test_the_easiest_skill_halves_harm_and_the_hardest_raises_the_dead():
+    pool = corridor(0, door=(0, 256))
+    pool.sectors[0] = replace(pool.sectors[0], special=7)
+    for skill, harm in ((1, 14), (3, 35)):
+        neural, real = both([pool], looping(((), 1))._replace(steps=62), skill)
+        assert real[0, 1] == harm == pytest.approx(neural[0, 1], rel=0.2)
+    duel = corridor(0, ("Zombieman", 224), ("InvulnerabilitySphere", 64))
+    player = looping((FIRE, 12), ((), 99))._replace(steps=450)
+    kills = [play_world(BASE, [Venue(duel)] * 24, player, 0, x)[:, 2].max() for x in (4, 5)]
+    assert kills[0] == 1 < kills[1]
 
 
 @pytest.mark.parametrize("timeout", [30, 999])
-def test_a_users_map_plays_at_once_and_pays_as_its_config_says(timeout, config, make):
+def test_a_users_map_plays_at_once_and_pays_as_its_config_says(timeout, own_map, make):
     rewards = "living_reward = -1", "map_exit_reward = 500", f"episode_timeout = {timeout}"
     more = "episode_start_time = 14", "available_game_variables = { AMMO3 }"
-    game, results = config(corridor(1, ("ShellBox", 160)), *rewards, *more), []
+    game, results = own_map(corridor(1, ("ShellBox", 160)), *rewards, *more), []
     for env in (make(name, **game) for name in (NEURAL, "RealDoom-v0")):
         keys = [env.scenario.action("MOVE_FORWARD")] * 24 + [
             env.scenario.action("MOVE_FORWARD", "USE")
@@ -176,9 +230,8 @@ def test_a_users_map_plays_at_once_and_pays_as_its_config_says(timeout, config, 
     [
         (corridor(1), "available_buttons += { JUMP }", "not learned: JUMP"),
         (corridor(1), "game_args = -fast", "not learned: gameargs"),
-        (corridor(1), "doom_skill = 1", "one of 2, 3, 4"),
-        (corridor(48), "", "the line specials 48"),
-        (replace(corridor(1), namespace="zdoom"), "", "the line specials 1, 11"),
+        (corridor(9), "", "the line specials 9"),
+        (in_zdoom(corridor(1), 12, 0, 17, playeruse=True), "", r"line special 12 \(0, 17, 0"),
         (replace(corridor(1), things=[]), "", "no place for the player"),
         (
             replace(
@@ -192,22 +245,27 @@ def test_a_users_map_plays_at_once_and_pays_as_its_config_says(timeout, config, 
     ],
     ids=lambda x: x if isinstance(x, str) else "",
 )
-def test_nothing_in_a_users_map_is_dropped_in_silence(level, line, message, config):
+def test_nothing_in_a_users_map_is_dropped_in_silence(level, line, message, own_map):
     with pytest.raises(UserError, match=message):
-        gym.make(NEURAL, **config(level, line))
+        gym.make(NEURAL, **own_map(level, line))
 
 
 def test_the_explorer_finds_the_way_out():
-    levels = [without_monsters(level_of(number)) for number in (0, 2, 4, 5)]  # as in Doom
-    assert play_world(BASE, levels, *PLAYERS["explorer"], 0)[:, 4].sum() >= 3
+    venues = [Venue(without_monsters(level_of(number))) for number in (0, 2, 4, 5)]  # as in Doom
+    assert play_world(BASE, venues, PLAYERS["explorer"], 0)[:, 4].sum() >= 3
+
+
+def test_it_knows_the_first_episode_and_the_test_levels():
+    names = {*freedoom.NAMES[:9], *freedoom.TEST}
+    assert not any(lacks(freedoom.read(x), 3, BASE.vocabulary) for x in names)
+    assert not set(freedoom.TRAINING) & {*freedoom.TEST, *freedoom.VALIDATION}
 
 
 @pytest.mark.parametrize(("place", "keys"), [(224, ("ATTACK",)), (24, ())])
 def test_a_duel_goes_as_in_doom(place, keys):
     """The player shoots it from behind, or stands with its back to it."""
-    level, player = corridor(0, ("Zombieman", place)), across_maps._loop((keys, 1))
-    _, harm, kills, *_ = np.mean(list(play_real([level] * 24, player, 60)), 0)
-    neural = play_world(BASE, [level] * 96, player, 60, 0).mean(0)
+    level, player = corridor(0, ("Zombieman", place)), looping((keys, 1))._replace(steps=60)
+    [neural], [(_, harm, kills, *_)] = both([level], player, real=24, dreams=96)
     assert kills == bool(keys) and (harm > 15) != bool(keys)
     assert neural[1] == pytest.approx(harm, rel=0.5, abs=5) and neural[2] == pytest.approx(
         kills, abs=0.1
@@ -220,9 +278,46 @@ def test_it_passes_the_checkers_and_has_its_twins_spaces_and_first_map(make):
     assert (env.observation_space, env.action_space) == (real.observation_space, real.action_space)
     for seed in range(4):
         (state, info), (true_state, true_info) = env.reset(seed=seed), real.reset(seed=seed)
-        assert set(info) == set(true_info) and info["map"] == true_info["map"]
-        assert state[:8] == pytest.approx(true_state[:8], abs=0.05)
+        assert set(info) == {*true_info, "chances", "surprise"} and info["map"] == true_info["map"]
+        assert state == pytest.approx(true_state, abs=1e-4)
         assert set(info["objects"][:, 1]) == set(true_info["objects"][:, 1])
+
+
+def test_its_states_are_those_of_its_details_and_its_chances_come_true(make_vec, own_map):
+    game = own_map(corridor(0, ("DoomImp", 200), ("Zombieman", 130), ("Clip", 100)))
+    envs = make_vec(NEURAL, 64, **game, details=True)
+    assert not envs.reset(seed=0)[1]["chances"].any()
+    before, expected, happened = envs.standing()[0], 0, 0
+    for actions in np.random.default_rng(0).integers(envs.single_action_space.n, size=(120, 64)):
+        state, _, terminated, _, info = envs.step(actions)
+        events = info["kills"] > before["kills"], info["health"] < before["health"], terminated
+        before, expected, happened = (
+            info,
+            expected + info["chances"].sum(0),
+            happened + np.sum(events, 1),
+        )
+    shown = info["objects"], info["pose"], np.c_[info["ammo"], info["kills"], info["health"]]
+    assert state == pytest.approx(measure(*map(torch.tensor, shown)).numpy(), abs=1e-4)
+    assert (abs(expected - happened) < 4 * np.sqrt(expected + 1)).all() and happened.min() > 5
+    assert 0.2 < info["surprise"].mean() < 5
+
+
+def test_it_goes_on_from_real_play_with_the_key_taken_and_the_door_open(make, own_map):
+    game = own_map(
+        corridor(32, ("BlueCard", 160), ("Demon", 560)), "available_game_variables = { HEALTH }"
+    )
+    env, real = (make(name, **game, details=True) for name in (NEURAL, "RealDoom-v0"))
+    ahead, use = (real.scenario.action(*keys) for keys in (AHEAD, USE))
+    actions = [ahead] * 14 + [use] + [0] * 12
+    infos = [real.reset(seed=0)[1], *(real.step(action)[4] for action in actions)]
+    context = {"poses": [x["pose"] for x in infos], "objects": [x["objects"] for x in infos]}
+    context |= {"actions": actions, "variables": [[77]] * len(infos)}
+    info = env.reset(seed=0, options={"context": context})[1]
+    assert info["health"] == 77 and info["pose"] == pytest.approx(infos[-1]["pose"])
+    assert info["objects"] == pytest.approx(infos[-1]["objects"], abs=1e-3)
+    assert [env.step(ahead)[4]["pose"][0] for _ in range(4)][-1] > 256 > info["pose"][0]
+    with pytest.raises(UserError, match="actions, variables, poses, objects and, optionally"):
+        env.reset(options={"context": {"actions": [], "variables": [[77]]}})
 
 
 def test_a_game_of_a_batch_is_a_single_env_with_its_seed(make, make_vec):
@@ -290,13 +385,12 @@ def test_episodes_end_and_start_again_beside_real_ones(keep):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"obs_type": "dict"}, 'give obs_type="state"'),
-        ({"render_mode": "rgb_array"}, "draws no frames"),
-        ({"doom_skill": 5}, "one of 2, 3, 4"),
-        ({"scenario": "freedoom_e1m3"}, "E1M3 has what the base has not learned: .*line specials"),
-        ({"scenario": "basic", "maps": [0]}, "one map and one skill"),
-        ({"scenario": "basic", "checkpoint": "base"}, "basic has a script"),
-        ({"scenario": "deadly_corridor.cfg"}, "record --scenario deadly_corridor.cfg"),
+        ({"obs_type": "latent"}, "in the base, obs_type must be one of"),
+        ({"doom_skill": 6}, "one of 1, 2, 3, 4, 5"),
+        ({"scenario": "freedoom_map07"}, "MAP07 has what the base has not learned: .*Fatso"),
+        ({"scenario": "basic", "maps": [0]}, "basic has one map"),
+        ({"scenario": "basic", "checkpoint": "basic", "doom_skill": 2}, "one map, one skill"),
+        ({"scenario": "rocket_basic.cfg"}, "train --scenario rocket_basic.cfg"),
     ],
 )
 def test_what_it_cannot_play_is_refused(arguments, message):

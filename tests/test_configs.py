@@ -125,7 +125,7 @@ def test_what_a_world_leaves_out_is_said(config):
         warnings.simplefilter("always")
         find_game(config)
     assert [str(each.message).split(": ")[1] for each in caught] == [
-        "a world has no depth buffer",
+        "an env leaves out a config's depth buffer",
         "episodetimout is no setting of ViZDoom's",
     ]
 
@@ -231,7 +231,7 @@ def test_several_buttons_at_once_are_numbered_as_in_vizdoom(most, make, tmp_path
     for action in np.random.default_rng(0).integers(theirs.action_space.n, size=8):
         np.testing.assert_equal(ours.step(action)[:2], theirs.step(action)[:2])
     with pytest.raises(UserError, match=f"max_buttons_pressed=1.*--max-buttons-pressed {most}"):
-        gym.make("NeuralDoomBasic-v0", max_buttons_pressed=most)
+        gym.make("NeuralDoomBasic-v0", checkpoint="basic", max_buttons_pressed=most)
 
 
 def test_a_delta_button_turns_by_its_stated_degrees(config, make):

@@ -37,22 +37,30 @@ TOY_FLAGS = {
     "transfer": "--steps 1 --episodes 1 --envs 2 --seeds 1",
     "improve": "--real-steps 200 --rounds 1 --dream-steps 1 --episodes 1",
     "evaluate": "--minutes 0 --learn-steps 1 --episodes 1 --scripts 1 --clips 1 --offline",
-    "base": "--tours 2 --fights 1 --errands 1 --steps 1 --maps 2 --workers 1",
+    "base": "--scale 0.0001 --steps 1 --films 0 --maps 2 --episodes 2 --workers 1 --offline",
     "judge": "--snapshots 2 --steps 2049 --episodes 1",
     "ablate": "--real-steps 64 --denoiser-steps 1 --clips 1 --contexts 1 --sampling-steps 1",
     "bench": "--batch-sizes 2 --seconds 0.01",
     "study": "--pairs 1",
 }
+ONE_PLAYER = {"random keys": PLAYERS["random keys"]._replace(steps=60)}
 TOY_CONSTANTS = {
     "agents.ppo": {"ROLLOUT_STEPS": 64},
     "agents.paper_collector": {"SETTINGS": {"n_steps": 4, "batch_size": 16, "n_epochs": 1}},
-    "evaluation.across_maps": {"DREAMS": 1, "PLAYERS": {"random keys": PLAYERS["random keys"]}},
+    "evaluation.across_maps": {"DREAMS": 1, "PLAYERS": ONE_PLAYER, "BLIND": ONE_PLAYER},
     "evaluation.discriminator": {"_STEPS": 1},
     "evaluation.hud": {"_SECONDS": 1},
     "evaluation.rollouts": {"STEPS": 2},
     "evaluation.strips": {"_DRIFT_STEPS": (1,), "_MINUTE_SECONDS": (1,)},
     "evaluation.wear": {"STEPS": 2},
-    "pipelines.base": {"_BATCH_SIZE": 8, "_WARM_UP_STEPS": 1, "_RACE_SECONDS": 0.01},
+    "game.maps.freedoom": {"TEST": ("E3M1",)},
+    "pipelines.base": {
+        **dict.fromkeys(("_RACED", "_WARM_UP_STEPS"), 2),
+        "_RACE_SECONDS": 0.01,
+        "_LEVEL_SHARE": 1,
+        "_FILMED": 1,
+        "_EXTREMES": ("E3M2",),
+    },
     "pipelines.films": {"MOST_STEPS": 4},
     "pipelines.games": {"MOST_STEPS": 4},
     "pipelines.level_checks": {"_WALKS": 2, "_WALK_STEPS": 2},
@@ -61,10 +69,13 @@ TOY_CONSTANTS = {
     "pipelines.study": {"_TEACHING_PAIRS": 1},
     "pipelines.verdict": {
         "_FILMED_EPISODES": 2,
+        "_STEPS_A_FILM": 40,
         "_REAL_GAMES": 2,
         "_LEARNING_GAMES": 2,
         "_DREAM_GAMES": {False: 2, True: 2},
     },
+    "training.mapped.pictures.scores": {"STEPS": 8, "_TEACHING_FILMS": 1},
+    "training.mapped.trainer": {"_BATCH_SIZE": 2},
     "training.loop": {"_validate": lambda *_: None},
 }
 
@@ -95,6 +106,7 @@ def at_toy_size(command, *flags):
     line = shlex.join(flags)
     if command == "train":
         line = re.sub(r"(-steps|--batch-size) \d+", r"\1 2", line)
+        line += " --preset debug --real-steps 100" * ("--scenario" in flags)
         if "gamengen" in line and "--pretrained" not in line:
             line += " --pretrained tiny-sd --batch-size 2 --context-frames 2"
             line += " --decoder-steps 1 --head-steps 1 --denoiser-steps 1 --student-steps 1"
@@ -117,7 +129,9 @@ def provide(words):
     """What a page says that its reader has already."""
     command, named = words[0], " ".join(words)
     game = re.search(r"--(?:scenario|base-world) (\w+)", named)
-    reads_one = command in ("train", "export") or "runs/recording" in words
+    reads_one = (
+        command in ("train", "export") and "--scenario" not in words
+    ) or "runs/recording" in words
     if "--recording data" in named and not Path("data").exists():
         run("record --learn-steps 0 --policy scripted --out data")
     elif reads_one and "--recording data" not in named and not Path("runs/recording").exists():

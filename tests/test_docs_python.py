@@ -23,6 +23,8 @@ def elsewhere(tmp_path, monkeypatch):
         ("random_rollout", "ending with"),
         ("vector_env", "screens (64, 120, 160, 3)"),
         ("ppo_on_device", "Return in real Doom"),
+        ("unseen_maps", "Return in real Doom"),
+        ("doom_game_dqn", "Return in real Doom"),
         ("any_agent", "Return in real Doom"),
         ("sim_to_real", "Return in real Doom"),
         ("planning", "Return in real Doom"),

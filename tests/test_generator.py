@@ -9,7 +9,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from neural_doom_env.evaluation.across_maps import PLAYERS, play_real, without_monsters
+from neural_doom_env.evaluation.across_maps import PLAYERS, Venue, play_real, without_monsters
 from neural_doom_env.game.generator import generate
 from neural_doom_env.game.maps import source
 from neural_doom_env.game.maps.things import NAMES
@@ -76,5 +76,5 @@ def test_they_hold_what_a_world_must_learn():
 
 def test_a_player_who_reads_the_map_comes_out():
     """It is a simple one, and loses its way in some."""
-    levels = map(without_monsters, many()[:6])
-    assert sum(row[4] for row in play_real(list(levels), *PLAYERS["explorer"])) >= 4
+    venues = [Venue(without_monsters(level)) for level in many()[:6]]
+    assert play_real(venues, PLAYERS["explorer"])[:, 4].sum() >= 4

@@ -89,12 +89,15 @@ def test_digits_are_written_as_doom_writes_them(ammo, health):
 
 def test_the_hud_reader_reads_another_episode(level_recording):
     # The one that fired least shows no digit that the others lack.
-    *teaching, episode = sorted(
+    episodes = sorted(
         Recording([level_recording]).episodes, key=lambda e: e.variables(LEVEL.variables)[-1, 0]
     )
-    true = digits(torch.from_numpy(episode.variables(LEVEL.counter_variables)).long()).numpy()
+    *teaching, (frames, true) = (
+        (e.frames(), digits(torch.from_numpy(e.counters(LEVEL)[: e.header.frames]).long()).numpy())
+        for e in episodes
+    )
     assert len(np.unique(true, axis=0)) > 1
-    assert (HudReader(LEVEL, teaching)(episode.frames()) == true).all(1).mean() > 0.85
+    assert (HudReader(teaching)(frames) == true).all(1).mean() > 0.85
 
 
 def test_a_level_world_passes_gymnasiums_checker_with_its_twins_spaces(level_world, make):

@@ -121,7 +121,6 @@ def test_an_oversized_or_foreign_map_is_refused(tmp_path):
         ({"TEXTMAP": bytes(source.MOST_BYTES + 1)}, "over the limit of 16 MiB"),
         (E1M1.lumps | {"THINGS": bytes(10 * LIMITS["thing"] + 10)}, "over 8,192 of thing"),
         (E1M1.lumps | {"SECTORS": bytes(27)}, "SECTORS is missing, or cut short"),
-        (E1M1.lumps | {"BEHAVIOR": b""}, "Hexen's binary format"),
     ):
         (tmp_path / "my.wad").write_bytes(pack([("MAP01", b""), *lumps.items()]))
         with pytest.raises(UserError, match=message):

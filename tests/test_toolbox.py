@@ -14,6 +14,7 @@ from neural_doom_env.errors import UserError
 from neural_doom_env.evaluation.forecasts import calibration
 from neural_doom_env.ids import MEANINGS
 from neural_doom_env.manifest import shipped_worlds
+from neural_doom_env.worlds.finding import shipped_scripts
 
 NEURAL, REAL = "NeuralDoom-v0", "RealDoom-v0"
 OTHER = SAMPLES / "world-4-mapped"  # of `basic`
@@ -22,7 +23,7 @@ OTHER = SAMPLES / "world-4-mapped"  # of `basic`
 def test_every_shipped_world_has_its_ids(make, make_vec):
     for game in ("neural", "real"):
         named = {x.get("scenario") for own, x in MEANINGS.values() if own == game}
-        assert named == {None, *shipped_worlds()}
+        assert named == {None, *shipped_worlds(), *shipped_scripts()} - {"simpler_basic"}
     assert make("RealDoomE1M1-v0").unwrapped.scenario.name == "freedoom_e1m1"
     assert make_vec("NeuralDoomTakeCover-v0", 2).scenario.name == "take_cover"
 

@@ -11,6 +11,7 @@ from neural_doom_env.pipelines.train import TrainSettings, train
 from neural_doom_env.pipelines.train_settings import STAGES
 from neural_doom_env.support.runs import load_state
 from neural_doom_env.training import loop
+from neural_doom_env.training.loop import new_accelerator
 from neural_doom_env.training.prefetch import fetched
 from neural_doom_env.training.presets import Schedule
 
@@ -115,3 +116,9 @@ def test_dear_saves_come_less_often(cost, saved_at, tmp_path, monkeypatch, accel
     monkeypatch.setattr(loop, "save_state", save)
     loop.fit(stage, Schedule(20, 4, 0.1), tmp_path, 0, accelerator)
     assert saves == saved_at
+
+
+def test_a_training_has_its_own_precision_whatever_came_before():
+    asked = [{"mixed_precision": "bf16"}, {}, {"mixed_precision": "bf16"}]
+    got = [new_accelerator(cpu=True, **x).mixed_precision for x in asked]
+    assert got == ["bf16", "no", "bf16"]

@@ -17,7 +17,7 @@ COMMANDS = {
     "transfer": "Train PPO inside the world, then score it in real Doom",
     "record": "Train a PPO agent in ViZDoom or another game, and record all that it plays",
     "import": "Turn a Minari dataset into a recording",
-    "train": "Train a world on recordings",
+    "train": "Learn a scenario's script, or train a world on recordings",
     "base": "Learn the dynamics of any map, and compare them with real Doom",
     "evaluate": "Say whether a world is fit to train in, and measure its frames",
     "improve": "Rounds of collect, fit and dream, on a budget of real steps",

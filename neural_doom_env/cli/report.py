@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterable, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 from rich import box
@@ -61,15 +62,19 @@ def train(result: Any, settings: Any) -> None:
         _hud(result)
         print(f"The autoencoder's curves and pictures are in {settings.out}")
         return
+    if "verdict" in result:
+        _verdict(result)
     print(f"The world is in {result['world']}")
     flags = ["--checkpoint", result["world"], "--out", f"{settings.out}-transfer"]
     print(f"Try it: neural-doom transfer {shlex.join(flags)}")
 
 
 def evaluate(result: Any, settings: Any) -> None:
+    from neural_doom_env.worlds.finding import on_base
+
     _verdict(result)
     _fidelity(result)
-    if "psnr" not in result:
+    if "psnr" not in result and not on_base(settings.scenario, settings.checkpoint):
         print("To measure its frames too, give it a --recording of its game.")
     print(f"result.json and report.html are in {settings.out}")
 
@@ -94,21 +99,29 @@ def improve(result: Any, settings: Any) -> None:
 
 def base(result: Any, settings: Any) -> None:
     words = {True: "passes", False: "FAILS", None: "unsure"}
+    figures = ("neural", "real", "margin", "tolerance")
     rows = [
-        [
-            name,
-            measure,
-            *(f"{x[key]:.3g}" for key in ("neural", "real", "margin", "tolerance")),
-            words[x["passes"]],
-        ]
-        for name, checks in result.get("players", {}).items()
+        [where, name, measure, *(f"{x[key]:.3g}" for key in figures), words[x["passes"]]]
+        for where, players in result.get("players", {}).items()
+        for name, checks in players.items()
         for measure, x in checks.items()
     ]
     if rows:
-        _table(["player", "of", "world", "real", "± their difference", "allowed", ""], rows)
+        _table(["on", "player", "of", "world", "real", "± their difference", "allowed", ""], rows)
         print(f"Median units apart, after a walk with no monsters: {result['walk']['median']:.1f}")
-        speed, ratio = result["speed"]["steps_per_second"], result["speed"]["of_vizdoom"]["median"]
-        print(f"It makes {speed:,.0f} states a second, {ratio:.1f} times raw ViZDoom's steps.")
+        print(f"Correlation of the blind players' lifetimes over maps: {result['correlation']:.2f}")
+    for where, drawn in result.get("pictures", {}).items():
+        measures = list(drawn["ways"]["real"])
+        _table(
+            [where, *measures],
+            ([way, *(f"{x:.3g}" for x in own.values())] for way, own in drawn["ways"].items()),
+        )
+    for view, races in result.get("speed", {}).items():
+        for where, x in races.items():
+            speed, ratio = x["steps_per_second"], x["of_vizdoom"]["median"]
+            print(
+                f"On {where}: {speed:,.0f} {view}s a second, {ratio:.2f} times raw ViZDoom's steps."
+            )
     print(f"The base is in {result['world']}")
 
 
@@ -276,6 +289,7 @@ def bench(result: Any, settings: Any) -> None:
 
 
 def info(manifests: Any, settings: Any) -> None:
+    manifests = [SimpleNamespace(**x) for x in manifests]
     fitness = {True: "fit", False: "not fit", None: "cannot tell"}
     rows = [
         [

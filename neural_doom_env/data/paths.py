@@ -4,6 +4,7 @@ import heapq
 
 import numpy as np
 import torch
+from scipy.spatial import KDTree
 
 from neural_doom_env.data.plan import cell_middles, sectors_at
 from neural_doom_env.kernels.cache import compiled
@@ -69,6 +70,17 @@ class Paths:
         around = CELL * np.mgrid[-2:3, -2:3].reshape(2, -1).T
         cost[self.cell((obstacles[:, None] + around).reshape(-1, 2))] += 12
         return _dijkstra(int(self.cell(start)), self.shape[1], cost, low, high)
+
+    def lengths_from(self, start: np.ndarray, heights: np.ndarray) -> np.ndarray:
+        """Of each cell's way, in map units. One too near a wall has its nearest neighbour's."""
+        cells = self.search(start, heights, heights, heights, np.zeros((0, 2)))[1]
+        lengths, is_reached = np.zeros(len(cells)), cells >= 0
+        for _ in range(len(cells)):  # each pass takes the ways a cell farther
+            steps = np.hypot(*(self.places - self.places[cells]).T)
+            if np.array_equal(lengths, lengths := (lengths[cells] + steps) * is_reached):
+                break
+        nearest = KDTree(self.places[is_reached]).query(self.places)[1]
+        return lengths[is_reached][nearest]
 
     def way(self, before: np.ndarray, goal: int) -> np.ndarray:
         """The places [N, 2] that lead to the cell `goal`."""

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 import msgspec
 import numpy as np
 
-from neural_doom_env.errors import UserError
+from neural_doom_env.errors import EngineCrash, UserError
 from neural_doom_env.game.maps import source
 from neural_doom_env.game.maps.records import Map
-from neural_doom_env.kernels.fields import COUNTER, VARIABLES, columns
+from neural_doom_env.kernels.fields import COUNTER, TICS, VARIABLES, columns
 from neural_doom_env.objects import group_of
 from neural_doom_env.support.storage import Record, atomic, parse_json
 
@@ -24,10 +24,10 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 SEEN = columns("kind id x y z angle vx vy")  # angles are in degrees, as the engine has them
-POSE = columns("x y z angle vx vy vz ammo")
+POSE = columns("x y z angle vx vy vz pitch ammo")
 
 _POSE = ("POSITION_X", "POSITION_Y", "POSITION_Z", "ANGLE", "VELOCITY_X", "VELOCITY_Y")
-_POSE_AND_COUNTERS = (*_POSE, "VELOCITY_Z", "SELECTED_WEAPON_AMMO", *VARIABLES)
+_POSE_AND_COUNTERS = (*_POSE, "VELOCITY_Z", "PITCH", "SELECTED_WEAPON_AMMO", *VARIABLES)
 
 
 class Sight(NamedTuple):
@@ -42,6 +42,7 @@ class Sight(NamedTuple):
 
 
 Player = Callable[[Sight], int]
+Hands = Callable[[np.ndarray], np.ndarray]  # from its action's buttons [BUTTON] to those pressed
 
 
 class Header(Record, frozen=True):
@@ -51,15 +52,20 @@ class Header(Record, frozen=True):
     seed: int
     kinds: list[tuple[str, str]]  # the engine's name and category; kind 1 is the first
     ending: Literal["death", "exit"] | None
+    late_tics: int = 0  # by which it started after its map
+    last_tics: int = TICS  # of its last step, which an ending cuts short
+    has_script: bool = False
 
 
 class Telemetry(NamedTuple):
     header: Header
-    actions: np.ndarray  # [T]
+    presses: np.ndarray  # [T, BUTTON]
     poses: np.ndarray  # [T + 1, POSE]
     counters: np.ndarray  # [T + 1, COUNTER]
     objects: np.ndarray  # [T + 1, slots, SEEN]. An object keeps its slot, and kind 0 is none
     heights: np.ndarray  # [T + 1, sectors, 2]
+    rewards: np.ndarray  # [T]
+    tallies: np.ndarray  # [T + 1, further variables]
 
     def save(self, path: Path) -> None:
         header = np.frombuffer(msgspec.json.encode(self.header), np.uint8)
@@ -78,12 +84,28 @@ def load(path: Path) -> Telemetry:
         raise UserError(f"{path} is damaged: delete it, and it is recorded again") from None
 
 
-def record(engine: "Engine", level: Map, seed: int, player: Player, most_steps: int) -> Telemetry:
-    engine.start(seed, source.from_map("MAP01", level))
+def record(
+    engine: "Engine",
+    level: Map,
+    seed: int,
+    player: Player,
+    most_steps: int,
+    hands: Hands = np.asarray,
+    name: str | source.MapSource | None = None,
+    further: tuple[str, ...] | None = None,
+) -> Telemetry:
+    """With a `name`, the `level` is that one of the engine's own game, or has those lumps. Only a
+    game with a script has `further` variables, even if they are none."""
+    engine.start(seed, name or source.from_map("MAP01", level))
     kinds, slots = dict[tuple[str, str], int](), dict[int, int]()
-    actions, numbers, frames = list[int](), [], []
+    presses, numbers, frames, rewards, tallies, tics = list[np.ndarray](), [], [], [], [], []
+    if engine.finished:
+        raise EngineCrash("the episode was over before its first step")
     while True:
         numbers.append(now := np.array(engine.variables(_POSE_AND_COUNTERS), np.float32))
+        now[len(POSE) + COUNTER.weapon] = max(now[len(POSE) + COUNTER.weapon], 0)  # none is -1
+        tallies.append(engine.variables(further or ()))
+        tics.append(engine.tic)
         if not engine.finished:
             actors, heights = engine.telemetry()
             groups = [group_of(x[1], abs(x[-2]) + abs(x[-1])) for x in actors]
@@ -92,13 +114,14 @@ def record(engine: "Engine", level: Map, seed: int, player: Player, most_steps: 
             seen = np.array(rows, np.float32).reshape(-1, len(SEEN))
             slots = _assign(slots, [x[2] for x in actors])
         frames.append((list(slots.values()), seen, heights))
-        if engine.finished or len(actions) == most_steps:
+        if engine.finished or len(presses) == most_steps:
             break
         pose, counters = now[[POSE.x, POSE.y, POSE.angle, POSE.z]], now[len(POSE) :]
         places = np.c_[[x for x in groups if x], seen[:, SEEN.x : SEEN.angle]]
         names = [x[0] for x in actors]
-        actions.append(player(Sight(pose, counters, now[POSE.ammo], names, places, heights)))
-        engine.act(actions[-1])
+        action = player(Sight(pose, counters, now[POSE.ammo], names, places, heights))
+        presses.append(hands(np.array(engine.presses[action], np.float32)))
+        rewards.append(engine.press(presses[-1].tolist()))
 
     count = max(max(own, default=0) for own, *_ in frames) + 1
     objects = np.zeros((len(frames), count, len(SEEN)), np.float32)
@@ -109,10 +132,10 @@ def record(engine: "Engine", level: Map, seed: int, player: Player, most_steps: 
     ending: Literal["death", "exit"] | None = (
         "death" if died else "exit" if engine.finished else None
     )
-    header = Header(FORMAT_VERSION, level, engine.skill or 3, seed, list(kinds), ending)
-    return Telemetry(
-        header, np.array(actions), poses, counters, objects, np.stack([x[2] for x in frames])
-    )
+    timing = tics[0] - 1, tics[-1] - tics[-2], further is not None
+    header = Header(FORMAT_VERSION, level, engine.skill or 3, seed, list(kinds), ending, *timing)
+    more = (np.array(x, np.float32) for x in ([x[2] for x in frames], rewards, tallies))
+    return Telemetry(header, np.array(presses), poses, counters, objects, *more)
 
 
 def _assign(slots: dict[int, int], ids: list[int]) -> dict[int, int]:

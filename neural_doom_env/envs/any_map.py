@@ -1,9 +1,8 @@
-"""NeuralDoom-v0 in the base: each game of the batch may be on another map. It draws nothing yet."""
+"""NeuralDoom-v0 in the base: each game of the batch may be on another map."""
 
 import functools
-import shlex
 from collections.abc import Callable, Sequence
-from pathlib import Path
+from inspect import signature
 from typing import Any
 
 import torch
@@ -11,74 +10,88 @@ from gymnasium.vector import AutoresetMode
 from torch import Tensor
 
 from neural_doom_env.envs.arrays import check_output, converter
+from neural_doom_env.envs.extras import Extras, split_arguments, with_frame_skip
 from neural_doom_env.envs.map_choice import OPTIONS, MapChoice
 from neural_doom_env.envs.spaces import Interface, autoreset_from, check_temperatures, step_limit
 from neural_doom_env.envs.vector import NeuralDoomVectorEnv, Temperature
 from neural_doom_env.errors import UserError, check_choice, check_count
-from neural_doom_env.game.config_file import Game, find_game, is_config
-from neural_doom_env.game.maps.source import has_script
-from neural_doom_env.manifest import Location, shipped_worlds
-from neural_doom_env.scenario import LEVELS, RANDOM_MAPS
+from neural_doom_env.game.maps.records import Map
+from neural_doom_env.game.maps.scripted import scripted_map
+from neural_doom_env.kernels.drawing.fields import HEIGHT, WIDTH
+from neural_doom_env.kernels.fields import BUTTONS, TICS
+from neural_doom_env.model.context import checked_history
+from neural_doom_env.reports.window import Display
+from neural_doom_env.scenario import COUNTERS, Scenario
+from neural_doom_env.support.hardware import pick_dtype
 from neural_doom_env.support.limits import MOST_ENVS
 from neural_doom_env.support.modes import plain_torch
-from neural_doom_env.support.storage import sha256
-from neural_doom_env.worlds.mapped.checkpoint import base_folder, load_base
+from neural_doom_env.worlds.finding import OnBase, on_base, warn_of_skill
+from neural_doom_env.worlds.loading import load_artist, load_dynamics
+from neural_doom_env.worlds.mapped.artist import resized
 from neural_doom_env.worlds.mapped.simulator import MapSimulator, Setting
 from neural_doom_env.worlds.mapped.terms import terms_of
 
-_NO_PICTURES = (
-    'the base draws no frames yet: give obs_type="state" and no render_mode, or use RealDoom-v0'
-)
 
-
-def make_batch(num_envs: int = 1, **arguments: Any) -> NeuralDoomVectorEnv:
-    """A scenario that has a world of its own plays in that. The base plays other maps."""
+def make_batch(num_envs: int = 1, **given: Any) -> NeuralDoomVectorEnv:
+    """A scenario's own world gives way to the base if it cannot do what is asked."""
+    arguments, extras = split_arguments(given, _ARGUMENTS)
     scenario, checkpoint = arguments.get("scenario"), arguments.get("checkpoint")
-    chosen = {
-        name: x for name in ("maps", "doom_skill") if (x := arguments.pop(name, None)) is not None
-    }
-    has_maps = is_config(scenario) or (isinstance(scenario, str) and scenario in LEVELS)
-    has_world = arguments.get("kind") == "pixels" or (scenario in shipped_worlds() and not chosen)
-    if checkpoint is None and has_maps and not has_world:
-        checkpoint = "base"
-    if checkpoint is not None and (folder := base_folder(checkpoint)):
-        arguments["checkpoint"] = folder
-        return AnyMapVectorEnv(num_envs, **arguments, **chosen)
-    if chosen:
+    chosen = {x: y for x in ("maps", "doom_skill") if (y := arguments.pop(x, None)) is not None}
+    asked = [*chosen, *extras.beyond_a_screen]
+    is_varied = asked or arguments.get("frame_skip") not in (None, TICS)
+    is_varied = is_varied or arguments.get("max_buttons_pressed") not in (None, 1)
+    is_pixels = arguments.get("kind") == "pixels" and checkpoint is None
+    if not is_pixels and (found := on_base(scenario, checkpoint, bool(is_varied), extras.settings)):
+        own = {name: x for name, x in arguments.items() if name not in ("scenario", "checkpoint")}
+        return AnyMapVectorEnv(num_envs, found, extras, **own, **chosen)
+    if asked:
         raise UserError(
-            f"this world has one map and one skill: {' and '.join(chosen)} are for {RANDOM_MAPS}"
+            f"this world has one map, one skill and one config, and takes no {' or '.join(asked)}: "
+            'checkpoint="base" does'
         )
-    return NeuralDoomVectorEnv(num_envs, **arguments)
+    return NeuralDoomVectorEnv(num_envs, extras=extras, **arguments)
 
 
-def _plain_game(scenario: Location) -> Game:
-    """One that is Doom itself, on some maps."""
-    game = find_game(scenario)
-    if has_script(Path(game.arena)) if game.arena else not game.scenario.is_level:
+def _repeats(scenario: Scenario) -> int:
+    """How many of the base's steps make one of the env's."""
+    if (tics := scenario.frame_skip) % TICS:
         raise UserError(
-            f"{scenario} has a script, which the base cannot play: make it a world with "
-            f"`neural-doom record --scenario {shlex.quote(str(scenario))}` and `neural-doom train`"
+            f"a step of the world is {TICS} tics, so frame_skip must be a multiple of that, "
+            f"such as {max(round(tics / TICS), 1) * TICS}, not {tics}"
         )
-    return game
+    return tics // TICS
+
+
+def _reader(found: OnBase, choice: MapChoice) -> Callable[[int], tuple[str, Map]]:
+    if not found.script:
+        return choice.read
+    name, level = scripted_map(found.config, found.arena, found.game.wad)
+    if [str(x).upper() for x in choice.maps] != [name]:
+        raise UserError(f"the script of {found.scenario.name} was learned on {name} alone")
+    return [(name, level)].__getitem__
 
 
 class AnyMapVectorEnv(NeuralDoomVectorEnv):
     simulator: Any
-    _reset_options = OPTIONS
+    _reset_options = (*OPTIONS, "context")
 
     @plain_torch()
     def __init__(
         self,
         num_envs: int,
+        found: OnBase,
+        extras: Extras,
         *,
-        checkpoint: Location,
-        scenario: Location | None = None,
         maps: Sequence[int | str] | None = None,
         doom_skill: int | None = None,
         obs_type: str = "dict",
+        screen_size: tuple[int, int] | None = None,
         frame_skip: int | None = None,
         render_mode: str | None = None,
         device: str | torch.device = "auto",
+        dtype: str | torch.dtype = "auto",
+        start: str = "episode",
+        denoising_steps: int | None = None,
         frame_temperature: Temperature | None = None,
         event_temperature: Temperature | None = None,
         max_episode_steps: int | None = None,
@@ -93,45 +106,56 @@ class AnyMapVectorEnv(NeuralDoomVectorEnv):
         check_count("num_envs", num_envs, most=MOST_ENVS)
         check_choice("in the base, kind", kind, (None, "mapped"))
         check_choice("in the base, device", str(device), ("auto", "cpu"))
+        check_choice("in the base, start", start, ("episode",))
+        precision = pick_dtype(dtype, MapSimulator.device, num_envs)  # of the pictures alone
+        check_choice("in the base, obs_type", obs_type, ("dict", "screen", "state"))
         check_output(output, MapSimulator.device)
-        game, (base, manifest) = _plain_game(scenario or RANDOM_MAPS), load_base(Path(checkpoint))
-        self.scenario, self.choice = (
-            game.scenario.pressing(max_buttons_pressed),
-            MapChoice(game, maps),
-        )
-        skill = terms_of(self.scenario).skill if doom_skill is None else doom_skill
+        self.scenario = with_frame_skip(found.scenario.pressing(max_buttons_pressed), frame_skip)
+        repeats, config = _repeats(self.scenario), found.config.pressing(max_buttons_pressed)
+        self.choice, self.world_hash = MapChoice(found.game, maps), found.world_hash
+        base, script = load_dynamics(found)
+        skill = terms_of(config, None, bool(script)).skill if doom_skill is None else doom_skill
         check_choice("in the base, doom_skill", skill, base.vocabulary.skills)
-        self.world_hash, arena = manifest.world_hash, sha256(Path(game.arena)) if game.arena else ""
-        setting = Setting(self.world_hash + arena, self.scenario, self.choice.maps, int(skill))
+        warn_of_skill(found, skill)
+        setting = Setting(found.rules_hash, config, self.choice.maps, int(skill))
         limit = step_limit(self.scenario, max_episode_steps)
-        self.simulator = MapSimulator(base, setting, self.choice.read, num_envs, limit)
+        limit = step_limit(config, limit and limit * repeats)  # in the base's own steps
+        shared = obs_type, screen_size, None, extras, max_buttons_pressed
+        interface, artist = Interface(self.scenario, None, *shared), None
+        if obs_type != "state" or render_mode is not None:
+            height, width = extras.resolution or (HEIGHT, WIDTH)
+            screen = {"height": height, "width": width, "buffers": bool(extras.buffers)}
+            artist = load_artist(found, precision, **screen)
+        read, parts = _reader(found, self.choice), (details, artist, script, repeats)
+        self.simulator = MapSimulator(base, setting, read, num_envs, limit, *parts)
+        for name in self.scenario.variables if obs_type == "dict" else ():
+            known = self.simulator.variable_names
+            check_choice("in the base, each of available_game_variables", name, known)
         for place in range(len(setting.maps)) if not self.choice.is_generated else ():
             self.simulator.atlas.start(place, self.simulator.games.row)  # which may refuse it
-        if obs_type != "state":
-            raise UserError(_NO_PICTURES)
 
         self.num_envs, self.render_mode, self._validate = num_envs, render_mode, validate
         self.autoreset_mode, self._details = autoreset_from(autoreset_mode), details
         self._output, self._convert = output, converter(output, copy)
         self._counter_dtype = torch.int64
-        self._make_spaces(Interface(self.scenario, None, obs_type, None, frame_skip))
-        self.metadata = self.metadata | {"render_modes": []}
+        self._make_spaces(interface)
+        self.metadata = self.metadata | ({} if found.base.pictures else {"render_modes": []})
+        self._display, self.denoising_steps = Display(self.scenario), denoising_steps
         self.frame_temperature, self.event_temperature = frame_temperature, event_temperature
         self._started, self._made = False, True
 
     @property
     def render_mode(self) -> str | None:
-        return None
+        return self._render_mode
 
     @render_mode.setter
     def render_mode(self, mode: str | None) -> None:
         if mode:
-            raise UserError(_NO_PICTURES)
-
-    def frames(self) -> Any:
-        raise UserError(_NO_PICTURES)
+            self.simulator.render()  # which may refuse
+        self._render_mode = mode
 
     def close_extras(self, **kwargs: Any) -> None:
+        self._display.close()
         self._started = False
 
     def _temperatures(self, name: str, value: Any) -> list[float]:
@@ -139,14 +163,46 @@ class AnyMapVectorEnv(NeuralDoomVectorEnv):
 
     def _resetter(self, options: dict[str, Any]) -> Callable[[Tensor | None], None]:
         places = self.choice.places(options.get("map"), self.num_envs)
-        return functools.partial(self.simulator.reset, places=places, things=options.get("things"))
+        given = {"places": places, "things": options.get("things")}
+        if "context" in options:
+            if None in places and len(self.choice.maps) > 1:
+                raise UserError('a context is of one map: give that too, as the option "map"')
+            unseen = [0] * (len(COUNTERS) + len(self.scenario.carried_counters))
+            given["history"] = checked_history(options["context"], self.scenario, unseen, False)
+        return functools.partial(self.simulator.reset, **given)
 
     def _check_finite(self) -> None:
         """All that it samples is a class, so nothing can drift."""
 
     def _observation(self, convert: Callable[[Tensor], Any], rows: Any = slice(None)) -> Any:
-        return convert(self.simulator.outputs.picture[rows])
+        if self.interface.obs_type == "state":
+            return convert(self.simulator.outputs.picture[rows])
+        canvas, (size, extras) = (
+            self.simulator.canvas,
+            (self.interface.screen_size, self.interface.extras),
+        )
+        own = canvas.frames[rows]
+        frames = resized(own.reshape(-1, *own.shape[-3:]), size, extras.is_gray)
+        picture = convert(frames.view(*own.shape[:-3], *frames.shape[1:]))
+        if self.interface.obs_type == "screen":
+            return picture
+        variables = self.simulator.variables(self.scenario.variables)[rows]
+        buffers = {x: torch.from_numpy(getattr(canvas, x)[rows])[..., None] for x in extras.buffers}
+        return self.interface.observation(
+            picture, convert(variables), **{name: convert(x) for name, x in buffers.items()}
+        )
+
+    def _actions(self, actions: Any) -> Tensor:
+        controls = self.interface.controls
+        if controls.is_discrete:
+            return super()._actions(actions)
+        return torch.from_numpy(
+            controls.presses(controls.check(actions, (self.num_envs,)), BUTTONS)
+        )
 
     def _more_info(self) -> dict[str, Tensor]:
         place = {"map": self.simulator.state.places} if self.choice.is_listed else {}
         return place | (self.simulator.details() if self._details else {})
+
+
+_ARGUMENTS = {*signature(NeuralDoomVectorEnv).parameters, "maps", "doom_skill"} - {"extras"}

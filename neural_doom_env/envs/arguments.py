@@ -12,7 +12,8 @@ _ARGUMENTS = {
     *("scenario", "checkpoint", "obs_type", "screen_size", "frame_skip", "max_episode_steps"),
     *("device", "dtype", "start", "output", "autoreset_mode", "copy", "validate", "num_envs"),
     *("labels", "automap", "wad", "arena", "details", "max_buttons_pressed", "kind"),
-    *("maps", "doom_skill"),
+    *("maps", "doom_skill", "screen_format", "screen_resolution"),
+    *("depth_buffer_enabled", "labels_buffer_enabled"),
 }
 
 

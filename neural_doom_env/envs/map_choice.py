@@ -1,6 +1,7 @@
 """Which map an episode is on, and with which things: `maps`, and the reset options."""
 
 import functools
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,20 +10,29 @@ import numpy as np
 
 from neural_doom_env.errors import UserError, check_choice, check_count
 from neural_doom_env.game.config_file import Game
-from neural_doom_env.game.generator import generate
+from neural_doom_env.game.generator import generate, generate_room
 from neural_doom_env.game.maps import source
 from neural_doom_env.game.maps.records import Map
 from neural_doom_env.game.wad import find_wad, map_names
-from neural_doom_env.scenario import RANDOM_MAPS
+from neural_doom_env.scenario import RANDOM_MAPS, RANDOM_ROOMS
+
+_GENERATORS = {RANDOM_MAPS: generate, RANDOM_ROOMS: generate_room}
 
 OPTIONS = ("map", "things")
 USERS_MAPS = range(1_000_000)  # of the generated ones. No shipped world learns from these
 
 
+def parse_maps(text: str) -> Sequence[int | str]:
+    """A command's flag: FIRST:END of generated ones, or names or numbers between commas."""
+    if ends := re.fullmatch(r"(\d{1,18}):(\d{1,18})", text):
+        return range(int(ends[1]), int(ends[2]))
+    return [int(x) if re.fullmatch(r"\d{1,18}", x) else x for x in re.split(r"\s*,\s*", text)]
+
+
 class MapChoice:
     def __init__(self, game: Game, maps: Sequence[int | str] | None) -> None:
         self._game, scenario = game, game.scenario
-        self.is_generated = scenario.name == RANDOM_MAPS and scenario.has_formula
+        self.is_generated = scenario.is_generated
         self.is_listed = maps is not None or self.is_generated  # and so `info` has "map"
         own = scenario.map or dict(scenario.settings or ()).get("doommap", "map01")
         self.maps: Any = maps if maps is not None else USERS_MAPS if self.is_generated else [own]
@@ -60,7 +70,9 @@ class MapChoice:
 
     def read(self, place: int) -> tuple[str, Map]:
         if self.is_generated:
-            return f"map {self.maps[place]}", generate(int(self.maps[place]))
+            return f"map {self.maps[place]}", _GENERATORS[self._game.scenario.name](
+                int(self.maps[place])
+            )
         name = self.maps[place].upper()
         return name, source.from_wad(self._files[name], name).read()
 
@@ -76,7 +88,7 @@ class MapChoice:
             place = rng.integers(len(self.maps)) if self.is_listed else 0
         chosen, things = self.maps[place], options.get("things")
         if self.is_generated:
-            lumps = _generated(int(chosen))
+            lumps = _generated(self._game.scenario.name, int(chosen))
         elif things is None:
             return int(place), chosen.upper() if self.is_listed else None
         else:
@@ -87,5 +99,5 @@ class MapChoice:
 
 
 @functools.lru_cache(256)
-def _generated(number: int) -> source.MapSource:
-    return source.from_map("MAP01", generate(number))
+def _generated(scenario: str, number: int) -> source.MapSource:
+    return source.from_map("MAP01", _GENERATORS[scenario](number))

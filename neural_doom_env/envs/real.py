@@ -17,6 +17,7 @@ from PIL import Image
 from torch.nn.utils.rnn import pad_sequence
 
 from neural_doom_env.envs.arguments import GuardedArguments
+from neural_doom_env.envs.extras import gray, split_arguments, with_frame_skip
 from neural_doom_env.envs.map_choice import OPTIONS, MapChoice
 from neural_doom_env.envs.other import OtherEngine
 from neural_doom_env.envs.spaces import (
@@ -29,7 +30,7 @@ from neural_doom_env.envs.spaces import (
 )
 from neural_doom_env.envs.time_limit import rewind_time_limit
 from neural_doom_env.errors import EngineCrash, UserError, check_choice, check_count
-from neural_doom_env.game.config_file import Game, find_game, is_config, world_game
+from neural_doom_env.game.config_file import Game, configured, find_game, is_config, world_game
 from neural_doom_env.game.engine import Engine, View, wad_hashes
 from neural_doom_env.game.maps.source import MapSource
 from neural_doom_env.kernels.frames import to_frames, to_pixels
@@ -54,6 +55,7 @@ from neural_doom_env.scenario import (
 )
 from neural_doom_env.support.limits import MOST_ENGINES
 from neural_doom_env.support.modes import plain_torch
+from neural_doom_env.worlds.finding import on_base
 from neural_doom_env.worlds.mapped.checkpoint import base_folder
 
 _MOST_STARTS = 100
@@ -65,7 +67,7 @@ class RealSnapshot:
 
     scenario: Scenario
     game_seed: int
-    actions: tuple[int, ...]
+    actions: tuple[Any, ...]
     generator: np.random.Generator  # for later episodes
     level: tuple[int, str | MapSource | None]
 
@@ -99,21 +101,30 @@ class RealDoomEnv(GuardedArguments, gym.Env, EzPickle):
         kind: str | None = None,
         maps: Sequence[int | str] | None = None,
         doom_skill: int | None = None,
+        **more: Any,
     ) -> None:
-        arguments = {name: x for name, x in locals().items() if name not in ("self", "__class__")}
-        EzPickle.__init__(self, **arguments)
+        arguments = {x: y for x, y in locals().items() if x not in ("self", "__class__", "more")}
+        EzPickle.__init__(self, **arguments, **more)
+        extras = split_arguments(more, arguments)[1]
         if checkpoint is not None and base_folder(checkpoint):  # which has no game of its own
             scenario, checkpoint = scenario or RANDOM_MAPS, None
-        checkpoint = checkpoint_of(scenario, checkpoint, kind)
+        found = None if checkpoint is None else on_base(scenario, checkpoint)
+        checkpoint = None if found else checkpoint_of(scenario, checkpoint, kind)
         if checkpoint is None and obs_type != "latent":
-            game, manifest = find_game(scenario, arena), None
-            game = game._replace(scenario=game.scenario.pressing(max_buttons_pressed))
+            game, manifest = found.game if found else find_game(scenario, arena), None
+            game = configured(game, extras.settings)
+            own = with_frame_skip(game.scenario.pressing(max_buttons_pressed), frame_skip)
+            game = game._replace(scenario=own)
         else:
             if isinstance(scenario, Scenario) or is_config(scenario):
                 scenario = find_game(scenario, arena).scenario.name
             folder, manifest = find_world(None if scenario is None else str(scenario), checkpoint)
             game = world_game(folder, manifest)
             game.scenario.check_pressing(max_buttons_pressed)
+            if extras.settings:
+                raise UserError(
+                    f"a world's twin has its config, and no other {', '.join(extras.settings)}"
+                )
         self.scenario, wad, arena = game.scenario, wad or game.wad, arena or game.arena
         if arena and not self.scenario.own_arena:
             raise UserError(f"arena is for a user's own scenario, and {self.scenario.name} is none")
@@ -123,7 +134,8 @@ class RealDoomEnv(GuardedArguments, gym.Env, EzPickle):
         if manifest and wad_hashes(self.scenario, wad, arena) != manifest.wads:
             warnings.warn("This ViZDoom's WADs are not those the world learned.", stacklevel=2)
         latent_shape = manifest.latent_shape if manifest else None
-        self.interface = Interface(self.scenario, latent_shape, obs_type, screen_size, frame_skip)
+        shared = obs_type, screen_size, frame_skip, extras, max_buttons_pressed
+        self.interface = Interface(self.scenario, latent_shape, *shared)
         if obs_type == "latent":
             from neural_doom_env.checkpoint import load_world  # slow to import, and rarely needed
 
@@ -135,17 +147,31 @@ class RealDoomEnv(GuardedArguments, gym.Env, EzPickle):
         self._display = Display(self.scenario)
         self._max_steps = step_limit(self.scenario, max_episode_steps)
         drawn = self.scenario
-        if self.interface.view == LARGE_SCREEN and not labels and _is_mapped(drawn, manifest):
+        if extras.resolution and drawn.is_doom:
+            drawn = msgspec.structs.replace(
+                drawn, height=extras.resolution[0], width=extras.resolution[1]
+            )
+        elif self.interface.view == LARGE_SCREEN and not labels and _is_mapped(drawn, manifest):
             # At exactly 320 across, the engine gives a status bar another shape than at any other.
             height, width = (side * (1 + drawn.is_level) for side in LARGE_SCREEN)
             drawn = msgspec.structs.replace(drawn, height=height, width=width)
+        labels = labels or "labels" in extras.buffers
         has_map = details or obs_type == "state"
-        if (has_map or doom_skill) and not drawn.is_doom:
+        if (has_map or doom_skill or extras.buffers) and not drawn.is_doom:
             raise UserError(
-                f'details, doom_skill and obs_type="state" are for Doom, not {drawn.name}'
+                f'details, buffers, doom_skill and obs_type="state" are for Doom, not {drawn.name}'
             )
         self.engine: Any = (
-            Engine(drawn, labels, automap, wad, arena, has_map, skill=doom_skill)
+            Engine(
+                drawn,
+                labels,
+                automap,
+                wad,
+                arena,
+                has_map,
+                skill=doom_skill,
+                depth="depth" in extras.buffers,
+            )
             if drawn.is_doom
             else OtherEngine(drawn)
         )
@@ -176,7 +202,7 @@ class RealDoomEnv(GuardedArguments, gym.Env, EzPickle):
 
     def _begin(self, game_seed: int) -> None:
         self.engine.start(game_seed, self._level[1])
-        self.game_seed, self._actions, self.running = game_seed, list[int](), True
+        self.game_seed, self._actions, self.running = game_seed, list[Any](), True
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if not self.running:
@@ -185,7 +211,7 @@ class RealDoomEnv(GuardedArguments, gym.Env, EzPickle):
             rewind_time_limit(self, len(self._actions))
             self._restored = False
         try:
-            reward, terminated, truncated = self._act(int(self.interface.check_actions(action)))
+            reward, terminated, truncated = self._act(self.interface.check_actions(action).tolist())
         except EngineCrash:
             warnings.warn("ViZDoom crashed: the episode is cut short here.", stacklevel=2)
             self.running = False
@@ -194,10 +220,15 @@ class RealDoomEnv(GuardedArguments, gym.Env, EzPickle):
         observation, info = self._observe()
         return observation, reward, terminated, truncated, info
 
-    def _act(self, action: int) -> tuple[float, bool, bool]:
+    def _act(self, action: Any) -> tuple[float, bool, bool]:
         scenario, steps = self.scenario, len(self._actions) + 1
         tics = scenario.frame_skip - scenario.spare_tics * (steps == scenario.max_steps)
-        reward, terminated = self.engine.act(action, tics), self.engine.finished
+        if (controls := self.interface.controls).is_discrete:
+            reward = self.engine.act(action, tics)
+        else:
+            presses = controls.presses(np.array(action), self.engine.buttons)
+            reward = self.engine.press(presses.tolist(), tics)
+        terminated = self.engine.finished
         truncated = not terminated and (self.engine.cut_short or steps == self._max_steps)
         self._actions.append(action)
         self.running = not (terminated or truncated)
@@ -236,7 +267,9 @@ class RealDoomEnv(GuardedArguments, gym.Env, EzPickle):
     def frame(self) -> np.ndarray:
         """At the scenario's own size, whatever the `render_mode`."""
         assert self.view is not None
-        zoom = len(self.view.frame) // self.scenario.height
+        zoom = (
+            1 if self.interface.extras.resolution else len(self.view.frame) // self.scenario.height
+        )
         return np.array(Image.fromarray(self.view.frame).reduce(zoom))
 
     def close(self) -> None:
@@ -260,7 +293,12 @@ class RealDoomEnv(GuardedArguments, gym.Env, EzPickle):
         variables = np.array(self.variables, np.float32)
         is_state = self.interface.obs_type == "state"
         picture = self._state() if is_state else self._picture(self.view.frame)
-        return self.interface.observation(picture, variables), self.current_info()
+        if self.interface.extras.is_gray and picture.dtype == np.uint8:
+            picture = gray(torch.from_numpy(picture)).numpy()
+        buffers = {
+            x: getattr(self.view, x)[..., None].copy() for x in self.interface.extras.buffers
+        }
+        return self.interface.observation(picture, variables, **buffers), self.current_info()
 
     def current_info(self) -> dict[str, Any]:
         info: dict[str, Any] = dict(zip(COUNTERS, self.counters.tolist(), strict=True))
@@ -356,7 +394,8 @@ class RealDoomVectorEnv(SyncVectorEnv):
 
     def step(self, actions: Any) -> Any:
         self.check_ready()
-        actions = self.envs[0].interface.check_actions(actions, (self.num_envs,))
+        controls = self.envs[0].interface.controls
+        actions = controls.in_space(controls.check(actions, (self.num_envs,)))
         observations, rewards, *rest = super().step(actions)
         return self._observed(observations), rewards.astype(np.float32), *rest
 

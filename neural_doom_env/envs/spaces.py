@@ -9,6 +9,8 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 
+from neural_doom_env.envs.controls import Controls, on_host
+from neural_doom_env.envs.extras import Extras
 from neural_doom_env.errors import UserError, check_choice, check_count, is_whole
 from neural_doom_env.objects import STATE_SIZE
 from neural_doom_env.scenario import COUNTERS, Scenario
@@ -32,67 +34,56 @@ class Interface:
         obs_type: str,
         screen_size: tuple[int, int] | None,
         frame_skip: int | None,
+        extras: Extras = Extras(),  # noqa: B008
+        max_buttons_pressed: int | None = None,
     ) -> None:
         check_choice("obs_type", obs_type, OBS_TYPES)
         if frame_skip not in (None, scenario.frame_skip):
             raise UserError(
-                f"frame_skip must be {scenario.frame_skip}, not {frame_skip!r}: a world learns "
-                "steps of one length, and its real twin has to match it"
+                f"frame_skip must be {scenario.frame_skip}, not {frame_skip!r}: this world learned "
+                'steps of one length. checkpoint="base" takes any multiple of 4'
             )
-        size = (scenario.height, scenario.width) if screen_size is None else screen_size
+        size = extras.resolution or (scenario.height, scenario.width)
+        size = size if screen_size is None else screen_size
         if np.shape(size) != (2,) or not all(is_whole(side) and 0 < side <= 4096 for side in size):
             raise UserError(f"screen_size must be (height, width) in pixels, not {screen_size!r}")
         drawn = obs_type not in ("latent", "state")
         if not drawn and screen_size is not None:
             warnings.warn(f"screen_size does nothing with obs_type={obs_type!r}", stacklevel=2)
-        self.obs_type = obs_type
+        if extras.buffers and (obs_type != "dict" or screen_size is not None):
+            raise UserError(
+                'depth and labels need obs_type="dict", and screen_resolution for a size'
+            )
+        self.obs_type, self.extras = obs_type, extras
         self.screen_size = (int(size[0]), int(size[1]))
         self.view: Any = self.screen_size if drawn else obs_type
-        self.action_space: spaces.Discrete = spaces.Discrete(len(scenario.actions))
-        self._has_variables = bool(scenario.variables)
+        self.controls = Controls(scenario, max_buttons_pressed, extras)
+        self.action_space, self._has_variables = self.controls.space, bool(scenario.variables)
 
-        screen = spaces.Box(0, 255, (*self.screen_size, 3), np.uint8)
-        self.observation_space: spaces.Space = screen
+        def screen(channels: int) -> spaces.Box:
+            return spaces.Box(0, 255, (*self.screen_size, channels), np.uint8)
+
+        self.observation_space: spaces.Space = screen(1 if extras.is_gray else 3)
         if obs_type == "latent":
             self.observation_space = spaces.Box(_FLOAT.min, _FLOAT.max, latent_shape)
         elif obs_type == "state":
             self.observation_space = spaces.Box(_FLOAT.min, _FLOAT.max, (STATE_SIZE,))
         elif obs_type == "dict":
             variables = spaces.Box(_FLOAT.min, _FLOAT.max, (len(scenario.variables),))
-            self.observation_space = spaces.Dict(**self.observation(screen, variables))
+            buffers = {x: screen(1) for x in extras.buffers}
+            parts = self.observation(self.observation_space, variables, **buffers)
+            self.observation_space = spaces.Dict(**parts)
 
-    def observation(self, picture: Any, variables: Any) -> Any:
+    def observation(self, picture: Any, variables: Any, **buffers: Any) -> Any:
         """`picture` is a frame, a latent or a state, whichever `obs_type` asks for."""
         if self.obs_type == "dict":
-            return {"screen": picture} | (
-                {"gamevariables": variables} if self._has_variables else {}
-            )
+            own = {"gamevariables": variables} if self._has_variables else {}
+            return {"screen": picture} | own | buffers
         return picture
 
     def check_actions(self, actions: Any, shape: tuple[int, ...] = ()) -> np.ndarray:
-        """Return the actions as int64, or raise before anything has changed."""
-        count = int(self.action_space.n)
-        array = _on_host(actions)
-        if (
-            array.shape != shape
-            or array.dtype.kind not in "iu"
-            or ((array < 0) | (array >= count)).any()
-        ):
-            wanted = (
-                f"actions must be integers of shape {shape}"
-                if shape
-                else "action must be an integer"
-            )
-            raise UserError(f"{wanted} from 0 to {count - 1}, not {actions!r}")
-        return array.astype(np.int64)
-
-
-def _on_host(values: Any) -> np.ndarray:
-    on_device = hasattr(values, "__cuda_array_interface__") or hasattr(values, "cpu")
-    try:
-        return np.asarray(values.tolist() if on_device else values)
-    except ValueError:  # ragged
-        return np.asarray(None)
+        """Return them as `Controls.check` does, or raise before anything has changed."""
+        return self.controls.check(actions, shape)
 
 
 def check_seeds(seed: Any, games: int) -> list[int | None]:
@@ -110,7 +101,7 @@ def check_seeds(seed: Any, games: int) -> list[int | None]:
 
 
 def check_mask(mask: Any, games: int) -> np.ndarray:
-    array = _on_host(mask)
+    array = on_host(mask)
     if array.dtype != bool or array.shape != (games,):
         raise UserError(f"reset_mask must be booleans of shape ({games},)")
     return array
@@ -118,7 +109,7 @@ def check_mask(mask: Any, games: int) -> np.ndarray:
 
 def check_temperatures(name: str, value: Any, games: int) -> list[float]:
     """One number, or one for each game -> one for each game."""
-    array = _on_host(value)
+    array = on_host(value)
     if (
         array.shape not in ((), (games,))
         or array.dtype.kind not in "biuf"

@@ -16,6 +16,7 @@ from torch import Tensor
 from neural_doom_env.checkpoint import load_world
 from neural_doom_env.envs.arguments import GuardedArguments
 from neural_doom_env.envs.arrays import check_output, converter
+from neural_doom_env.envs.extras import Extras, gray
 from neural_doom_env.envs.spaces import (
     OBS_TYPES,
     Interface,
@@ -85,6 +86,7 @@ class NeuralDoomVectorEnv(GuardedArguments, VectorEnv):
         details: bool = False,
         max_buttons_pressed: int | None = None,
         kind: str | None = None,
+        extras: Extras = Extras(),  # noqa: B008
     ) -> None:
         check_count("num_envs", num_envs, most=MOST_ENVS)
         check_choice("start", start, START_KINDS)
@@ -109,7 +111,7 @@ class NeuralDoomVectorEnv(GuardedArguments, VectorEnv):
             manifest.check_mapped("details=True" if details else 'obs_type="state"')
         self._details = details
         interface = Interface(
-            self.scenario, manifest.latent_shape, obs_type, screen_size, frame_skip
+            self.scenario, manifest.latent_shape, obs_type, screen_size, frame_skip, extras
         )
         starts = self._world.starts[start]
         shapes = [(x.shape[1:], x.element_size()) for x in starts]
@@ -229,9 +231,7 @@ class NeuralDoomVectorEnv(GuardedArguments, VectorEnv):
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         self.check_ready()
         simulator = self.simulator
-        if self._validate:
-            actions = self.interface.check_actions(actions, (self.num_envs,))
-        _, reward, terminated, truncated = simulator.step(torch.as_tensor(actions))
+        _, reward, terminated, truncated = simulator.step(self._actions(actions))
         final = {}
         if self.autoreset_mode == AutoresetMode.SAME_STEP and simulator.state.ended.any():
             ended = simulator.state.ended.clone()
@@ -245,6 +245,11 @@ class NeuralDoomVectorEnv(GuardedArguments, VectorEnv):
             self._convert(truncated),
             info | final,
         )
+
+    def _actions(self, actions: Any) -> Tensor:
+        if self._validate:
+            actions = self.interface.check_actions(actions, (self.num_envs,))
+        return torch.as_tensor(actions)
 
     @plain_torch()
     def clone_state(self) -> Snapshot:
@@ -364,6 +369,8 @@ class NeuralDoomVectorEnv(GuardedArguments, VectorEnv):
             carried = torch.cat([carried, self.simulator.stepper.details(games)["pose"]], 1)
         variables = carried[rows][..., self._observed]
         picture = self.simulator.outputs.picture[rows]
+        if self.interface.extras.is_gray and picture.dtype == torch.uint8:
+            picture = gray(picture)
         return self.interface.observation(convert(picture), convert(variables))
 
     def _info(self, mask: Tensor, convert: Callable[[Tensor], Any]) -> dict[str, Any]:

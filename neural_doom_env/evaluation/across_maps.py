@@ -1,65 +1,87 @@
 """A base against real Doom, on maps that it never saw: the same players, and the same keys."""
 
+import dataclasses
+import functools
 import itertools
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
-from typing import Any
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 import torch
 
-from neural_doom_env.data.telemetry import POSE, Player, Sight, record
+from neural_doom_env.buttons import Action
+from neural_doom_env.data.paths import Paths
+from neural_doom_env.data.telemetry import Player, Sight, record
+from neural_doom_env.errors import EngineCrash
 from neural_doom_env.evaluation.equivalence import Mean, is_within, margin, mean_of
-from neural_doom_env.evaluation.explorer import Explorer
+from neural_doom_env.evaluation.explorer import Explorer, paths_of
 from neural_doom_env.game.engine import Engine
 from neural_doom_env.game.generator.population import MONSTERS
+from neural_doom_env.game.maps import freedoom
 from neural_doom_env.game.maps.records import Map
 from neural_doom_env.game.maps.things import NAMES
-from neural_doom_env.kernels.fields import COUNTER, KIND, OBJECT, PLAYER, SECTOR
+from neural_doom_env.kernels.fields import BUTTONS, COUNTER, KIND, OBJECT, PLAYER, SECTOR
 from neural_doom_env.objects import ITEM
 from neural_doom_env.scenario import LEVELS, RANDOM_MAPS
-from neural_doom_env.worlds.mapped.layout import lay_out
+from neural_doom_env.worlds.mapped.layout import Layout, lay_out
 from neural_doom_env.worlds.mapped.simulator import MapSimulator, Setting
 from neural_doom_env.worlds.mapped.step import Base
 
 SCENARIO, SKILL = LEVELS[RANDOM_MAPS], 3
 BLIND_STEPS, WALK_STEPS = 300, 60
-DREAMS = 4  # episodes on each map, for one in the real game
+DREAMS = 2  # episodes for each one in the real game
 
 # Shares of the real mean; but for the exit, of all episodes.
 TOLERANCES = {"length": 0.1, "harm": 0.1, "kills": 0.15, "pickups": 0.15, "exit": 0.1}
 
 
-def _loop(*holds: tuple[tuple[str, ...], int]) -> Callable[[Map, int], Player]:
+@dataclasses.dataclass(eq=False)
+class Venue:
+    level: Map
+    name: str | None = None  # if it is one of Freedoom's
+
+    @functools.cached_property
+    def survey(self) -> tuple[Layout, Paths]:
+        return (layout := lay_out(self.level)), paths_of(layout)
+
+
+class Contender(NamedTuple):
+    make: Callable[[Venue, int], Player]  # from a seed
+    steps: int = BLIND_STEPS
+    sees: bool = False
+    actions: tuple[Action, ...] = SCENARIO.actions
+
+
+def looping(*holds: tuple[tuple[str, ...], int]) -> Contender:
+    """Each action, for so many steps."""
+
     def make(*_: Any) -> Player:
-        actions = itertools.cycle(
-            [SCENARIO.action(*keys) for keys, steps in holds for _ in range(steps)]
-        )
+        actions = itertools.cycle(np.repeat(range(len(holds)), [x for _, x in holds]).tolist())
         return lambda _: next(actions)
 
-    return make
+    return Contender(make, actions=tuple(keys for keys, _ in holds))
 
 
-def _random_keys(_: Map, seed: int) -> Player:
+def _random_keys(_: Venue, seed: int) -> Player:
     rng = np.random.default_rng(seed)
-    actions = itertools.cycle(
-        rng.integers(len(SCENARIO.actions), size=300).repeat(rng.integers(1, 9, 300)).tolist()
-    )
-    return lambda _: next(actions)
+    actions = rng.integers(len(SCENARIO.actions), size=300).repeat(rng.integers(1, 9, 300))
+    loop = itertools.cycle(actions.tolist())
+    return lambda _: next(loop)
 
 
-_FIRE, _LEFT = ("ATTACK",), ("TURN_LEFT",)
-# Each is made from a map and a seed; and plays for so many steps.
-PLAYERS: dict[str, tuple[Callable[[Map, int], Player], int]] = {
-    "explorer": (lambda level, _: Explorer(SCENARIO, lay_out(level)), SCENARIO.max_steps or 0),
-    "spin and shoot": (_loop((_LEFT, 2), (_FIRE, 1)), BLIND_STEPS),
-    "wander and shoot": (
-        _loop((("MOVE_FORWARD", "USE"), 1), (("MOVE_FORWARD",), 19), (_LEFT, 5), (_FIRE, 3)),
-        BLIND_STEPS,
-    ),
-    "random keys": (_random_keys, BLIND_STEPS),
+def _explorer(venue: Venue, _: int) -> Player:
+    return Explorer(SCENARIO, venue.survey[0], paths=venue.survey[1])
+
+
+_FIRE, _LEFT, _AHEAD = ("ATTACK",), ("TURN_LEFT",), ("MOVE_FORWARD",)
+BLIND = {
+    "spin and shoot": looping((_LEFT, 2), (_FIRE, 1)),
+    "wander and shoot": looping(((*_AHEAD, "USE"), 1), (_AHEAD, 19), (_LEFT, 5), (_FIRE, 3)),
+    "random keys": Contender(_random_keys),
 }
+PLAYERS = {"explorer": Contender(_explorer, SCENARIO.max_steps or 0, sees=True), **BLIND}
 
 
 class _Tally:
@@ -89,48 +111,51 @@ class _Tally:
         ]
 
 
-def play_real(
-    levels: Sequence[Map], make: Callable[[Map, int], Player], steps: int
-) -> Iterator[list[float]]:
-    with closing(Engine(SCENARIO, telemetry=True, skill=SKILL)) as engine:
-        for number, level in enumerate(levels):
-            played = record(engine, level, number, tally := _Tally(make(level, number)), steps)
-            yield tally.close(
-                played.counters[-1], bool(played.header.ending), played.poses[-1, : POSE.z]
-            )
+def play_real(venues: Sequence[Venue], player: Contender, skill: int = SKILL) -> np.ndarray:
+    """An episode in each -> [venues, TOLERANCES + 2]. All are generated, or all of one game."""
+    scenario = freedoom.scenario(name) if (name := venues[0].name) else SCENARIO
+    scenario, results = msgspec.structs.replace(scenario, actions=player.actions), []
+    engine = Engine(scenario, actors=True, skill=skill, sectors=player.sees, buttons=BUTTONS)
+    with closing(engine):
+        for seed, venue in enumerate(venues):
+            for own in itertools.count(seed, len(venues)):
+                with suppress(EngineCrash):
+                    tally = _Tally(player.make(venue, seed))
+                    played = record(engine, venue.level, own, tally, player.steps, name=venue.name)
+                    break
+            ending = played.counters[-1], bool(played.header.ending), played.poses[-1]
+            results.append(tally.close(*ending))
+    return np.array(results, float)
 
 
 def play_world(
-    base: Base, levels: Sequence[Map], make: Callable[[Map, int], Player], steps: int, seed: int
+    base: Base, venues: Sequence[Venue], player: Contender, seed: int, skill: int = SKILL
 ) -> np.ndarray:
-    """[maps, TOLERANCES + 2]"""
-    places = range(len(levels))
+    """As `play_real`."""
+    games, maps = range(len(venues)), list(dict.fromkeys(venues))
+    setting = Setting("", msgspec.structs.replace(SCENARIO, actions=player.actions), maps, skill)
     world = MapSimulator(
-        base,
-        Setting("", SCENARIO, places, SKILL),
-        lambda n: (f"map {n}", levels[n]),
-        len(levels),
-        steps,
+        base, setting, lambda n: ("a map", maps[n].level), len(games), player.steps
     )
-    world.seed([seed * len(levels) + n for n in places])
-    world.reset(places=places)
-    tallies, results = (
-        {n: _Tally(make(levels[n], n)) for n in places},
-        np.zeros((len(levels), len(TOLERANCES) + 2)),
-    )
+    world.seed([seed * len(games) + n for n in games])
+    world.reset(places=list(map(maps.index, venues)))
+    tallies = {n: _Tally(player.make(venues[n], n)) for n in games}
+    results = np.zeros((len(games), len(TOLERANCES) + 2))
     while tallies:
-        actions = [tallies[n](sight_of(world, n, levels[n])) if n in tallies else 0 for n in places]
+        actions = [
+            tallies[n](sight_of(world, n, venues[n].level)) if n in tallies else 0 for n in games
+        ]
         world.state.ended.zero_()  # those that are over may idle, and need no new map
         terminated = world.step(torch.tensor(actions)).terminated
         for n in set(world.state.ended.nonzero()[:, 0].tolist()) & set(tallies):
-            results[n] = tallies.pop(n).close(
-                world.games.counters[n], bool(terminated[n]), world.games.player[n]
-            )
+            ending = world.games.counters[n], bool(terminated[n]), world.games.player[n]
+            results[n] = tallies.pop(n).close(*ending)
+            world.games.objects[n] = 0  # which would cost time
     return results
 
 
 def sight_of(world: MapSimulator, game: int, level: Map) -> Sight:
-    _, player, counters, _, objects, sectors, _ = (x[game] for x in world.games)
+    _, player, counters, _, objects, sectors, *_ = (x[game] for x in world.games)
     objects = objects[objects[:, OBJECT.kind] > 0]
     kinds, pose = (
         objects[:, OBJECT.kind].astype(int),
@@ -140,7 +165,7 @@ def sight_of(world: MapSimulator, game: int, level: Map) -> Sight:
         [world.base.vocabulary.kinds[x] for x in kinds],
         objects[:, OBJECT.id : OBJECT.angle],
     )
-    pose[2], rows[:, 0] = np.degrees(pose[2]), world.base.rules.kinds[kinds, KIND.group]
+    pose[2], rows[:, 0] = np.degrees(pose[2]), world.rules.kinds[kinds, KIND.group]
     heights = sectors[: len(level.sectors), : SECTOR.rest_floor].copy()
     return Sight(pose, counters.copy(), int(world.state.counters[game, 0]), names, rows, heights)
 
@@ -152,7 +177,7 @@ def without_monsters(level: Map) -> Map:
 
 
 def compare(neural: np.ndarray, real: np.ndarray) -> dict[str, dict[str, Any]]:
-    """From each map's measures in both. The interval is of their differences, map by map."""
+    """The interval is of the differences between episodes with the same map and player."""
     checks = {}
     for (name, share), own, true in zip(TOLERANCES.items(), neural.T, real.T, strict=False):
         reach, tolerance = (
@@ -170,23 +195,20 @@ def compare(neural: np.ndarray, real: np.ndarray) -> dict[str, dict[str, Any]]:
     return checks
 
 
-def _in_both(
-    base: Base, levels: list[Map], seed: int, make: Any, steps: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """[DREAMS, maps, measures] and [maps, measures]"""
-    seeds = range(seed * DREAMS, (seed + 1) * DREAMS)
-    neural = np.array([play_world(base, levels, make, steps, own) for own in seeds])
-    return neural, np.array(list(play_real(levels, make, steps)), float)
+def play_both(base: Base, venues: Sequence[Venue], name: str, seed: int) -> np.ndarray:
+    """[2, episodes, measures]: the world's means, and real Doom's. One who sees plays only half."""
+    player = PLAYERS[name]
+    venues = venues[: len(venues) // (1 + player.sees)]
+    dreams = [play_world(base, venues, player, seed * DREAMS + n) for n in range(DREAMS)]
+    return np.array([np.mean(dreams, 0), play_real(venues, player)])
 
 
-def measure_player(base: Base, levels: list[Map], seed: int, name: str) -> dict[str, Any]:
-    neural, real = _in_both(base, levels, seed, *PLAYERS[name])
-    return compare(neural.mean(0), real)
-
-
-def measure_walk(base: Base, levels: list[Map], seed: int) -> dict[str, float]:
+def measure_walk(base: Base, venues: list[Venue], seed: int) -> dict[str, float]:
     """How far apart the two games end, with no monsters."""
-    levels = list(map(without_monsters, levels))
-    neural, real = _in_both(base, levels, seed, _random_keys, WALK_STEPS)
-    gaps = np.linalg.norm((neural - real)[..., len(TOLERANCES) :], axis=-1)
+    venues, player = (
+        [Venue(without_monsters(x.level)) for x in venues],
+        Contender(_random_keys, WALK_STEPS),
+    )
+    offsets = play_world(base, venues, player, seed) - play_real(venues, player)
+    gaps = np.hypot(*offsets[:, len(TOLERANCES) :].T)
     return {"median": float(np.median(gaps)), "ninth_decile": float(np.quantile(gaps, 0.9))}

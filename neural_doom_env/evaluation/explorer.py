@@ -12,6 +12,7 @@ import torch
 from neural_doom_env.data.paths import Paths
 from neural_doom_env.data.telemetry import Sight
 from neural_doom_env.evaluation.pilot import Pilot, bearing
+from neural_doom_env.game.maps.specials import CROSSED, LOCKS, MANUAL, SCROLLS, SHOT
 from neural_doom_env.kernels.fields import COUNTER, LINE, SECTOR
 from neural_doom_env.kernels.launchers import in_sight
 from neural_doom_env.kernels.rays import Plan
@@ -19,13 +20,11 @@ from neural_doom_env.objects import ITEM, MONSTER, SCENERY
 from neural_doom_env.scenario import Scenario
 from neural_doom_env.worlds.mapped.layout import Layout
 
-_LOCKS = {"Blue": (26, 32, 133), "Yellow": (27, 34, 137), "Red": (28, 33, 135)}
-KEYS = {colour + kind: locks for colour, locks in _LOCKS.items() for kind in ("Card", "Skull")}
-LOCKED = {special for locks in _LOCKS.values() for special in locks}
-_DOORS = {1, 31, 117, 118, 63, 114, *LOCKED}
-_LIFTS, _EXITS, _TELEPORT, _SHOT = {62, 123}, {11, 52}, 97, 46
+KEYS = {colour + kind: locks for colour, locks in LOCKS.items() for kind in ("Card", "Skull")}
+LOCKED = {special for locks in LOCKS.values() for special in locks}
+_DOORS = {63, 114, *MANUAL, *LOCKED}
+_LIFTS, _EXITS, _TELEPORT = {62, 123}, {11, 51, 52, 124}, 97
 _OPENERS = {2, 109, 86, 106, 38, 82, 19, 83, 36, 98, 8, 100}  # those that are crossed
-_CROSSED = {*_OPENERS, 52, _TELEPORT, 88, 120, 22, 119, 128, 130, 58, 59, 5, 53, 37, 10, 121}
 _HEIGHT, _RANGE = 56, 600
 _PATIENCE, _RESPITE = 60, 12  # steps
 
@@ -37,16 +36,26 @@ class _Goal(NamedTuple):
     cost: float = 0.0
 
 
+def paths_of(layout: Layout) -> Paths:
+    sides = layout.lines[:, [LINE.front, LINE.back, LINE.stops_all]].astype(int)
+    return Paths(Plan(torch.tensor(layout.lines[:, : LINE.front]), torch.tensor(sides)))
+
+
 class Explorer:
     """A `curious` one is in no hurry for the exit: it tries any line, and visits any object."""
 
     def __init__(
-        self, scenario: Scenario, layout: Layout, fights: bool = True, curious: bool = False
+        self,
+        scenario: Scenario,
+        layout: Layout,
+        fights: bool = True,
+        curious: bool = False,
+        paths: Paths | None = None,
     ) -> None:
         self._layout, self._fights, self._curious = layout, fights, curious
         self._pilot, self._tried = Pilot(scenario), set[tuple[float, float]]()
-        sides = layout.lines[:, [LINE.front, LINE.back, LINE.stops_all]].astype(int)
-        self.paths = Paths(Plan(torch.tensor(layout.lines[:, : LINE.front]), torch.tensor(sides)))
+        self._range = _RANGE if scenario.nearest_action(["MOVE_FORWARD"]) else np.inf
+        self.paths = paths or paths_of(layout)
         self._ground = (layout.lines, layout.lists, layout.sectors.copy())
         self._triggers = [x for line in layout.lines if (x := self._trigger(line))]
         self._plan, self._fought, self._kills = self._explore(), 0, 0
@@ -67,18 +76,19 @@ class Explorer:
         monsters = objects[objects[:, 0] == MONSTER, 1:].astype(float)
         seen, distances = np.zeros(len(monsters), bool), np.hypot(*(monsters[:, :2] - pose[:2]).T)
         in_sight(self._ground, _HEIGHT, pose[[0, 1, 3]].astype(float), monsters, seen)
-        near = np.flatnonzero(seen & (distances < (_RANGE if self._sight.ammo else 100)))
+        near = np.flatnonzero(seen & (distances < (self._range if self._sight.ammo else 100)))
         efforts = [distances[n] * (1 + abs(bearing(pose, monsters[n]))) for n in near]
         return monsters[near[np.argmin(efforts)]] if efforts else None
 
     def _trigger(self, line: np.ndarray) -> _Goal | None:
         special, (first, last) = int(line[LINE.special]), line[: LINE.front].reshape(2, 2)
+        special *= special != SCROLLS
         is_switch = special and line[LINE.back] < 0
         if not (is_switch or special in (*_OPENERS, *_EXITS, _TELEPORT) or special * self._curious):
             return None
         middle, front = (first + last) / 2, (last - first)[::-1] * [1, -1] / np.hypot(*last - first)
         cost = -1e4 * (special in _EXITS) * (not self._curious)
-        if special in _CROSSED:
+        if special in CROSSED:
             return _Goal(tuple(middle - 30 * front), special, None, cost)
         return _Goal(tuple(middle + 40 * front), special, middle, cost)
 
@@ -144,6 +154,6 @@ class Explorer:
             if turn is None:
                 break
             yield turn
-        button = "ATTACK" if goal.special == _SHOT else "USE"
+        button = "ATTACK" if goal.special in SHOT else "USE"
         for step in range(3 if goal.special else 0):
             yield pilot.press("MOVE_FORWARD", button * (step == 1))

@@ -15,14 +15,14 @@ _TEACHING_EPISODES, _DREAMS, _SECONDS = 40, 32, 60
 class HudReader:
     """Reads each digit as the one in the most alike real frame."""
 
-    def __init__(self, scenario: Scenario, episodes: list[Episode]) -> None:
-        self._boxes = digit_boxes(scenario.height, scenario.width)
+    def __init__(self, episodes: list[tuple[np.ndarray, np.ndarray]]) -> None:
+        """Each has frames [T, H, W, 3], and their true digits [T, 6]."""
+        self._boxes = digit_boxes(*episodes[0][0].shape[1:3])
         crops, shown = [], []
-        for episode in episodes[:: max(len(episodes) // _TEACHING_EPISODES, 1)]:
-            true = _recorded_digits(scenario, episode)
+        for frames, true in episodes:
             # Doom's HUD is a tic behind its variables, so a frame just after a change can be wrong.
             settled = ~np.diff(true, axis=0, prepend=true[:1]).any(1)
-            crops.append(self._crops(episode.frames()[settled]))
+            crops.append(self._crops(frames[settled]))
             shown.append(true[settled])
         self._known = []
         order = np.random.default_rng(0).permutation(sum(map(len, shown)))
@@ -50,7 +50,8 @@ def measure_hud(
     """The share of frames whose numbers read right: in real episodes, which checks the reader, and
     in dreams of a minute or until death, from the level's start with those episodes' actions."""
     scenario, episodes = world.manifest.scenario, episodes[:_DREAMS]
-    read = HudReader(scenario, teaching)
+    teaching = teaching[:: max(len(teaching) // _TEACHING_EPISODES, 1)]
+    read = HudReader([(e.frames(), _recorded_digits(scenario, e)) for e in teaching])
     real = [(read(e.frames()), _recorded_digits(scenario, e)) for e in episodes]
 
     steps = _SECONDS * TICS_PER_SECOND // scenario.frame_skip

@@ -39,6 +39,7 @@ class Pilot:
     def __init__(self, scenario: Scenario) -> None:
         self._scenario, self._turning = scenario, False
         self._since_shot = self._ammo = 0
+        self._can_turn = bool(scenario.nearest_action(["TURN_LEFT"]))
         self.follow(np.zeros((0, 2)))
 
     def press(self, *buttons: str) -> int:
@@ -81,6 +82,6 @@ class Pilot:
         if abs(off) * distance < _WIDTH:
             return self.press(fire, "MOVE_BACKWARD" if distance < 64 else "")
         is_close = abs(off) * distance < 1.5 * _WIDTH
-        if abs(off) > 0.6 * _TURN:
+        if abs(off) > 0.6 * _TURN and self._can_turn:
             return self.face(off) or self.press(fire if is_close else "")
         return self.press(f"MOVE_{side}", fire if is_close else "")

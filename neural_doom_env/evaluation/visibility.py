@@ -7,12 +7,13 @@ copy, and 0 where nothing, or something else, is drawn.
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import torch
 from scipy.ndimage import uniform_filter
 
-from neural_doom_env.data.episode import Episode, SpriteKind
+from neural_doom_env.data.episode import Episode
 from neural_doom_env.data.objects import objects
 from neural_doom_env.evaluation.clips import EitherWorld, Replay, redraw, replay
 from neural_doom_env.evaluation.drawings import draw_true_steps
@@ -20,6 +21,8 @@ from neural_doom_env.model.mapped import MappedWorld
 from neural_doom_env.objects import group_of
 
 SCENE = "scene"
+
+Sighting = tuple[Any, ...]  # a frame's number, and then the fields of the engine's Sprite
 
 _BLUR = 3  # pixels: a missing grain, or an object that is one pixel off, hides nothing
 _LEAST_PIXELS, _LEAST_CONTRAST = 24, 8.0  # of a sighting that counts; the second in 8-bit levels
@@ -33,18 +36,41 @@ def measure_contrast(world: EitherWorld, episodes: list[Episode], seed: int) -> 
     """For the SCENE, a sample for each stretch of frames. For each kind, one for each object."""
     generator = torch.Generator(world.autoencoder.device).manual_seed(seed)
     samples = defaultdict[str, list[float]](list)
-    usual = _blurred(np.median([x.frames(0, 1) for x in episodes], 0))
+    usual = np.median([x.frames(0, 1) for x in episodes], 0)
     shifts = [0] if isinstance(world, MappedWorld) else _SHIFTS
     for episode in episodes:
         if len((real := replay(world, episode)).frames) < 2:
             continue
-        shown, drawn = map(_blurred, (real.frames[1:], _drawn(world, episode, real, generator)))
-        for first in range(0, len(shown), _STRETCH):
-            stretch = slice(first, first + _STRETCH)
-            samples[SCENE] += _scene(shown[stretch], drawn[stretch], usual)
-        for name, slope in _objects(episode, shown, drawn, shifts) if episode.has_labels else ():
-            samples[name].append(slope)
+        drawn, sightings = _drawn(world, episode, real, generator), _sightings(episode)
+        labels = episode.labels() if episode.has_labels else None
+        add_contrast(samples, real.frames, drawn, usual, labels, sightings, shifts)
     return dict(samples)
+
+
+def add_contrast(
+    samples: dict[str, list[float]],
+    real: np.ndarray,
+    drawn: np.ndarray,
+    usual: np.ndarray,
+    labels: np.ndarray | None,
+    sightings: Sequence[Sighting],
+    shifts: Sequence[int] = (0,),
+) -> None:
+    """Of one episode. All its `real` frames but the first were `drawn`."""
+    shown, drawn, usual = map(_blurred, (real[1:], drawn, usual))
+    for first in range(0, len(shown), _STRETCH):
+        stretch = slice(first, first + _STRETCH)
+        samples[SCENE] += _scene(shown[stretch], drawn[stretch], usual)
+    for name, slope in (
+        () if labels is None else _objects(sightings, labels[1:], shown, drawn, shifts)
+    ):
+        samples[name].append(slope)
+
+
+def _sightings(episode: Episode) -> list[Sighting]:
+    rows = np.stack(list(objects(episode).values()), 1).tolist() if episode.has_labels else []
+    kinds = episode.header.kinds
+    return [(frame, kinds[kind].name, kinds[kind].category, *rest) for frame, kind, *rest in rows]
 
 
 @torch.no_grad()
@@ -76,22 +102,21 @@ def _scene(shown: np.ndarray, drawn: np.ndarray, usual: np.ndarray) -> list[floa
 
 
 def _objects(
-    episode: Episode, shown: np.ndarray, drawn: np.ndarray, shifts: Sequence[int]
+    sightings: Sequence[Sighting],
+    labels: np.ndarray,
+    shown: np.ndarray,
+    drawn: np.ndarray,
+    shifts: Sequence[int],
 ) -> Iterator[tuple[str, float]]:
     """Each object's kind, and its mean contrast over the frames that show it clearly.
 
     A world with no map cannot know what is about to come into view, so that does not count.
     """
-    labels, slopes, table = episode.labels()[1:], defaultdict(list), objects(episode)
-    is_whole = (table["x"] > 0) & (table["x"] + table["width"] < labels.shape[2])
-    sightings = np.stack(list(table.values()), 1)[is_whole].tolist()
-    seen = {(frame, number) for frame, _, number, *_ in sightings}
-    for frame, kind, number, label, x, y, width, height in sightings:
-        if not (
-            _matters(episode.header.kinds[kind])
-            and frame <= len(shown)
-            and (frame - 1, number) in seen
-        ):
+    slopes = defaultdict(list)
+    sightings = [x for x in sightings if 0 < x[5] < labels.shape[2] - x[7]]  # those that are whole
+    seen = {(frame, number) for frame, _, _, number, *_ in sightings}
+    for frame, kind, category, number, label, x, y, width, height in sightings:
+        if not (_matters(kind, category) and frame <= len(shown) and (frame - 1, number) in seen):
             continue
         rows, columns = slice(y, y + height), slice(max(x - _BORDER, 0), x + width + _BORDER)
         marks = labels[frame - 1, rows, columns]
@@ -102,12 +127,12 @@ def _objects(
             shared = max((own * _standing_out(patch, marks)[inside]).sum() for patch in moved)
             slopes[kind, number].append(np.clip(shared / np.square(own).sum(), 0, 1))
     for (kind, _), each in slopes.items():
-        yield episode.header.kinds[kind].name, float(np.mean(each))
+        yield kind, float(np.mean(each))
 
 
-def _matters(kind: SpriteKind) -> bool:
+def _matters(name: str, category: str) -> bool:
     """The engine names a corpse after what it was, as in DeadCacodemon."""
-    return bool(group_of(kind.category, speed=1)) and not kind.name.startswith("Dead")
+    return bool(group_of(category, speed=1)) and not name.startswith("Dead")
 
 
 def _standing_out(patch: np.ndarray, marks: np.ndarray) -> np.ndarray:

@@ -8,16 +8,21 @@ import codecs
 import os
 import re
 import warnings
+from collections.abc import Mapping
+from itertools import permutations
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from neural_doom_env.buttons import actions_of
+from msgspec.structs import replace
+
+from neural_doom_env.buttons import actions_of, buttons_of
 from neural_doom_env.errors import UserError, check_choice
-from neural_doom_env.game.wad import bundled_folder, map_names
+from neural_doom_env.game.wad import bundled_folder, find_wad, map_names
 from neural_doom_env.manifest import Location, Manifest
 from neural_doom_env.scenario import (
     ARENA_FILE,
     LEVELS,
+    OWN_CONFIG,
     SCENARIO_NAMES,
     SCENARIOS,
     Scenario,
@@ -53,7 +58,6 @@ _UNUSED = (
     r"screen(resolution|format)|mode|seed|ticrate|vizdoompath|windowvisible"
     r"|renderallframes|automap\w+|audio\w+|notifications\w+|\w+enabled"
 )
-_NOT_CARRIED = r"(VELOCITY|CAMERA)_\w+|POSITION_Z|PITCH|ROLL|VIEW_HEIGHT"
 _MOST_BYTES = 2**20
 
 
@@ -69,11 +73,13 @@ def is_config(name: object) -> bool:
     return isinstance(name, Path) or str(name).lower().endswith(".cfg")
 
 
-def find_game(name: Location | Scenario | None, arena: Location | None = None) -> Game:
+def find_game(name: Location | Scenario | Game | None, arena: Location | None = None) -> Game:
     """By a scenario's name or a config's path. ViZDoom's own configs need no folder.
 
     `arena` stands for a config's doom_scenario_path.
     """
+    if isinstance(name, Game):
+        return name
     if isinstance(name, Scenario) or name is None:
         return Game(get_scenario(name))
     if name in LEVELS:
@@ -116,9 +122,59 @@ def check_setting(key: str, value: str) -> None:
 def read_config(path: Path, arena: Location | None = None) -> Game:
     given = {"doomscenariopath": str(Path(arena).expanduser().absolute())} if arena else {}
     try:
-        return _game(path, _entries(path) | given)
+        return game_from(path, entries_in(path) | given)
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
+
+
+def is_setting(key: str) -> bool:
+    """Whether ViZDoom has it, spelled as in a config."""
+    return _spells(key, _READ) or bool(re.fullmatch(_UNUSED, key.replace("_", "")))
+
+
+def as_entries(settings: Mapping[str, Any]) -> dict[str, str]:
+    """From keyword arguments, which may be ViZDoom's enums or lists of them."""
+
+    def text(value: Any) -> str:
+        if isinstance(value, list | tuple):
+            return " ".join(map(text, value)).upper()
+        is_enum = hasattr(value, "value")
+        return (
+            value.name if is_enum else str(value).lower() if isinstance(value, bool) else str(value)
+        )
+
+    return {key.lower().replace("_", ""): text(x) for key, x in settings.items()}
+
+
+def overridden(entries: dict[str, str], changes: Mapping[str, str]) -> dict[str, str]:
+    """A reward and its penalty are two names for one setting."""
+    twins = {key.replace(x, y) for key in changes for x, y in permutations(("reward", "penalty"))}
+    return {key: x for key, x in entries.items() if key not in twins} | dict(changes)
+
+
+def configured(game: Game, changes: Mapping[str, str]) -> Game:
+    """The same game with other entries, as if its config had them."""
+    old = game.scenario
+    if not changes:
+        return game
+    if not old.is_doom:
+        raise UserError(f"{old.name} is not Doom, and has no {', '.join(changes)}")
+    if old.has_formula and not old.is_level:
+        return configured(find_game(bundled_folder() / "scenarios" / old.config), changes)
+    level = {"killreward": old.kill_reward, "deathreward": old.death_reward, "renderhud": True}
+    level |= dict.fromkeys(("renderdecals", "rendermessages"), False)
+    entries = (level if old.settings is None else dict(old.settings)) | {
+        "availablebuttons": buttons_of(old.actions),
+        "availablegamevariables": old.variables,
+        "episodetimeout": old.timeout_tics or 0,
+        "doomscenariopath": game.arena or "",
+        "doomgamepath": game.wad or find_wad(old),
+    }
+    entries |= {"doommap": old.map} if old.map else {}
+    new = game_from(Path(f"{old.name}.cfg"), overridden(as_entries(entries), changes))
+    kept = {"config": old.config} | ({} if _LISTS[0] in changes else {"actions": old.actions})
+    wad = new.wad if _FILES[1] in changes else game.wad
+    return Game(replace(new.scenario, **kept), wad, new.arena)
 
 
 def _text(path: Path) -> str:
@@ -135,7 +191,7 @@ def _text(path: Path) -> str:
         raise UserError(error.strerror) from None
 
 
-def _entries(path: Path) -> dict[str, str]:
+def entries_in(path: Path) -> dict[str, str]:
     """Each setting by its key, without underscores, as ViZDoom has it after the last line."""
     given: dict[str, str] = {}
     written = _text(path).splitlines()
@@ -180,7 +236,8 @@ def _entries(path: Path) -> dict[str, str]:
     return given
 
 
-def _game(path: Path, entries: dict[str, str]) -> Game:
+def game_from(path: Path, entries: dict[str, str]) -> Game:
+    entries = dict(entries)
     buttons, variables = (tuple(dict.fromkeys(entries.pop(key, "").split())) for key in _LISTS)
     arena = _find(entries.pop("doomscenariopath", ""), path.parent)
     wad = _find(entries.pop("doomgamepath", ""), path.parent, bundled_folder())  # has Freedoom
@@ -188,11 +245,6 @@ def _game(path: Path, entries: dict[str, str]) -> Game:
         raise UserError("it has no available_buttons")
     ammo = next((name for name in variables if "AMMO" in name), "SELECTED_WEAPON_AMMO")
     counters = (ammo, "KILLCOUNT", "HEALTH")
-    if others := [name for name in variables if re.fullmatch(_NOT_CARRIED, name)]:
-        raise UserError(
-            f"a world carries whole numbers, and the player's x, y and angle: take "
-            f"{', '.join(others)} out of available_game_variables"
-        )
     if not re.fullmatch(r"\+?\d{1,9}", timeout := entries.pop("episodetimeout", "0")):
         raise UserError(f"episode_timeout must be a count of tics, not {timeout!r}")
 
@@ -212,7 +264,7 @@ def _game(path: Path, entries: dict[str, str]) -> Game:
             warnings.warn(f"{path}: {key} is no setting of ViZDoom's", stacklevel=2)
         elif key.endswith("bufferenabled") and value.lower() in ("true", "1"):
             buffer = key.removesuffix("bufferenabled")
-            warnings.warn(f"{path}: a world has no {buffer} buffer", stacklevel=2)
+            warnings.warn(f"{path}: an env leaves out a config's {buffer} buffer", stacklevel=2)
 
     level = None
     if not arena:  # a level of the game itself
@@ -223,7 +275,7 @@ def _game(path: Path, entries: dict[str, str]) -> Game:
             _say_which_game(path, level)
     scenario = Scenario(
         name=re.sub(r"\W", "_", path.stem),
-        config="custom.cfg",
+        config=OWN_CONFIG,
         actions=actions_of(buttons),
         variables=variables,
         counter_variables=counters,

@@ -32,7 +32,7 @@ from neural_doom_env.game.wad import (
     read_lumps,
 )
 from neural_doom_env.manifest import Location
-from neural_doom_env.scenario import ARENA_FILE, RANDOM_MAPS, Scenario
+from neural_doom_env.scenario import ARENA_FILE, Scenario
 from neural_doom_env.support.storage import sha256
 
 _HOME = bundled_folder()
@@ -83,6 +83,7 @@ class View(NamedTuple):
     automap: np.ndarray | None = None  # [H, W, 3] uint8
     actors: Sequence[Actor] = ()
     sectors: Sequence[Any] = ()  # ViZDoom's own
+    depth: np.ndarray | None = None  # [H, W] uint8
 
 
 def wad_hashes(
@@ -117,17 +118,20 @@ class Engine:
         actors: bool = False,
         stuck_messages: bool = False,
         skill: int | None = None,
-        telemetry: bool = False,
+        sectors: bool = False,
+        buttons: Sequence[str] = (),
+        depth: bool = False,
     ) -> None:
         """With `labels` come the actors and the sectors too: all that a recording keeps.
-        `telemetry` is those two alone.
+        `buttons` take the place of the config's.
 
         With its messages off, ViZDoom leaves "A secret is revealed!" and the like on screen for
         good. Only the replay of an older recording wants those `stuck_messages`.
         """
         self._hides_messages = scenario.is_level and scenario.has_formula and not stuck_messages
         self._scenario, self._files = scenario, (wad, arena)
-        self._buffers = (labels, automap, labels or actors or telemetry, labels or telemetry)
+        self._buttons, sectors = buttons, labels or sectors
+        self._buffers = (labels, automap, actors or sectors, sectors, depth)
         self._stop: weakref.finalize | None = None
         self.skill, self._lumps = skill, list[Lump]()  # those of a map in place of its own
         self._prepare()
@@ -139,11 +143,14 @@ class Engine:
         game.set_automap_buffer_enabled(self._buffers[1])
         game.set_objects_info_enabled(self._buffers[2])
         game.set_sectors_info_enabled(self._buffers[3])
-        if self.skill:
+        game.set_depth_buffer_enabled(self._buffers[4])
+        if self.skill:  # only before it runs: after that, ViZDoom takes any skill for the first
             game.set_doom_skill(self.skill)
+        if self._buttons:
+            game.set_available_buttons([getattr(vizdoom.Button, x) for x in self._buttons])
         self._own_map = game.get_doom_map()
-        buttons = [button.name for button in game.get_available_buttons()]
-        self._presses = presses(buttons, scenario.actions)
+        self.buttons = [button.name for button in game.get_available_buttons()]
+        self.presses = presses(self.buttons, scenario.actions)
 
     def _launch(self) -> None:
         folder = Path(tempfile.mkdtemp(prefix="neural-doom-"))
@@ -202,8 +209,11 @@ class Engine:
                 file.write(pack(self._lumps))
 
     def act(self, action: int, tics: int | None = None) -> float:
+        return self.press(self.presses[action], tics)
+
+    def press(self, values: Sequence[float], tics: int | None = None) -> float:
         try:
-            return self._game.make_action(self._presses[action], tics or self._scenario.frame_skip)
+            return self._game.make_action(values, tics or self._scenario.frame_skip)
         except _CRASHES as error:
             self._replace()
             raise EngineCrash(str(error)) from None
@@ -228,9 +238,20 @@ class Engine:
     def telemetry(self) -> tuple[list[tuple[Any, ...]], np.ndarray]:
         """Each actor's _TELEMETRY, and the floors and ceilings [sectors, 2]."""
         state = self._game.get_state()
-        assert state and state.objects and state.sectors
-        heights = [(x.floor_height, x.ceiling_height) for x in state.sectors]
+        assert state and state.objects
+        heights = [(x.floor_height, x.ceiling_height) for x in state.sectors or ()]
         return list(map(_TELEMETRY, state.objects)), np.array(heights, np.float32)
+
+    def picture(self) -> tuple[np.ndarray, np.ndarray, dict[int, str]]:
+        """The frame, its labels, and the name of each label's kind."""
+        state = self._game.get_state()
+        assert state and state.labels_buffer is not None
+        kinds = {x.value: x.object_name for x in state.labels or ()}
+        return state.screen_buffer, state.labels_buffer, kinds
+
+    def command(self, text: str) -> None:
+        """Of its console. It acts in the next tic."""
+        self._game.send_game_command(text)
 
     def view(self) -> View | None:
         """What is on screen; None after an ending, when the engine draws nothing."""
@@ -257,7 +278,7 @@ class Engine:
             for a in state.objects or ()
         ]
         buffers = (state.screen_buffer, state.labels_buffer, sprites, state.automap_buffer)
-        return View(*buffers, actors, state.sectors or ())
+        return View(*buffers, actors, state.sectors or (), state.depth_buffer)
 
 
 def read_map(
@@ -266,8 +287,8 @@ def read_map(
     """The lines that the engine reports [N, 6]: x1, y1, x2, y2, if it blocks, and its sector."""
     if not scenario.is_doom:
         return np.zeros((0, 6), np.float32)
-    if scenario.name == RANDOM_MAPS and scenario.has_formula:
-        raise UserError(f"a recording is of one map, so {RANDOM_MAPS} cannot be recorded")
+    if scenario.is_generated:
+        raise UserError(f"a recording is of one map, so {scenario.name} cannot be recorded")
     with contextlib.closing(Engine(scenario, labels=True, wad=wad, arena=arena)) as engine:
         engine.start(0)
         view = engine.view()
@@ -295,6 +316,10 @@ def stock_env(scenario: Scenario) -> gym.Env:
         audio_buffer_enabled=False,
         **level,
     )
+
+
+def enum_members(kind: str, names: Sequence[str]) -> list[Any]:
+    return [getattr(getattr(vizdoom, kind), name) for name in names]
 
 
 def _resolution(scenario: Scenario) -> vizdoom.ScreenResolution:

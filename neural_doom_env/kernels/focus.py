@@ -1,21 +1,20 @@
 """Which objects the network decides for in a step. All others stay as they are."""
 
+import math
 from typing import Any
 
-import numpy as np
-
 from neural_doom_env.kernels.bodies import (
-    PLAYER_SLOT,
     Crowd,
     box_gap,
     kind_of,
     place_of,
     radius_of,
+    sees_player,
     trait,
 )
 from neural_doom_env.kernels.cache import inner, whole
 from neural_doom_env.kernels.fields import BODY, FAR, FOCUS, KIND, OBJECT, PLAYER, SECTOR, TICS
-from neural_doom_env.kernels.geometry import Ground, sector_at, sees, trace
+from neural_doom_env.kernels.geometry import Ground, sector_at, trace
 from neural_doom_env.objects import ITEM, MISSILE, MONSTER
 
 RANGE = 1024.0  # of an aim
@@ -45,9 +44,9 @@ def off_aim(crowd: Crowd, slot: int, pose: int) -> tuple[float, float]:
     """
     (x, y, _), player = place_of(crowd, slot), crowd[1]
     x, y, angle = x - player[pose], y - player[pose + 1], player[pose + 3]
-    cos, sin = np.cos(angle), np.sin(angle)
-    along, width = x * cos + y * sin, radius_of(crowd, slot) * (np.abs(cos) + np.abs(sin))
-    return (np.abs(y * cos - x * sin) if along > 0 else RANGE) - width, max(along, 1.0)
+    cos, sin = math.cos(angle), math.sin(angle)
+    along, width = x * cos + y * sin, radius_of(crowd, slot) * (abs(cos) + abs(sin))
+    return (abs(y * cos - x * sin) if along > 0 else RANGE) - width, max(along, 1.0)
 
 
 @inner
@@ -58,13 +57,15 @@ def find_rival(crowd: Crowd, focus: Any, slot: int) -> tuple[int, float, float]:
     least, rival, rival_off, rival_along = FAR, -1, 0.0, 0.0
     for token in range(FOCUS):
         other = focus[token]
-        if other < 0 or other == slot or objects[other, OBJECT.range] < 0:
+        if other < 0:
+            break
+        if other == slot or objects[other, OBJECT.range] < 0:
             continue
         own, group = objects[other], trait(crowd, other, KIND.group)
-        cos, sin = np.cos(own[OBJECT.angle]), np.sin(own[OBJECT.angle])
+        cos, sin = math.cos(own[OBJECT.angle]), math.sin(own[OBJECT.angle])
         dx, dy = x - own[OBJECT.x], y - own[OBJECT.y]
         along = min(max(dx * cos + dy * sin, 0), own[OBJECT.range])
-        off = np.sqrt((dx - along * cos) ** 2 + (dy - along * sin) ** 2) - radius_of(crowd, slot)
+        off = math.sqrt((dx - along * cos) ** 2 + (dy - along * sin) ** 2) - radius_of(crowd, slot)
         is_own = group == MISSILE and own[OBJECT.foe] == slot + 1
         share = off / (32 + 0.3 * along if group == MONSTER else _BLAST)
         if share < min(least, 1.0) and not is_own:
@@ -75,7 +76,7 @@ def find_rival(crowd: Crowd, focus: Any, slot: int) -> tuple[int, float, float]:
 @inner
 def choose_focus(ground: Ground, crowd: Crowd, focus: Any, ranks: Any) -> None:
     """Fill `focus` [FOCUS] with the nearest slots that matter, or -1. `ranks` is scratch."""
-    objects, player, _, _ = crowd
+    objects, player = crowd[:2]
     for token in range(FOCUS):
         focus[token], ranks[token] = -1, FAR
     for slot in range(len(objects)):
@@ -85,21 +86,28 @@ def choose_focus(ground: Ground, crowd: Crowd, focus: Any, ranks: Any) -> None:
         if focus[token] >= 0:
             _measure_range(ground, crowd, focus[token])
     is_firing = player[PLAYER.now] - player[PLAYER.shot_at] < _FIRING or player[PLAYER.attacks] > 0
-    for slot in range(len(objects)):  # barrels and the like, if anything could harm them
+    for place in range(whole(player[PLAYER.solids])):  # barrels, if anything could harm them
+        slot = whole(crowd[4][place, 2])
         kind = crowd[2][kind_of(crowd, slot)]
         if kind[KIND.fragile] and kind[KIND.group] > MISSILE and not objects[slot, OBJECT.born]:
             off, along = off_aim(crowd, slot, PLAYER.x)
-            if (is_firing and off < 16 + 0.3 * along < 0.3 * RANGE) or find_rival(
+            is_aimed_at = is_firing and off < 16 + 0.3 * along < 0.3 * RANGE
+            if (is_aimed_at and sees_player(ground, crowd, slot)) or _is_in_peril(
                 crowd, focus, slot
-            )[0] >= 0:
+            ):
                 objects[slot, OBJECT.range] = -1
                 _admit(crowd, focus, ranks, slot)
 
 
 @inner
+def _is_in_peril(crowd: Crowd, focus: Any, slot: int) -> bool:
+    return find_rival(crowd, focus, slot)[0] >= 0
+
+
+@inner
 def _is_active(ground: Ground, crowd: Crowd, slot: int) -> bool:
     own, player, group = crowd[0][slot], crowd[1], trait(crowd, slot, KIND.group)
-    (x, y, z), now = place_of(crowd, slot), player[PLAYER.now]
+    (x, y, _), now = place_of(crowd, slot), player[PLAYER.now]
     if group == ITEM:
         is_near = box_gap(x - player[PLAYER.x], y - player[PLAYER.y]) < 4 * _REACH
         return is_near and passing(player, x, y, 0.0, 0.0)[0] < _REACH
@@ -108,7 +116,7 @@ def _is_active(ground: Ground, crowd: Crowd, slot: int) -> bool:
     return (
         own[OBJECT.woke_at] > 0
         or now - ground[2][whole(own[OBJECT.sector]), SECTOR.heard_at] < _ECHO
-        or sees(ground, crowd[3][BODY.height], x, y, z, place_of(crowd, PLAYER_SLOT))
+        or sees_player(ground, crowd, slot)
     )
 
 
@@ -132,7 +140,7 @@ def _measure_range(ground: Ground, crowd: Crowd, slot: int) -> None:
     own[OBJECT.range] = 0 if kind[KIND.fragile] and kind[KIND.group] > MISSILE else -1
     if kind[KIND.group] == MISSILE or own[OBJECT.aims]:
         length = kind[KIND.stride] if kind[KIND.group] == MISSILE else RANGE
-        dx, dy = length * np.cos(own[OBJECT.angle]), length * np.sin(own[OBJECT.angle])
+        dx, dy = length * math.cos(own[OBJECT.angle]), length * math.sin(own[OBJECT.angle])
         z += crowd[3][BODY.muzzle] * (kind[KIND.group] != MISSILE)
         rise = own[OBJECT.slope] * length
         own[OBJECT.range] = length * min(trace(ground, x, y, z, dx, dy, rise, rise)[0], 1.0)

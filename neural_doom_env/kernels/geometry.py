@@ -5,8 +5,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from neural_doom_env.kernels.cache import inner, whole
 from neural_doom_env.kernels.fields import BLOCK, FAR, GRID, LINE, SECTOR
 
@@ -54,11 +52,11 @@ def crossing(line: Any, x: float, y: float, dx: float, dy: float) -> float:
 @inner
 def touches(line: Any, x: float, y: float, radius: float) -> bool:
     """Whether it passes through a square body."""
-    wide, deep = np.abs(line[LINE.x2] - line[LINE.x1]), np.abs(line[LINE.y2] - line[LINE.y1])
+    wide, deep = abs(line[LINE.x2] - line[LINE.x1]), abs(line[LINE.y2] - line[LINE.y1])
     return (
-        np.abs(line[LINE.x1] + line[LINE.x2] - 2 * x) < wide + 2 * radius
-        and np.abs(line[LINE.y1] + line[LINE.y2] - 2 * y) < deep + 2 * radius
-        and np.abs(offset_from(line, x, y)) < radius * (wide + deep)
+        abs(line[LINE.x1] + line[LINE.x2] - 2 * x) < wide + 2 * radius
+        and abs(line[LINE.y1] + line[LINE.y2] - 2 * y) < deep + 2 * radius
+        and abs(offset_from(line, x, y)) < radius * (wide + deep)
     )
 
 
@@ -93,6 +91,18 @@ def sector_at(ground: Ground, x: float, y: float) -> int:
 
 
 @inner
+def is_clear(ground: Ground, x: float, y: float, radius: float) -> bool:
+    """Whether no line passes through a square."""
+    lines, lists, _ = ground
+    for column in range(column_of(lists, x - radius), column_of(lists, x + radius) + 1):
+        first, end = run_of(lists, column, y - radius, y + radius)
+        for place in range(first, end):
+            if touches(lines[lists[place]], x, y, radius):
+                return False
+    return True
+
+
+@inner
 def room_at(
     ground: Ground, x: float, y: float, radius: float, fence: int
 ) -> tuple[float, float, float, int]:
@@ -118,6 +128,16 @@ def room_at(
 
 
 @inner
+def narrowed(
+    line: Any, sectors: Any, z: float, share: float, low: float, high: float
+) -> tuple[float, float]:
+    """What is left of a fan past a line. If nothing is, its low edge is over its high one."""
+    sill, lintel, _ = opening(line, sectors)
+    share = max(share, 1e-4)
+    return max(low, (sill + _GRAZE - z) / share), min(high, (lintel - _GRAZE - z) / share)
+
+
+@inner
 def trace(
     ground: Ground, x: float, y: float, z: float, dx: float, dy: float, low: float, high: float
 ) -> tuple[float, int]:
@@ -134,12 +154,11 @@ def trace(
         for place in range(first, end):
             share = crossing(lines[lists[place]], x, y, dx, dy)
             if share < nearest:
-                sill, lintel, _ = opening(lines[lists[place]], sectors)
-                least, most = (sill - z) / max(share, 1e-4), (lintel - z) / max(share, 1e-4)
-                if least >= min(most, high) or most <= low:
+                least, most = narrowed(lines[lists[place]], sectors, z, share, low, high)
+                if least > most:
                     nearest, stopper = share, lists[place]
                 else:
-                    low, high = max(low, least), min(high, most)
+                    low, high = least, most
         if nearest <= leaves:
             break
         enters = leaves
@@ -147,11 +166,19 @@ def trace(
 
 
 @inner
-def sees(ground: Ground, height: float, x: float, y: float, z: float, other: Any) -> bool:
-    """Whether a body's eyes see any of another, as tall, at (x, y, z)."""
-    low = other[2] - z - 0.75 * height
-    eye, dx, dy = z + 0.75 * height, other[0] - x, other[1] - y
-    return trace(ground, x, y, eye, dx, dy, low, low + height)[1] < 0
+def screen_between(ground: Ground, height: float, own: Any, other: Any, likely: int) -> int:
+    """A line that hides one body (x, y, z) from the eyes of another as tall, or -1.
+
+    A monster may stay behind one wall for long, so the `likely` one is tried first.
+    """
+    (lines, _, sectors), x, y, eye = ground, own[0], own[1], own[2] + 0.75 * height
+    dx, dy, low = other[0] - x, other[1] - y, other[2] - eye
+    share = crossing(lines[likely], x, y, dx, dy)
+    if share < FAR:
+        least, most = narrowed(lines[likely], sectors, eye, share, low, low + height)
+        if least > most:
+            return likely
+    return trace(ground, x, y, eye, dx, dy, low, low + height)[1]
 
 
 @inner

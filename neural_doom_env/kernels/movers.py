@@ -5,8 +5,6 @@ Whether a special does anything, and what, is for the network to say.
 
 from typing import Any
 
-import numpy as np
-
 from neural_doom_env.kernels.bodies import PLAYER_SLOT, Crowd, place_of, radius_of
 from neural_doom_env.kernels.cache import inner, whole
 from neural_doom_env.kernels.fields import (
@@ -14,12 +12,16 @@ from neural_doom_env.kernels.fields import (
     CAUSE,
     CLOCK,
     FAR,
+    FLOOR_TARGETS,
+    KEPT,
     LINE,
     MOVER_CODES,
     MOVERS,
     OBJECT,
     PLAYER,
     SECTOR,
+    SHIFT,
+    TARGETS,
     WAIT,
     columns,
 )
@@ -33,6 +35,7 @@ from neural_doom_env.kernels.geometry import (
 )
 
 _CODE, _CAUSES = columns(" ".join(MOVER_CODES)), len(CAUSE)
+_CRUSHERS = (5, 14)  # among the targets
 
 
 @inner
@@ -44,11 +47,10 @@ def cause_of(line: Any, how: int) -> int:
 def disturb(ground: Ground, spent: Any, number: int, how: int, now: float) -> None:
     """Tell a line's sectors. `spent` has a 1 for each line that the player has tried."""
     lines, lists, sectors = ground
-    first = whole(lines[number, LINE.first])
-    for place in range(first, whole(lines[number, LINE.end])):
+    for place in range(whole(lines[number, LINE.first]), whole(lines[number, LINE.end]), 2):
         sector = sectors[lists[place]]
         sector[SECTOR.cause], sector[SECTOR.caused_at] = cause_of(lines[number], how), now
-        sector[SECTOR.repeated], sector[SECTOR.rank] = spent[number], place - first + 1
+        sector[SECTOR.repeated], sector[SECTOR.rank] = spent[number], lists[place + 1]
     if how < CAUSE.shot:
         spent[number] = 1
 
@@ -82,16 +84,19 @@ def disturb_along(
 
 @inner
 def sense_movers(
-    ground: Ground, crowd: Crowd, focus: Any, movers: Any, codes: Any, gaps: Any
+    ground: Ground, crowd: Crowd, kept: Any, focus: Any, movers: Any, codes: Any, numbers: Any
 ) -> None:
-    """Fill `movers` with sectors, or -1, and their `codes` and `gaps` [MOVERS, TARGETS]."""
+    """Fill `movers` with sectors, or -1. Their `numbers` are TARGETS gaps, and KEPT flags."""
     sectors, now, count = ground[2], crowd[1][PLAYER.now], 0
     for token in range(MOVERS):
         movers[token] = -1
     for number in range(len(sectors)):
-        sector = sectors[number]
-        caused, stood = now - sector[SECTOR.caused_at], now - sector[SECTOR.moved_at]
+        caused, stood = (
+            now - sectors[number, SECTOR.caused_at],
+            now - sectors[number, SECTOR.moved_at],
+        )
         if count < MOVERS and (caused < 2 or stood < WAIT):
+            sector = sectors[number]
             movers[count], code, way = number, codes[count], sector[SECTOR.way]
             sector[SECTOR.occupied] = _is_occupied(ground, crowd, focus, number)
             height = min((sector[SECTOR.ceiling] - sector[SECTOR.floor]) // 8, CLOCK - 1)
@@ -101,13 +106,15 @@ def sense_movers(
             code[_CODE.stood] = way * (WAIT + 1) + min(stood, WAIT)
             code[_CODE.repeated] = 2 * sector[SECTOR.repeated] * (caused < 2) + (way > 0)
             code[_CODE.opening] = 2 * max(height, 0) + sector[SECTOR.occupied]
-            _measure_gaps(ground, number, gaps[count])
+            _measure_gaps(ground, number, crowd[3][BODY.height], numbers[count])
+            for item in range(KEPT):
+                numbers[count, TARGETS + item] = kept[item] > 0 and caused < 2
             count += 1
 
 
 @inner
 def _is_occupied(ground: Ground, crowd: Crowd, focus: Any, number: int) -> bool:
-    (lines, lists, sectors), (objects, player, _, _) = ground, crowd
+    (lines, lists, sectors), (objects, player) = ground, crowd[:2]
     for token in range(-1, len(focus)):
         slot = PLAYER_SLOT if token < 0 else focus[token]
         if (token < 0 or slot >= 0) and radius_of(crowd, slot) > 0:
@@ -123,8 +130,11 @@ def _is_occupied(ground: Ground, crowd: Crowd, focus: Any, number: int) -> bool:
 
 
 @inner
-def _measure_gaps(ground: Ground, number: int, gaps: Any) -> None:
-    """From its floor to each height that Doom's floors go to, and then the same of its ceiling."""
+def _measure_gaps(ground: Ground, number: int, height: float, gaps: Any) -> None:
+    """From its floor to each height that Doom's floors go to, and then the same of its ceiling.
+
+    All but a crusher's two leave room for whoever is in it.
+    """
     lines, lists, sectors = ground
     own = sectors[number]
     floor, ceiling, origin = own[SECTOR.floor], own[SECTOR.ceiling], own[SECTOR.origin]
@@ -142,17 +152,27 @@ def _measure_gaps(ground: Ground, number: int, gaps: Any) -> None:
     gaps[4], gaps[5], gaps[6], gaps[7] = top, top - 8, origin + 24, origin + 32
     gaps[8], gaps[9], gaps[10] = origin + 8 * rank, origin + 16 * rank, own[SECTOR.rest_floor]
     gaps[11], gaps[12], gaps[13] = low_ceiling - 4, high_ceiling, floor
-    for target in range(len(gaps)):
-        is_there = np.abs(gaps[target]) < FAR / 2
-        gaps[target] = (gaps[target] - (floor if target < 11 else ceiling)) * is_there
+    gaps[14], gaps[15] = floor + 8, own[SECTOR.rest_ceiling]
+    for target in range(TARGETS):
+        is_spared = own[SECTOR.occupied] and target != _CRUSHERS[0] and target != _CRUSHERS[1]
+        spare = max(ceiling - floor - height, 0) if is_spared else FAR
+        gap = gaps[target] - (floor if target < FLOOR_TARGETS else ceiling)
+        gap *= abs(gap) < FAR / 2  # it may have no such neighbour
+        gaps[target] = min(gap, spare) if target < FLOOR_TARGETS else max(gap, -spare)
+
+
+@inner
+def shift_of(event: Any, gaps: Any) -> tuple[float, float]:
+    """A SHIFT -> how far the floor and the ceiling go in this step."""
+    target, speed = whole(event[SHIFT.target]) - 1, event[SHIFT.speed]
+    shift = min(max(gaps[target], -speed), speed) * (target >= 0)
+    return shift * (target < FLOOR_TARGETS), shift * (target >= FLOOR_TARGETS)
 
 
 @inner
 def shift_sector(sector: Any, number: int, crowd: Crowd, rise: float, lift: float) -> None:
-    """Its floor by `rise` or its ceiling by `lift`, as far as whoever is in it leaves room."""
-    objects, player, _, body = crowd
-    now, floor = player[PLAYER.now], sector[SECTOR.floor]
-    spare = max(sector[SECTOR.ceiling] - floor - body[BODY.height] * sector[SECTOR.occupied], 0)
+    """Its floor by `rise`, with what stands on it, or its ceiling by `lift`."""
+    objects, now, floor = crowd[0], crowd[1][PLAYER.now], sector[SECTOR.floor]
     way = 1 + (rise < 0) if rise else 3 + (lift < 0)
     if not (rise or lift):
         sector[SECTOR.origin] = floor
@@ -161,10 +181,9 @@ def shift_sector(sector: Any, number: int, crowd: Crowd, rise: float, lift: floa
     if is_new and now - sector[SECTOR.caused_at] < 2:
         sector[SECTOR.starter] = sector[SECTOR.cause] // _CAUSES
     sector[SECTOR.way], sector[SECTOR.moved_at] = way, now
-    sector[SECTOR.floor] += min(rise, spare)
-    sector[SECTOR.ceiling] += max(lift, -spare)
+    sector[SECTOR.floor] += rise
+    sector[SECTOR.ceiling] += lift
+    top = floor + max(rise, 0)
     for slot in range(len(objects) if rise else 0):
-        if objects[slot, OBJECT.sector] == number and objects[slot, OBJECT.z] <= floor + max(
-            rise, 0
-        ):
+        if objects[slot, OBJECT.sector] == number and objects[slot, OBJECT.z] <= top:
             objects[slot, OBJECT.z] = sector[SECTOR.floor]

@@ -1,8 +1,7 @@
 """Carry out what the network has decided: moves are cut at walls, and counters kept in range."""
 
+import math
 from typing import Any
-
-import numpy as np
 
 from neural_doom_env.kernels.bodies import (
     PLAYER_SLOT,
@@ -17,6 +16,7 @@ from neural_doom_env.kernels.bodies import (
 from neural_doom_env.kernels.cache import inner, whole
 from neural_doom_env.kernels.fields import (
     BODY,
+    BURST,
     COUNTER,
     FACING,
     FAR,
@@ -53,11 +53,13 @@ def suffer(player: Any, counters: Any, event: Any) -> None:
         if event[PLAYER_EVENT.bullets + ammo]:
             left = counters[COUNTER.bullets + ammo] - event[PLAYER_EVENT.bullets + ammo]
             counters[COUNTER.bullets + ammo] = max(left, 0)
+            player[PLAYER.cost] = min(event[PLAYER_EVENT.bullets + ammo], 2)
             player[PLAYER.shot_before_at], player[PLAYER.shot_at] = player[PLAYER.shot_at], now
     if event[PLAYER_EVENT.weapon] != counters[COUNTER.weapon]:
         counters[COUNTER.weapon], player[PLAYER.switched_at] = event[PLAYER_EVENT.weapon], now
+        player[PLAYER.cost], player[PLAYER.cycled] = 0, 0
     if event[PLAYER_EVENT.harm]:
-        saved = np.floor(event[PLAYER_EVENT.harm] * event[PLAYER_EVENT.saved] + 1e-3)
+        saved = math.floor(event[PLAYER_EVENT.harm] * event[PLAYER_EVENT.saved] + 1e-3)
         saved, player[PLAYER.hurt_at] = min(saved, counters[COUNTER.armor]), now
         counters[COUNTER.armor] -= saved
         counters[COUNTER.health] -= event[PLAYER_EVENT.harm] - saved
@@ -74,7 +76,7 @@ def push_player(crowd: Crowd, slot: int, harm: float) -> None:
 @inner
 def _away(crowd: Crowd, slot: int, source: int) -> tuple[float, float]:
     (x, y, _), (from_x, from_y, _) = place_of(crowd, slot), place_of(crowd, source)
-    length = max(np.sqrt((x - from_x) ** 2 + (y - from_y) ** 2), 1.0)
+    length = max(math.sqrt((x - from_x) ** 2 + (y - from_y) ** 2), 1.0)
     return (x - from_x) / length, (y - from_y) / length
 
 
@@ -85,7 +87,7 @@ def _slide(crowd: Crowd, slot: int, event: Any) -> tuple[float, float]:
     source = PLAYER_SLOT if event[OBJECT_EVENT.by_player] else whole(own[OBJECT.rival]) - 1
     (dx, dy), speed = _away(crowd, slot, source), event[OBJECT_EVENT.wound] / WOUND
     vx, vy, left = own[OBJECT.vx], own[OBJECT.vy], friction**TICS
-    left *= np.abs(vx) + np.abs(vy) > 0.1
+    left *= abs(vx) + abs(vy) > 0.1
     own[OBJECT.vx], own[OBJECT.vy] = left * vx + speed * dx, left * vy + speed * dy
     tics = (1 - friction**TICS) / max(1 - friction, 1e-3)
     return tics * vx + TICS / 2 * speed * dx, tics * vy + TICS / 2 * speed * dy
@@ -94,11 +96,13 @@ def _slide(crowd: Crowd, slot: int, event: Any) -> tuple[float, float]:
 @inner
 def move_player(ground: Ground, crowd: Crowd, event: Any) -> None:
     """After its walk, and after the floors have moved."""
-    _, player, _, body = crowd
+    player, body = crowd[1], crowd[3]
     if event[PLAYER_EVENT.launch]:
         kind, reach = event[PLAYER_EVENT.launch], event[PLAYER_EVENT.reach]
         target, angle = whole(player[PLAYER.aimed]), player[PLAYER.angle]
-        _launch(ground, crowd, PLAYER_SLOT, kind, reach, angle, _slope(crowd, PLAYER_SLOT, target))
+        level = -math.tan(player[PLAYER.pitch])
+        slope = _slope(crowd, PLAYER_SLOT, target) if target >= 0 else level
+        _launch(ground, crowd, PLAYER_SLOT, kind, reach, angle, slope)
     stands, line = (
         player[PLAYER.z] <= player[PLAYER.floor],
         ground[0][whole(player[PLAYER.line])],
@@ -132,10 +136,23 @@ def settle_fate(crowd: Crowd, slot: int, event: Any, gains: Any, counters: Any, 
         if item and not kept[item]:
             player[PLAYER.fresh], player[PLAYER.fresh_at] = item, now
         kept[item] = now * (item > 0)
-        for column in range(OBJECT.ambush, len(own)):
-            own[column] = 0
-        own[OBJECT.kind], own[OBJECT.born], own[OBJECT.born_at] = kind[KIND.remains], 1, now
-        own[OBJECT.slope] = 0
+        if kind[KIND.group] == MISSILE:  # it bursts before the wall or the player
+            x = (player[PLAYER.x] + player[PLAYER.last_x]) / 2
+            y = (player[PLAYER.y] + player[PLAYER.last_y]) / 2
+            gap = math.hypot(x - own[OBJECT.x], y - own[OBJECT.y])
+            way = max(min(own[OBJECT.range], gap - crowd[3][BODY.radius]) - _PIECE, 0)
+            own[OBJECT.x] += way * math.cos(own[OBJECT.angle])
+            own[OBJECT.y] += way * math.sin(own[OBJECT.angle])
+        was = own[OBJECT.kind]
+        become(own, kind[KIND.remains], now)
+        own[OBJECT.was] = was
+
+
+@inner
+def become(own: Any, kind: float, now: float) -> None:
+    for column in range(OBJECT.born, len(own)):
+        own[column] = 0
+    own[OBJECT.kind], own[OBJECT.slope], own[OBJECT.born], own[OBJECT.born_at] = kind, 0, 1, now
 
 
 @inner
@@ -150,14 +167,14 @@ def move_object(ground: Ground, crowd: Crowd, slot: int, event: Any) -> None:
     dx, dy = event[OBJECT_EVENT.dx], event[OBJECT_EVENT.dy]
     own[OBJECT.last_move], own[OBJECT.move] = own[OBJECT.move], event[OBJECT_EVENT.move]
     if dx or dy:
-        way = whole(np.floor(np.arctan2(dy, dx) * (4 / np.pi) + 0.5)) % 8 + 1
+        way = whole(math.floor(math.atan2(dy, dx) * (4 / math.pi) + 0.5)) % 8 + 1
         if way != own[OBJECT.way]:
             own[OBJECT.way], own[OBJECT.way_at] = way, now
     if dx or dy or ahead:
         own[OBJECT.moved_at] = now
     if own[OBJECT.woke_at] == 0 and now in (own[OBJECT.moved_at], own[OBJECT.aimed_at]):
         own[OBJECT.woke_at] = now
-    dx, dy = dx + ahead * np.cos(angle), dy + ahead * np.sin(angle)
+    dx, dy = dx + ahead * math.cos(angle), dy + ahead * math.sin(angle)
     if is_missile:
         _fly(ground, own, dx, dy, ahead * own[OBJECT.slope])
     elif event[OBJECT_EVENT.jumps] and own[OBJECT.line] >= 0:
@@ -174,14 +191,14 @@ def move_object(ground: Ground, crowd: Crowd, slot: int, event: Any) -> None:
 @inner
 def _slope(crowd: Crowd, slot: int, target: int) -> float:
     (x, y, z), (to_x, to_y, to_z) = place_of(crowd, slot), place_of(crowd, target)
-    return (to_z - z) / max(np.sqrt((to_x - x) ** 2 + (to_y - y) ** 2), 32)
+    return (to_z - z) / max(math.sqrt((to_x - x) ** 2 + (to_y - y) ** 2), 32)
 
 
 @inner
 def _face(crowd: Crowd, slot: int, facing: int, was_walking: bool) -> None:
     own, player = crowd[0][slot], crowd[1]
     if facing < FACING.same:
-        own[OBJECT.angle], own[OBJECT.aims], own[OBJECT.slope] = facing * np.pi / 4, 0, 0
+        own[OBJECT.angle], own[OBJECT.aims], own[OBJECT.slope] = facing * math.pi / 4, 0, 0
     elif facing > FACING.same:
         own[OBJECT.foe] = (own[OBJECT.foe] or own[OBJECT.rival]) * (facing == FACING.foe)
         target = whole(own[OBJECT.foe]) - 1
@@ -190,7 +207,7 @@ def _face(crowd: Crowd, slot: int, facing: int, was_walking: bool) -> None:
             x, y = (x + player[PLAYER.last_x]) / 2, (y + player[PLAYER.last_y]) / 2
         if was_walking or not own[OBJECT.aims]:
             own[OBJECT.aimed_at] = player[PLAYER.now]
-        own[OBJECT.angle] = np.arctan2(y - own[OBJECT.y], x - own[OBJECT.x]) % (2 * np.pi)
+        own[OBJECT.angle] = math.atan2(y - own[OBJECT.y], x - own[OBJECT.x]) % (2 * math.pi)
         own[OBJECT.aims], own[OBJECT.slope] = 1, _slope(crowd, slot, target)
 
 
@@ -219,7 +236,7 @@ def put_down(ground: Ground, own: Any) -> None:
 
 @inner
 def _stride(ground: Ground, crowd: Crowd, slot: int, dx: float, dy: float, rise: float) -> None:
-    own, pieces = crowd[0][slot], whole(max(np.abs(dx), np.abs(dy)) // _PIECE) + 1
+    own, pieces = crowd[0][slot], whole(max(abs(dx), abs(dy)) // _PIECE) + 1
     for _ in range(pieces if dx or dy or rise else 0):
         floor = footing(ground, crowd, slot, dx / pieces, dy / pieces)[0]
         if floor == FAR or is_crowded(crowd, slot, dx / pieces, dy / pieces):
@@ -234,25 +251,29 @@ def _stride(ground: Ground, crowd: Crowd, slot: int, dx: float, dy: float, rise:
 
 
 @inner
+def is_free(own: Any, now: float) -> bool:
+    """Empty, with no burst to show, and kept for nothing that may come back."""
+    return not (own[OBJECT.kind] or own[OBJECT.home_kind]) and now - own[OBJECT.born_at] >= BURST
+
+
+@inner
 def _launch(
     ground: Ground, crowd: Crowd, source: int, kind: float, reach: float, angle: float, slope: float
 ) -> None:
-    """Into the first empty slot."""
-    objects, player, kinds, body = crowd
+    """Into the first free slot."""
+    objects, player, kinds, body, _ = crowd
     for slot in range(len(objects)):
         own = objects[slot]
-        if own[OBJECT.kind] == 0:
-            for column in range(len(own)):
-                own[column] = 0
+        if is_free(own, player[PLAYER.now]):
+            become(own, kind, player[PLAYER.now])
             own[OBJECT.x], own[OBJECT.y], own[OBJECT.z] = place_of(crowd, source)
-            own[OBJECT.id], own[OBJECT.born] = player[PLAYER.next_id], 1
-            own[OBJECT.kind], own[OBJECT.born_at] = kind, player[PLAYER.now]
+            own[OBJECT.id], own[OBJECT.angle], own[OBJECT.lives] = player[PLAYER.next_id], 0, 0
             player[PLAYER.next_id] += 1
             if kinds[whole(kind), KIND.group] != MISSILE:
                 put_down(ground, own)
                 return
             own[OBJECT.z] += body[BODY.muzzle]
             own[OBJECT.angle], own[OBJECT.slope], own[OBJECT.foe] = angle, slope, source + 1
-            dx, dy = reach * np.cos(angle), reach * np.sin(angle)
+            dx, dy = reach * math.cos(angle), reach * math.sin(angle)
             own[OBJECT.kind] *= _fly(ground, own, dx, dy, reach * slope)
             return

@@ -1,12 +1,22 @@
 """The player's walk, tic by tic. Sliding along walls is hand-written; every number is measured."""
 
+import math
 from typing import Any
-
-import numpy as np
 
 from neural_doom_env.kernels.bodies import PLAYER_SLOT, Crowd, footing, is_crowded
 from neural_doom_env.kernels.cache import inner
-from neural_doom_env.kernels.fields import BODY, FAR, LINE, PLAYER, THRUST, TICS
+from neural_doom_env.kernels.eyes import bob_eyes, jolt_eyes
+from neural_doom_env.kernels.fields import (
+    BODY,
+    BUTTON,
+    DELTAS,
+    FAR,
+    LINE,
+    PLAYER,
+    THRUST,
+    TICS,
+    WEAPON_KEYS,
+)
 from neural_doom_env.kernels.geometry import (
     Ground,
     column_of,
@@ -18,52 +28,67 @@ from neural_doom_env.kernels.geometry import (
     sector_at,
 )
 
+_DELTA, _FIRST_WEAPON_KEY = DELTAS.start, WEAPON_KEYS.start
 _SHORT = 1 / 32  # of a move: by so much it stops short of a wall
 
 
 @inner
-def walk(ground: Ground, crowd: Crowd, thrusts: Any, buttons: int) -> None:
-    _, player, _, body = crowd
+def walk(ground: Ground, crowd: Crowd, thrusts: Any, presses: Any) -> None:
+    """`thrusts` are [MODES, BUTTON, THRUST], and `presses` [BUTTON]."""
+    player, body = crowd[1], crowd[3]
     player[PLAYER.now] += 1
-    player[PLAYER.last_buttons], player[PLAYER.buttons] = player[PLAYER.buttons], buttons
     for column in range(4):
         player[PLAYER.last_x + column] = player[PLAYER.x + column]
-    ahead, left, turn = 0.0, 0.0, 0.0
-    for button in range(len(thrusts)):
-        if buttons >> button & 1:
-            ahead += thrusts[button, THRUST.ahead]
-            left += thrusts[button, THRUST.left]
-            turn += thrusts[button, THRUST.turn]
-    player[PLAYER.last_sector] = sector_at(ground, player[PLAYER.x], player[PLAYER.y])
     x, y = player[PLAYER.x], player[PLAYER.y]
+    player[PLAYER.last_sector] = sector_at(ground, x, y)
     player[PLAYER.floor] = room_at(ground, x, y, body[BODY.radius], LINE.stops_all)[0]
-    for _ in range(TICS):
-        player[PLAYER.turning] = player[PLAYER.turning] + 1 if turn else 0
+    own = thrusts[(presses[BUTTON.SPEED] != 0) + 2 * (presses[BUTTON.STRAFE] != 0)]
+    turns = presses[BUTTON.TURN_LEFT] != 0 or presses[BUTTON.TURN_RIGHT] != 0
+    for tic in range(TICS):
+        player[PLAYER.turning] = (player[PLAYER.turning] + 1) * turns
         player[PLAYER.frozen] = max(player[PLAYER.frozen], 0) - 1
-        if player[PLAYER.frozen] < 0:
-            _steer(player, body, ahead, left, turn)
+        _steer(player, body, own, presses)
+        bob_eyes(player, tic)
         if player[PLAYER.vx] or player[PLAYER.vy]:
             _travel(ground, crowd)
+        z, vz = player[PLAYER.z], player[PLAYER.vz]
         _fall(player, body)
+        jolt_eyes(player, z, vz)
     player[PLAYER.sector] = sector_at(ground, player[PLAYER.x], player[PLAYER.y])
 
 
 @inner
-def _steer(player: Any, body: Any, ahead: float, left: float, turn: float) -> None:
-    if player[PLAYER.turning] <= body[BODY.slow_tics]:
-        turn *= body[BODY.slow_turn]
-    player[PLAYER.angle] = (player[PLAYER.angle] + turn) % (2 * np.pi)
+def _steer(player: Any, body: Any, thrusts: Any, presses: Any) -> None:
+    ahead, left, turn, pitch = 0.0, 0.0, 0.0, player[PLAYER.pitch]
+    slow = body[BODY.slow_turn] if player[PLAYER.turning] <= body[BODY.slow_tics] else FAR
+    for button in range(_FIRST_WEAPON_KEY):
+        value, most = presses[button], slow if button < _DELTA else FAR
+        if value:
+            ahead += value * thrusts[button, THRUST.ahead]
+            left += value * thrusts[button, THRUST.left]
+            pitch += value * thrusts[button, THRUST.pitch]
+            turn += value * _within(thrusts[button, THRUST.turn], most)
+    player[PLAYER.pitch] = min(max(pitch, -body[BODY.most_up]), body[BODY.most_down])
+    if player[PLAYER.frozen] >= 0:
+        return
+    player[PLAYER.angle] = (player[PLAYER.angle] + turn) % (2 * math.pi)
+    ahead, left = _within(ahead, body[BODY.most_thrust]), _within(left, body[BODY.most_thrust])
     grip = body[BODY.air] if player[PLAYER.z] > player[PLAYER.floor] else 1.0
-    cos, sin = grip * np.cos(player[PLAYER.angle]), grip * np.sin(player[PLAYER.angle])
+    cos, sin = grip * math.cos(player[PLAYER.angle]), grip * math.sin(player[PLAYER.angle])
     player[PLAYER.vx] += ahead * cos - left * sin
     player[PLAYER.vy] += ahead * sin + left * cos
+
+
+@inner
+def _within(value: float, most: float) -> float:
+    return min(max(value, -most), most)
 
 
 @inner
 def _fall(player: Any, body: Any) -> None:
     if player[PLAYER.z] <= player[PLAYER.floor]:
         for column in range(PLAYER.vx, PLAYER.vz):
-            player[column] *= body[BODY.friction] * (np.abs(player[column]) > 1e-3)
+            player[column] *= body[BODY.friction] * (abs(player[column]) > 1e-3)
     else:
         player[PLAYER.z] += player[PLAYER.vz]
         player[PLAYER.vz] -= body[BODY.gravity] * (1 + (player[PLAYER.vz] == 0))
@@ -124,7 +149,7 @@ def _slides(ground: Ground, crowd: Crowd) -> bool:
 @inner
 def _first_wall(ground: Ground, crowd: Crowd, dx: float, dy: float) -> tuple[float, int]:
     """Of those that its three leading corners meet: the share of the move, and the line."""
-    (lines, lists, sectors), (_, player, _, body) = ground, crowd
+    (lines, lists, sectors), player, body = ground, crowd[1], crowd[3]
     nearest, wall, z = FAR, -1, player[PLAYER.z]
     for corner in range(3):
         x = player[PLAYER.x] + body[BODY.radius] * (1 if (dx > 0) != (corner == 1) else -1)

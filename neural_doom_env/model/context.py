@@ -20,20 +20,25 @@ class History(NamedTuple):
     objects: np.ndarray | None  # [T, MOST_DETAILED, COLUMNS]
 
 
-def checked_history(context: Mapping[str, Any], scenario: Scenario, at_start: list[int]) -> History:
-    if not isinstance(context, Mapping) or not set(_KEYS[:3]) <= set(context) <= set(_KEYS):
+def checked_history(
+    context: Mapping[str, Any], scenario: Scenario, at_start: list[int], draws: bool = True
+) -> History:
+    """A world that `draws` nothing needs the poses and the objects, and no frames."""
+    needed = _KEYS[:3] if draws else (*_KEYS[1:3], *_KEYS[4:])
+    if not isinstance(context, Mapping) or not set(needed) <= set(context) <= set(_KEYS):
+        *others, last = (key for key in _KEYS if key not in needed)
         raise UserError(
-            "context must be a dict of frames, actions, variables and, optionally, "
-            "kills, poses and objects"
+            f"context must be a dict of {', '.join(needed)} and, optionally, "
+            f"{', '.join(others)} and {last}"
         )
-    frames, actions, variables = (np.asarray(context[key]) for key in _KEYS[:3])
+    frames, actions, variables = (np.asarray(context.get(key, ())) for key in _KEYS[:3])
     screen = (scenario.height, scenario.width, 3)
-    if frames.dtype != np.uint8 or frames.shape[1:] != screen or not len(frames):
+    if draws and (frames.dtype != np.uint8 or frames.shape[1:] != screen or not len(frames)):
         raise UserError(
             f"context frames must be one or more uint8 screens of shape {screen}, "
             f"not {frames.dtype} of shape {frames.shape}"
         )
-    count = len(frames)
+    count = len(frames) if draws else actions.size + 1
     if actions.shape != (count - 1,) or not np.isin(actions, range(len(scenario.actions))).all():
         raise UserError(
             f"context actions must be the {count - 1} valid actions between its {count} frames"

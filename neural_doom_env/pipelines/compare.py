@@ -1,6 +1,7 @@
 """Score any agent in a world and in real Doom."""
 
 import os
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -11,8 +12,9 @@ from neural_doom_env.agents import guests
 from neural_doom_env.agents.policy_file import find_policy
 from neural_doom_env.errors import UserError, check_count, check_seed
 from neural_doom_env.evaluation.episodes import Estimate, Score
-from neural_doom_env.manifest import Location, checkpoint_of, find_world
+from neural_doom_env.manifest import Location, checkpoint_of
 from neural_doom_env.pipelines.players import score_players
+from neural_doom_env.worlds.finding import any_world
 
 
 class Comparison(msgspec.Struct, frozen=True):
@@ -36,6 +38,8 @@ def compare(
     screen_size: tuple[int, int] | None = None,
     checkpoint: Location | None = None,
     kind: str | None = None,
+    maps: Sequence[int | str] | None = None,
+    doom_skill: int | None = None,
     deterministic: bool = False,
     device: str = "auto",
     **sampling: Any,
@@ -49,7 +53,9 @@ def compare(
     check_count("episodes", episodes)
     check_seed(seed)
     checkpoint = checkpoint_of(scenario, checkpoint, kind)
-    folder, manifest = world = find_world(scenario, checkpoint)
+    folder, manifest = world = any_world(
+        scenario, checkpoint, maps is not None or doom_skill is not None
+    )
     asked = {"obs_type": obs_type, "screen_size": screen_size and tuple(screen_size)}
     view = {name: value for name, value in asked.items() if value}
     with torch.random.fork_rng():
@@ -67,6 +73,7 @@ def compare(
             return guest.player(seen, steps) if guest else agent(seen)
 
         shared = (guest.view if guest else view) | {"scenario": scenario, "checkpoint": checkpoint}
+        shared |= {"maps": maps, "doom_skill": doom_skill}
         arguments = {"neural": shared | sampling | {"device": device}, "real": shared}
         scores = score_players({"agent": player}, arguments, episodes, seed)["agent"]
     dream, real = (scores[game].episode_return for game in ("neural", "real"))

@@ -5,6 +5,7 @@ import math
 from pathlib import Path
 from typing import Any, Literal
 
+import gymnasium as gym
 import msgspec
 
 from neural_doom_env.data.episode import Episode
@@ -29,7 +30,8 @@ from neural_doom_env.evaluation.rollouts import measure_rollouts
 from neural_doom_env.evaluation.samplers import compare_samplers
 from neural_doom_env.evaluation.verdict import GROUPS
 from neural_doom_env.evaluation.wear import measure_wear
-from neural_doom_env.manifest import Manifest, check_world, check_writable, find_world, note_scores
+from neural_doom_env.ids import IDS
+from neural_doom_env.manifest import Manifest, check_world
 from neural_doom_env.model.mapped import MappedWorld
 from neural_doom_env.pipelines.games import is_same_game, world_and_recording, world_inputs
 from neural_doom_env.pipelines.level_checks import try_level
@@ -41,6 +43,7 @@ from neural_doom_env.scenario import TICS_PER_SECOND
 from neural_doom_env.support.hardware import describe, pick_device
 from neural_doom_env.support.runs import claim
 from neural_doom_env.support.storage import write_json
+from neural_doom_env.worlds.finding import OnBase, any_world, check_writable, note_scores
 
 FORMAT_VERSION = 2
 
@@ -55,7 +58,7 @@ class EvaluateSettings:
     recording: tuple[Path, ...] = ()
     """Folders that `record` wrote. By default runs/recording, if that is of the world's game."""
     scenario: str | None = None
-    """A shipped world's name. `neural-doom info` lists them."""
+    """A name that `neural-doom info` lists, or a ViZDoom config."""
     checkpoint: str | None = None
     """A world's folder, or hf://user/repo, in place of a shipped world."""
     out: Path = Path("runs/evaluate")
@@ -104,10 +107,13 @@ def evaluate(settings: EvaluateSettings) -> dict[str, Any]:
         scenario, inputs = world.manifest.scenario.name, {"recording": recording.content}
         recording.split(settings.split)  # a mistake must not claim the folder
         weights = _weights(settings)
-    folder, manifest = find_world(scenario, settings.checkpoint)
-    check_world(folder, manifest)
+    folder, manifest = found = any_world(scenario, settings.checkpoint)
+    if isinstance(manifest, Manifest):
+        check_world(folder, manifest)
+    else:  # which may refuse it
+        gym.make_vec(IDS["neural"], device=settings.device, **manifest.arguments).close()
     if settings.save_scores:
-        check_writable(folder)
+        check_writable(found)
     identity = {
         "world_hash": manifest.world_hash,
         "recording": recording and recording.commands,
@@ -125,10 +131,10 @@ def evaluate(settings: EvaluateSettings) -> dict[str, Any]:
         write_report(settings.out, f"Neural Doom: {name}", result)
     if settings.save_scores:
         note_scores(
-            folder, "verdict", shared | verdict | {"verdict": _for_manifest(verdict["verdict"])}
+            found, "verdict", shared | verdict | {"verdict": _for_manifest(verdict["verdict"])}
         )
         if recording:
-            note_scores(folder, "evaluate", shared | fidelity)
+            note_scores(found, "evaluate", shared | fidelity)
     return result
 
 
@@ -136,13 +142,17 @@ def _with_usual_recording(settings: EvaluateSettings) -> EvaluateSettings:
     if settings.recording or not _USUAL_RECORDING.exists():
         return settings
     if settings.scenario or settings.checkpoint:
-        manifest = find_world(settings.scenario, settings.checkpoint)[1]
-        if not is_same_game(manifest, Recording([_USUAL_RECORDING])):
+        manifest = any_world(settings.scenario, settings.checkpoint)[1]
+        if isinstance(manifest, OnBase) or not is_same_game(
+            manifest, Recording([_USUAL_RECORDING])
+        ):
             return settings
     return dataclasses.replace(settings, recording=(_USUAL_RECORDING,))
 
 
-def _verdict(settings: EvaluateSettings, folder: Path, manifest: Manifest) -> dict[str, Any]:
+def _verdict(
+    settings: EvaluateSettings, folder: Path, manifest: Manifest | OnBase
+) -> dict[str, Any]:
     notes = [note] if (note := goal_note(manifest)) else []
     if manifest.scenario.env == "":
         return {"fit": None, "verdict": {"text": [HEADLINES[None], NO_TWIN, *notes], "checks": []}}

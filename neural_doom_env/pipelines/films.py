@@ -10,10 +10,10 @@ import torch
 
 from neural_doom_env.evaluation.players import Player
 from neural_doom_env.ids import IDS
-from neural_doom_env.manifest import find_world
 from neural_doom_env.pipelines.games import MOST_STEPS
 from neural_doom_env.reports.pictures import caption, grid, write_picture, write_video
 from neural_doom_env.scenario import COUNTERS
+from neural_doom_env.worlds.finding import any_world
 
 _PAIRS, _STILLS = 3, 7
 
@@ -68,7 +68,7 @@ def film_pairs(player: Player, arguments: dict[str, dict], seed: int, folder: Pa
     """The agent plays real Doom, and the world gets the same start and the same actions."""
     torch.manual_seed(seed)
     film, rows, world = [], [], arguments["neural"]
-    is_mapped = find_world(world.get("scenario"), world.get("checkpoint"))[1].dynamics is not None
+    is_mapped = any_world(world.get("scenario"), world.get("checkpoint"))[1].dynamics is not None
     with _open("real", arguments, details=is_mapped) as real, _open("neural", arguments) as neural:
         for pair in range(_PAIRS):
             leader = Take("real", real, seed + pair)

@@ -16,11 +16,11 @@ from gymnasium.vector import VectorEnv
 from neural_doom_env.checkpoint import load_world
 from neural_doom_env.data.recording import Recording
 from neural_doom_env.errors import UserError
-from neural_doom_env.game.config_file import world_game
 from neural_doom_env.ids import IDS
 from neural_doom_env.manifest import Manifest, find_world, shipped_worlds
 from neural_doom_env.scenario import ARENA_FILE
 from neural_doom_env.support.hardware import faster_device, pick_device, pick_dtype
+from neural_doom_env.worlds.finding import OnBase, game_of, on_base
 
 MOST_STEPS = 2100  # of a scored episode: a game with no timeout might never end
 # No shipped world has learned from this seed.
@@ -37,6 +37,8 @@ def scoring_envs(game: str, episodes: int, **arguments: Any) -> Iterator[VectorE
 
 def world_and_recording(settings: Any) -> tuple[Any, Recording]:
     """From a command's flags. With no world named, it is the shipped one of the recorded game."""
+    if on_base(settings.scenario, settings.checkpoint):
+        raise UserError("this is for a world that was trained on a --recording, and not the base")
     if missing := [folder for folder in settings.recording if not folder.exists()]:
         given = (name for name in ("scenario", "checkpoint") if getattr(settings, name))
         flags = "".join(f"--{name} {shlex.quote(getattr(settings, name))} " for name in given)
@@ -81,8 +83,8 @@ def is_same_game(world: Manifest, recording: Recording) -> bool:
     return True
 
 
-def world_inputs(folder: Path, manifest: Manifest) -> dict[str, Any]:
+def world_inputs(folder: Path, manifest: Manifest | OnBase) -> dict[str, Any]:
     """What a run that plays a world and its twin depends on."""
     from neural_doom_env.game.engine import wad_hashes
 
-    return {"world": manifest.rules_hash, "WAD": wad_hashes(*world_game(folder, manifest))}
+    return {"world": manifest.rules_hash, "WAD": wad_hashes(*game_of((folder, manifest)))}

@@ -1,14 +1,13 @@
 """The manifests of the shipped worlds, or of one world."""
 
 import dataclasses
+from typing import Any
 
-from neural_doom_env.manifest import (
-    Manifest,
-    check_world,
-    checkpoint_of,
-    find_world,
-    shipped_worlds,
-)
+from msgspec.structs import asdict
+
+from neural_doom_env.manifest import Manifest, check_world, shipped_checkpoints
+from neural_doom_env.scenario import RANDOM_MAPS
+from neural_doom_env.worlds.finding import OnBase, any_world, shipped_scripts
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,11 +24,21 @@ class InfoSettings:
         return self.scenario is None and self.checkpoint is None
 
 
-def info(settings: InfoSettings) -> list[Manifest]:
+def info(settings: InfoSettings) -> list[dict[str, Any]]:
+    """Each one's manifest, with its kind and its hash."""
     if settings.lists_all:
-        kinds = ("mapped", "pixels")
-        names = [(x, checkpoint_of(x, None, kind)) for kind in kinds for x in shipped_worlds(kind)]
-        return [find_world(*name)[1] for name in names]
-    folder, manifest = find_world(settings.scenario, settings.checkpoint)
-    check_world(folder, manifest)
-    return [manifest]
+        names: list[tuple[Any, Any]] = [(None, name) for name in shipped_checkpoints()]
+        names += [(name, "base") for name in (*shipped_scripts(), RANDOM_MAPS)]
+        return [_described(any_world(*name)[1]) for name in names]
+    folder, manifest = any_world(settings.scenario, settings.checkpoint)
+    if isinstance(manifest, Manifest):
+        check_world(folder, manifest)
+    return [_described(manifest)]
+
+
+def _described(world: Manifest | OnBase) -> Any:
+    if isinstance(world, Manifest):
+        return asdict(world) | {"kind": world.kind, "world_hash": world.world_hash}
+    own = {"scenario": world.scenario, "provenance": world.provenance, "scores": world.scores}
+    own |= {"kind": "script" if world.script else "base", "world_hash": world.world_hash}
+    return (asdict(world.script) if world.script else {}) | own

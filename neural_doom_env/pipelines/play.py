@@ -17,14 +17,15 @@ import torch
 from neural_doom_env.data.recorder import Recorder
 from neural_doom_env.data.recording import create_recording, episode_paths, new_episode_paths
 from neural_doom_env.errors import UserError, check_seed
-from neural_doom_env.game.config_file import Game, find_game, world_game
+from neural_doom_env.game.config_file import Game, find_game
 from neural_doom_env.ids import IDS
 from neural_doom_env.kernels.frames import to_frames, to_pixels
-from neural_doom_env.manifest import Manifest, find_world
+from neural_doom_env.manifest import Manifest
 from neural_doom_env.reports.pictures import caption, filming, grid
 from neural_doom_env.reports.window import Window
 from neural_doom_env.scenario import LARGE_SCREEN, TICS_PER_SECOND
 from neural_doom_env.support.runs import claim
+from neural_doom_env.worlds.finding import OnBase, any_world, game_of
 
 _PANEL_HEIGHT = 480
 _PAUSE_SECONDS = 1.5  # on an ending, before the next episode
@@ -39,7 +40,7 @@ class PlaySettings:
     Space or E uses; 1 to 9 are another game's actions; R restarts; Esc quits."""
 
     scenario: str | None = None
-    """A shipped world's name. `neural-doom info` lists them."""
+    """A shipped world's name, any of Freedoom's levels, random_maps, or a config with no script."""
     checkpoint: str | None = None
     """A world's folder, or hf://user/repo, in place of a shipped world."""
     compare: bool = False
@@ -97,9 +98,9 @@ class Seat:
 def play(settings: PlaySettings) -> dict[str, Any]:
     agent, size = None, None
     if settings.shows_world or settings.checkpoint or settings.agent:
-        folder, manifest = find_world(settings.scenario, settings.checkpoint)
-        game = world_game(folder, manifest)
-        size = LARGE_SCREEN if manifest.dynamics and not settings.save_episodes else None
+        folder, manifest = world = any_world(settings.scenario, settings.checkpoint)
+        game, draws_large = game_of(world), isinstance(manifest, Manifest) and manifest.dynamics
+        size = LARGE_SCREEN if draws_large and not settings.save_episodes else None
         agent = _agent(settings, folder, manifest) if settings.agent else None
     else:
         game = find_game(settings.scenario)
@@ -147,7 +148,9 @@ def _check_display(window: Window) -> None:
         )
 
 
-def _agent(settings: PlaySettings, folder: Path, world: Manifest) -> Callable[[list[Seat]], Any]:
+def _agent(
+    settings: PlaySettings, folder: Path, world: Manifest | OnBase
+) -> Callable[[list[Seat]], Any]:
     from neural_doom_env.agents.guests import from_file
     from neural_doom_env.agents.policy_file import find_policy, read_header
 

@@ -26,16 +26,23 @@ from neural_doom_env.agents.imitation import imitate
 from neural_doom_env.agents.learning import CurvePoint, learn
 from neural_doom_env.agents.policy_file import write_policy
 from neural_doom_env.agents.ppo import SCREEN_SIZE, SETTINGS, falling_rate
-from neural_doom_env.agents.shaping import with_bullet_price, with_health_bonus
+from neural_doom_env.agents.shaping import (
+    WayBonus,
+    with_bullet_price,
+    with_health_bonus,
+    with_kill_bonus,
+)
 from neural_doom_env.checkpoint import load_world
 from neural_doom_env.evaluation.episodes import Score, score
 from neural_doom_env.evaluation.guide import teachers, way_out
 from neural_doom_env.evaluation.players import Player
 from neural_doom_env.ids import IDS
-from neural_doom_env.manifest import find_world
+from neural_doom_env.manifest import Manifest
 from neural_doom_env.pipelines.games import scoring_envs
+from neural_doom_env.pipelines.recipes import recipe_of, way_to_the_item
 from neural_doom_env.support.hardware import pick_device
 from neural_doom_env.support.progress import status
+from neural_doom_env.worlds.finding import any_world
 
 SEEING: dict[str, Any] = {"obs_type": "screen", "screen_size": SCREEN_SIZE}
 
@@ -67,8 +74,14 @@ def train_policy(
 ) -> list[CurvePoint]:
     """Write `folder`/policy.safetensors, from the policy `start` if there is one. It resumes."""
     folder.mkdir(exist_ok=True)
+    world = any_world(arguments.get("scenario"), arguments.get("checkpoint"))
+    recipe = recipe_of(world)
+    arguments = arguments | ({"details": True} if recipe.way_bonus and world[1].dynamics else {})
     with closing(make_vec_env(IDS[game], envs, **arguments)) as venv:
         shaped = with_bullet_price(with_health_bonus(venv), bullet_price)
+        shaped = with_kill_bonus(shaped, recipe.kill_bonus)
+        if arguments.get("details"):
+            shaped = WayBonus(shaped, way_to_the_item(world), recipe.way_bonus)
         rate = falling_rate if rate_falls else SETTINGS["learning_rate"]
         model = make_ppo(shaped, seed, device=device, learning_rate=rate)
         if start:
@@ -111,7 +124,7 @@ def train_on_device(
     rate_falls: bool,
 ) -> list[CurvePoint]:
     """As `train_policy`, with the same network and settings, but without SB3's copying."""
-    where, world = pick_device(device), find_world(arguments["scenario"], arguments["checkpoint"])
+    where, world = pick_device(device), any_world(arguments["scenario"], arguments["checkpoint"])
     folder.mkdir(parents=True, exist_ok=True)
     torch.manual_seed(seed)
     network = ActorCritic(new_policy(world[1], SEEING)).to(where)
@@ -136,9 +149,10 @@ def distil_policy(
     bullet_price: float,
 ) -> list[CurvePoint]:
     """As `train_policy`, through a teacher on states. A stopped pupil begins anew."""
-    where, world = pick_device(device), find_world(arguments["scenario"], arguments["checkpoint"])
+    where, world = pick_device(device), any_world(arguments["scenario"], arguments["checkpoint"])
     (own := folder / "teacher").mkdir(parents=True, exist_ok=True)
-    way = way_out(load_world(arguments["scenario"], arguments["checkpoint"]))
+    is_own = isinstance(world[1], Manifest)
+    way = way_out(load_world(arguments["scenario"], arguments["checkpoint"])) if is_own else None
     torch.manual_seed(seed)
     teacher = Teacher(len(world[1].scenario.actions), bool(way)).to(where)
     states = arguments | {"obs_type": "state", "screen_size": None, "details": True}

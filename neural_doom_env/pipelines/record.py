@@ -1,6 +1,7 @@
 """Train the collecting agent in ViZDoom, and record all that it plays."""
 
 import dataclasses
+import re
 import shlex
 from collections.abc import Iterator
 from contextlib import closing
@@ -47,6 +48,9 @@ from neural_doom_env.training.mapped_trainer import blocking_walls
 _UNTRAINED = ("random", "scripted")
 _REWARD_SCALE = 0.002  # brings the paper's reward to the size that `make_ppo` was tuned for
 _MOST_STEPS = 1050  # of an episode, which is held in memory until it ends
+
+_MOST_ACTIONS = 128
+_NOT_CARRIED = r"(VELOCITY|CAMERA)_\w+|POSITION_Z|PITCH|ROLL|VIEW_HEIGHT"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -133,7 +137,19 @@ class RecordSettings:
         scenario, wad, arena = find_game(self.scenario, self.arena)
         if self.arena and not arena:
             raise UserError(f"--arena is for a config, and {self.scenario} is none")
+        if self.max_buttons_pressed is not None:
+            check_count("--max-buttons-pressed", self.max_buttons_pressed)
         scenario = scenario.pressing(self.max_buttons_pressed)
+        instead = "or learn it with `neural-doom train --scenario`"
+        if len(scenario.actions) > _MOST_ACTIONS:
+            raise UserError(
+                f"a recording has at most {_MOST_ACTIONS} actions: press fewer buttons, {instead}"
+            )
+        if others := [x for x in scenario.variables if re.fullmatch(_NOT_CARRIED, x)]:
+            raise UserError(
+                "a recording carries whole numbers, and the player's x, y and angle: take "
+                f"{', '.join(others)} out of available_game_variables, {instead}"
+            )
         if self.wad or self.map:
             if not scenario.is_level:
                 raise UserError("--wad and --map need a level's rules: --scenario freedoom_e1m1")

@@ -23,6 +23,7 @@ from neural_doom_env.support.hardware import has_bf16, pick_device
 from neural_doom_env.support.limits import LEAST_OTHER_STEPS
 from neural_doom_env.support.runs import claim
 from neural_doom_env.training.level_trainer import LevelTrainer
+from neural_doom_env.training.loop import new_accelerator
 from neural_doom_env.training.mapped_trainer import MappedTrainer
 from neural_doom_env.training.pixel_trainer import SPLITS, PixelTrainer
 from neural_doom_env.training.presets import MAPPED_PRESETS, Preset
@@ -39,6 +40,10 @@ class Job(NamedTuple):
 
 
 def train(settings: TrainSettings) -> dict[str, Any]:
+    if settings.scenario:
+        from neural_doom_env.pipelines.train_script import train_script  # only this needs ViZDoom
+
+        return train_script(settings)
     device, recording = pick_device(settings.device), Recording(settings.recording)
     for name in SPLITS:
         if max(episode.header.frames for episode in recording.split(name)) <= settings.rollout:
@@ -152,7 +157,7 @@ def _pixel_job(settings: TrainSettings, recording: Recording, base: Any) -> Job:
 def _accelerator(device: torch.device) -> Accelerator:
     if device.type == "cuda":
         torch.cuda.set_device(device)  # under torchrun, accelerate then gives each its own
-    return Accelerator(
+    return new_accelerator(
         cpu=device.type == "cpu",
         mixed_precision="bf16" if has_bf16(device) else "no",
         kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)],

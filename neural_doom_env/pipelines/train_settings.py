@@ -31,6 +31,8 @@ _PIXEL_FLAGS = (
     *("pretrained_autoencoder", "gradient_checkpointing", "decoder_crop", "only_autoencoder"),
     "width",
 )
+_SCRIPT_FLAGS = ("scenario", "real_steps", "no_verdict")
+_ANY_FLAGS = ("out", "preset", "seed", "device", "dynamics_steps")
 _UNNOTED = ("recording", "out", "preset", "kind", "device", "seed", "base_world", "keep")
 
 
@@ -94,8 +96,23 @@ class TrainSettings:
     """For pixels. Stop after the decoder, to look at it. Without this, the same run goes on."""
     width: int | None = None
     """For pixels. Of our own denoiser, in place of the preset's: a multiple of 8."""
+    scenario: str | None = None
+    """A ViZDoom config, in place of a --recording. Its script is recorded and learned over the
+    base, in about two minutes, and then the verdict takes up to six."""
+    real_steps: int | None = None
+    """With --scenario. How many steps to record, in place of 20,000."""
+    no_verdict: bool = False
+    """With --scenario. Stop once it is learned."""
 
     def __post_init__(self) -> None:
+        given = {x.name for x in dataclasses.fields(self) if getattr(self, x.name) != x.default}
+        for name in sorted(given - {*_SCRIPT_FLAGS, *_ANY_FLAGS}) if self.scenario else ():
+            raise UserError(f"{_flag(name)} is for a --recording, and not for a --scenario")
+        for name in sorted(given & {*_SCRIPT_FLAGS}) if not self.scenario else ():
+            raise UserError(f"{_flag(name)} needs a --scenario")
+        if self.scenario:
+            check_choice("with --scenario, --preset", self.preset, MAPPED_PRESETS)
+            check_count("--real-steps", self.real_steps or 100, least=100, most=10**6)
         check_choice("--kind", self.kind, (None, "mapped", "pixels"))
         check_choice("--preset", self.preset, MAPPED_PRESETS if self.kind == "mapped" else PRESETS)
         if self.kind == "mapped" and self.pixel_flags:

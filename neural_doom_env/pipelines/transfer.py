@@ -11,12 +11,12 @@ import gymnasium as gym
 import torch
 from torch import distributed
 
-from neural_doom_env.agents.guests import Guest, World, from_file
+from neural_doom_env.agents.guests import Guest, from_file
 from neural_doom_env.agents.learning import CurvePoint
 from neural_doom_env.agents.policy_file import find_policy, is_zip
 from neural_doom_env.agents.ppo import PEAK_RATE, SETTINGS
-from neural_doom_env.agents.shaping import BULLET_PRICE
 from neural_doom_env.checkpoint import load_world
+from neural_doom_env.envs.map_choice import parse_maps
 from neural_doom_env.errors import UserError, check_choice, check_count, check_seed
 from neural_doom_env.evaluation.episodes import Score
 from neural_doom_env.evaluation.guide import teachers
@@ -29,7 +29,6 @@ from neural_doom_env.evaluation.transfer_result import (
     plot_curves,
 )
 from neural_doom_env.ids import IDS
-from neural_doom_env.manifest import check_writable, find_world, note_scores
 from neural_doom_env.pipelines.films import film_agent, film_pairs
 from neural_doom_env.pipelines.games import world_inputs
 from neural_doom_env.pipelines.players import (
@@ -42,11 +41,13 @@ from neural_doom_env.pipelines.players import (
     train_policy,
     training_seed,
 )
+from neural_doom_env.pipelines.recipes import recipe_of
 from neural_doom_env.scenario import Scenario
 from neural_doom_env.support.hardware import describe, may_use_cuda, pick_device
 from neural_doom_env.support.limits import MOST_ENGINES, MOST_ENVS
 from neural_doom_env.support.runs import claim
 from neural_doom_env.support.storage import read_json, sha256, write_bytes, write_json
+from neural_doom_env.worlds.finding import OnBase, World, any_world, check_writable, note_scores
 
 _POLICY = "policy.safetensors"
 _REFERENCES = ("no-op", "spin and shoot")
@@ -57,13 +58,14 @@ class TransferSettings:
     """Train PPO inside the world, then score it in real Doom."""
 
     scenario: str | None = None
-    """A shipped world's name. `neural-doom info` lists them."""
+    """A name that `neural-doom info` lists, or a ViZDoom config."""
     checkpoint: str | None = None
     """A world's folder, or hf://user/repo, in place of a shipped world."""
     out: Path = Path("runs/transfer")
     """The run's folder. The same command resumes it, and can add seeds or the baseline."""
-    steps: int = 120_000
-    """PPO's training steps, rounded up to a whole rollout."""
+    steps: int | None = None
+    """PPO's training steps, rounded up to a whole rollout. By default the scenario's recipe says,
+    as it does for the price and the rate: 120,000 in defend_the_center, which take 3 minutes."""
     baseline: bool = False
     """Also train the same PPO in real Doom."""
     seed: int = 0
@@ -95,27 +97,36 @@ class TransferSettings:
     """Also train the dream-trained agent on, for this many steps of real Doom."""
     paired: bool = False
     """Also film both games from the same real start, with the same actions."""
-    bullet_price: float = BULLET_PRICE
-    """What a bullet costs the learner in both games, in kills; 0 is off. No score includes it."""
+    bullet_price: float | None = None
+    """What a bullet costs the learner in both games, in kills. No score includes it."""
     constant_rate: bool = False
-    """Keep PPO's learning rate at 4e-4, where it would fall from 8e-4 to almost 0."""
-    learner: Literal["ppo", "device", "distilled", "imitation"] = "ppo"
-    """`ppo` is Stable-Baselines3's. `device` is the same without leaving the device, and under
+    """Keep PPO's learning rate at 4e-4."""
+    falling_rate: bool = False
+    """Let it fall from 8e-4 to almost 0."""
+    maps: str | None = None
+    """To train on: generated ones as in 0:1000, or a WAD's as in MAP01,MAP02."""
+    test_maps: str | None = None
+    """To score on, in the same way. By default they are the --maps."""
+    learner: Literal["ppo", "device", "distilled", "imitation"] | None = None
+    """`ppo`, as in most recipes, is Stable-Baselines3's.
+    `device` is the same without leaving the device, and under
     torchrun each process has its own games. `distilled` trains a teacher on states for 12 times
     --steps, or 5 in a level, and then a pupil with memory. `imitation` copies a scripted player
     through a level."""
 
     def __post_init__(self) -> None:
-        for name in ("steps", "seeds", "episodes", "envs"):
+        for name in (*["steps"] * (self.steps is not None), "seeds", "episodes", "envs"):
             check_count(f"--{name}", getattr(self, name))
         check_seed(self.seed)
-        check_choice("--learner", self.learner, ("ppo", "device", "distilled", "imitation"))
+        check_choice("--learner", self.learner, (None, "ppo", "device", "distilled", "imitation"))
         if self.fine_tune is not None:
             check_count("--fine-tune", self.fine_tune)
         check_count(
             "--envs", self.envs, most=MOST_ENGINES if self.baseline or self.fine_tune else MOST_ENVS
         )
-        if not 0 <= self.bullet_price < math.inf:
+        if self.constant_rate and self.falling_rate:
+            raise UserError("give --constant-rate or --falling-rate, not both")
+        if not 0 <= (self.bullet_price or 0) < math.inf:
             raise UserError(f"--bullet-price must be 0 or more, not {self.bullet_price}")
         if self.fine_tune and self.learner == "distilled":
             raise UserError("--fine-tune is plain PPO, which cannot go on from --learner distilled")
@@ -130,7 +141,21 @@ class TransferSettings:
         if game == "neural":
             names += ["device", "denoising_steps", "frame_temperature", "event_temperature"]
             names += ["start", "max_episode_steps"] if training else []
-        return SEEING | {name: getattr(self, name) for name in names}
+        maps = self.maps if training else self.test_maps or self.maps
+        chosen = {"maps": parse_maps(maps)} if maps else {}
+        return SEEING | {name: getattr(self, name) for name in names} | chosen
+
+    def for_world(self, world: World) -> "TransferSettings":
+        """With the scenario's published recipe, wherever no flag says otherwise."""
+        recipe, price = recipe_of(world), self.bullet_price
+        return dataclasses.replace(
+            self,
+            steps=self.steps or recipe.steps,
+            learner=self.learner or recipe.learner,
+            bullet_price=recipe.bullet_price if price is None else price,
+            constant_rate=self.constant_rate or not (recipe.rate_falls or self.falling_rate),
+            checkpoint=self.checkpoint or ("base" if isinstance(world[1], OnBase) else None),
+        )
 
 
 def transfer(settings: TransferSettings) -> Any:
@@ -140,13 +165,19 @@ def transfer(settings: TransferSettings) -> Any:
             raise UserError("under torchrun, transfer needs --learner device, and no --agent")
         if may_use_cuda(settings.device):
             torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
-    folder, manifest = world = find_world(settings.scenario, settings.checkpoint)
+    is_varied = bool(settings.maps or settings.test_maps)
+    folder, manifest = world = any_world(settings.scenario, settings.checkpoint, is_varied)
+    settings = settings.for_world(world)
+    if isinstance(manifest, OnBase) and settings.learner == "imitation":
+        raise UserError("--learner imitation is for a level's own world, such as freedoom_e1m1")
     given = find_policy(settings.agent, folder) if settings.agent else None
     for game in IDS:  # a mistake must not claim the folder
         games = settings.envs if game == "neural" else 1
         gym.make_vec(IDS[game], games, **settings.env_arguments(game, training=True)).close()
+    if settings.test_maps:
+        gym.make_vec(IDS["neural"], **settings.env_arguments("neural")).close()
     if settings.save_scores:
-        check_writable(folder)
+        check_writable(world)
     if settings.learner == "imitation":
         teachers(load_world(settings.scenario, settings.checkpoint))
     if settings.learner == "distilled":
@@ -171,6 +202,8 @@ def transfer(settings: TransferSettings) -> Any:
         "event_temperature",
         "start",
         "max_episode_steps",
+        "maps",
+        "test_maps",
     )
     identity = {name: getattr(settings, name) for name in fixed} | {"ppo": SETTINGS}
     identity |= {"agent": given and sha256(given)[:16], "fine_tune": settings.fine_tune}
@@ -210,7 +243,7 @@ def transfer(settings: TransferSettings) -> Any:
             stacklevel=2,
         )
     if settings.save_scores:
-        note_scores(folder, "transfer", result.summary())
+        note_scores(world, "transfer", result.summary())
     return result
 
 
@@ -243,13 +276,13 @@ def _agent(
 
 def _train(settings: TransferSettings, kind: str, seed: int) -> list[CurvePoint]:
     game, start = "neural" if kind == "neural" else "real", None
-    learner, steps = settings.learner, settings.steps
+    learner, steps = settings.learner, settings.steps or 0
     if kind == "both":
         learner, steps = "ppo", settings.fine_tune or 0
         start = _folder(settings, "neural", seed) / _POLICY
     arguments, folder = settings.env_arguments(game, training=True), _folder(settings, kind, seed)
     shared = (game, arguments, settings.envs, steps, training_seed(seed), folder, settings.device)
-    price, rate_falls = settings.bullet_price, not settings.constant_rate
+    price, rate_falls = settings.bullet_price or 0, not settings.constant_rate
     if learner == "imitation":
         return teach_policy(*shared)
     if learner == "distilled":

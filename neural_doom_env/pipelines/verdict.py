@@ -15,7 +15,7 @@ import gymnasium as gym
 import numpy as np
 import torch
 
-from neural_doom_env.agents.guests import Guest, World, from_file
+from neural_doom_env.agents.guests import Guest, from_file
 from neural_doom_env.agents.shaping import BULLET_PRICE
 from neural_doom_env.checkpoint import load_world
 from neural_doom_env.data.episode import Episode
@@ -32,6 +32,8 @@ from neural_doom_env.pipelines import games
 from neural_doom_env.pipelines.players import SEEING, scoring_seed, train_policy, training_seed
 from neural_doom_env.support.hardware import faster_device, pick_device
 from neural_doom_env.support.progress import progress
+from neural_doom_env.training.mapped.scripts.films import measure_films
+from neural_doom_env.worlds.finding import OnBase, World, arguments_of
 
 _STATES = {"obs_type": "state"}
 _PICTURES = "pictures"
@@ -70,7 +72,11 @@ def try_world(world: World, settings: Any) -> Trial:
         }
         blind = _Match(world, scripts, None, settings, stack)
         filmed = next(name for name, guest in guests.items() if guest.view == SEEING)
-        films = _Films(world, from_file(files[filmed], world, settings.device), settings)
+        films = (
+            _BaseFilms(manifest, settings.seed)
+            if isinstance(manifest, OnBase)
+            else _Films(world, from_file(files[filmed], world, settings.device), settings)
+        )
         parts: dict[str, Any] = {_PICTURES: films, BLIND: blind, **matches}
         spent = dict.fromkeys(parts, 0.0)
 
@@ -130,7 +136,7 @@ def _policies(world: World, settings: Any) -> dict[str, Path]:
     learners |= {} if learners and sees else {"frames": (SEEING, 1)}
     for name, (view, times) in learners.items():
         out, seed = settings.out / f"learner-on-{name}", training_seed(settings.seed)
-        arguments = view | {"checkpoint": folder, "device": settings.device}
+        arguments = view | arguments_of(world) | {"device": settings.device}
         learning = _LEARNING_GAMES, times * settings.learn_steps, seed, out, settings.device
         train_policy("neural", arguments, *learning, bullet_price=BULLET_PRICE, rate_falls=True)
         paths[f"learner on {name}"] = out / "policy.safetensors"
@@ -156,7 +162,7 @@ class _Match:
         self._streams = {}
         for game, name in IDS.items():
             arguments = views[game] | {"max_episode_steps": games.MOST_STEPS}
-            envs = gym.make_vec(name, sizes[game], checkpoint=world[0], **arguments)
+            envs = gym.make_vec(name, sizes[game], **arguments_of(world), **arguments)
             stack.enter_context(closing(envs))
             own = {name: copy.copy(player) for name, player in players.items()}  # some remember
             self._streams[game] = EpisodeStream(envs, own, scoring_seed(settings.seed))
@@ -182,11 +188,27 @@ class _Match:
             yield
 
 
+class _BaseFilms:
+    """As `_Films`, with the players that a script is learned from."""
+
+    def __init__(self, world: OnBase, seed: int) -> None:
+        self._world, self._seed = world, scoring_seed(seed)
+        self.counts, self.contrast = {_PICTURES: 0}, defaultdict[str, list[float]](list)
+
+    def play(self, wanted: dict[str, int]) -> Iterator[None]:
+        while self.counts[_PICTURES] < wanted[_PICTURES]:
+            seed = self._seed + self.counts[_PICTURES]
+            measure_films(self.contrast, self._world, _STEPS_A_FILM, seed)
+            self.counts[_PICTURES] += _FILMED_EPISODES
+            yield
+
+
 class _Films:
     """Real play with the engine's labels, and how well the world draws it."""
 
     def __init__(self, world: World, guest: Guest, settings: Any) -> None:
         self._folder, self._guest, self._seed = world[0], guest, settings.seed
+        assert not isinstance(world[1], OnBase)
         device = pick_device(faster_device(settings.device, world[1]))
         self._world = load_world(None, world[0], device)
         self.counts, self.contrast = {_PICTURES: 0}, defaultdict[str, list[float]](list)

@@ -61,7 +61,8 @@ def verdict_tables(result: dict[str, Any]) -> dict[str, Table]:
             shorten(x["subject"], _LONGEST_NAME, placeholder="…"),
             x["measure"],
             *(f"{x[key]:.4g}" for key in ("neural", "real")),
-            f"{x['neural'] - x['real']:+.3g} ± {x['margin'] or math.inf:.2g}",
+            f"{x['neural'] - x['real']:+.3g} ± "
+            f"{math.inf if x['margin'] is None else x['margin']:.2g}",
             f"{x['tolerance']:.3g}",
             outcomes[x["passes"]],
         ]

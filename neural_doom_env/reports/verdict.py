@@ -5,6 +5,7 @@ import shlex
 from neural_doom_env.evaluation.verdict import BLIND, OBJECTS, Check, Verdict
 from neural_doom_env.evaluation.visibility import SCENE
 from neural_doom_env.manifest import Manifest
+from neural_doom_env.worlds.finding import OnBase
 
 HEADLINES = {
     True: "This world is fit to train in.",
@@ -15,7 +16,7 @@ NO_TWIN = "It has no real game to be compared with: import its dataset again, wi
 
 
 def explain(
-    verdict: Verdict, world: Manifest, checkpoint: str, agents: dict[str, str]
+    verdict: Verdict, world: Manifest | OnBase, checkpoint: str, agents: dict[str, str]
 ) -> list[str]:
     """`agents` are the players that `improve` can start from, as its --agent."""
     if faults := verdict.faults:
@@ -36,7 +37,7 @@ def explain(
     ]
 
 
-def goal_note(world: Manifest) -> str | None:
+def goal_note(world: Manifest | OnBase) -> str | None:
     """If no episode that it learned from reached the game's goal."""
     scenario = world.scenario
     surely_has_one = scenario.has_formula and (scenario.is_level or scenario.kill_ends)
@@ -44,6 +45,8 @@ def goal_note(world: Manifest) -> str | None:
         return None
     if scenario.has_formula and not surely_has_one:
         return None
+    if isinstance(world, OnBase):
+        return None  # its explorer has been everywhere, so there may well be none
     doubt = "" if surely_has_one else ", if it has one"
     return (
         f"Its recording never reached the game's goal{doubt}, so this world cannot teach an agent "
@@ -67,7 +70,15 @@ def _fault(check: Check) -> str:
     )
 
 
-def _advice(check: Check, world: Manifest, checkpoint: str, agents: dict[str, str]) -> str:
+def _advice(check: Check, world: Manifest | OnBase, checkpoint: str, agents: dict[str, str]) -> str:
+    if isinstance(world, OnBase):
+        if check.group == "pictures":
+            return (
+                "No script can mend the base's pictures. For a world with its own, use "
+                "`neural-doom record`, and then `neural-doom train --recording`."
+            )
+        more = "with more --real-steps and --dynamics-steps" if world.script else "of its config"
+        return f"Learn a script {more}: `neural-doom train --scenario`."
     if any("--preset debug" in command for command in world.provenance.commands[-1:]):
         return "It was trained with --preset debug, which only tries the pipeline: leave that out."
     if check.group == "pictures":

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from accelerate import Accelerator
+from accelerate.state import AcceleratorState
 from accelerate.utils import send_to_device
 from diffusers.training_utils import EMAModel
 from torch import Tensor, nn
@@ -42,6 +43,12 @@ class Stage(nn.Module):
     def sample_frames(self) -> np.ndarray | None:
         """A picture [H, W, 3] of how well it works on validation episodes."""
         return None
+
+
+def new_accelerator(**settings: Any) -> Accelerator:
+    """Accelerate would keep an earlier training's precision, for the whole process."""
+    AcceleratorState._reset_state()
+    return Accelerator(**settings)
 
 
 def fit(

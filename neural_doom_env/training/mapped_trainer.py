@@ -22,7 +22,6 @@ from neural_doom_env.model.mapped import MappedWorld
 from neural_doom_env.model.picture.sketcher import Poser
 from neural_doom_env.model.state import walls
 from neural_doom_env.model.state.dynamics import MOST_LINES, Dynamics
-from neural_doom_env.model.state.forecast import learn_the_usual
 from neural_doom_env.model.state.games import KIND, WOUNDED, Games
 from neural_doom_env.model.state.rules import MOST_SLOTS, TABLES, Rules
 from neural_doom_env.model.state.terrain import Terrain
@@ -33,6 +32,7 @@ from neural_doom_env.training.dynamics_stage import DynamicsStage, focused, trut
 from neural_doom_env.training.loop import fit
 from neural_doom_env.training.picture_trainer import PictureTrainer
 from neural_doom_env.training.presets import MappedPreset
+from neural_doom_env.worlds.surprise import learn_the_usual
 
 # For each table: the most options, and the width within which values count as one.
 _OPTIONS = {"turn": (32, 0.002), "move": (160, 1.0), "reach": (32, 2.0)}

@@ -26,6 +26,14 @@ def generate(seed: int) -> Map:
     return level
 
 
+def generate_room(seed: int) -> Map:
+    """One room and one fight, small enough for an agent to learn in minutes."""
+    dice = Dice(seed)
+    while not (level := _Level(dice).build_room()):
+        pass
+    return level
+
+
 class _Level:
     def __init__(self, dice: Dice) -> None:
         self.dice, self.blueprint, self.theme = dice, Blueprint(dice), dice.pick(styles.THEMES)
@@ -53,6 +61,12 @@ class _Level:
             return None
         population.fill(rooms)
         return blueprint.finish()
+
+    def build_room(self) -> Map | None:
+        for _ in range(self.dice.whole(0, 2)):
+            islands.add_island(self.blueprint, self.rooms[0], self.theme)
+        is_ready = Population(self.blueprint, self.theme).stage_fight(self.rooms[0])
+        return self.blueprint.finish() if is_ready else None
 
     def _make_flicker(self, room: Cell) -> None:
         """It dims to its darkest neighbour's light, and with no darker one it would go black."""

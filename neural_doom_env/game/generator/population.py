@@ -12,6 +12,7 @@ MONSTERS = {
     **{"Zombieman": 6, "ShotgunGuy": 4, "ChaingunGuy": 2, "DoomImp": 6, "Demon": 3},
     **{"Spectre": 1, "LostSoul": 2, "Cacodemon": 1, "HellKnight": 1, "BaronOfHell": 1},
 }
+_FIGHTERS, _FIGHT = {"Zombieman": 2, "DoomImp": 3, "Demon": 1}, 6
 _AMMO = {
     **dict.fromkeys(("Shotgun", "SuperShotgun"), "Shell Shell ShellBox"),
     **dict.fromkeys(("Chaingun", "Chainsaw"), "Clip Clip ClipBox"),
@@ -63,6 +64,15 @@ class Population:
                 self._taken.append((place, clearance))
                 return True
         return False
+
+    def stage_fight(self, room: Cell) -> bool:
+        """The player stands on a shotgun and its shells."""
+        if not self.place("Player", room, _SOLID):
+            return False
+        things = self._blueprint.things
+        things += [new_thing(x, things[-1].x, things[-1].y, 0) for x in ("Shotgun", "ShellBox")]
+        kinds = [self._dice.weighted(_FIGHTERS) for _ in range(_FIGHT)]
+        return all(self.place(kind, room, _MONSTER) for kind in kinds)
 
     def fill(self, rooms: list[Cell]) -> None:
         """The first room is the player's, and has no monster."""

@@ -18,6 +18,8 @@ MOST_BYTES = 16 * 2**20
 _BINARY = {"THINGS", "LINEDEFS", "SIDEDEFS", "VERTEXES", "SEGS", "SSECTORS", "NODES", "SECTORS"}
 _BINARY |= {"REJECT", "BLOCKMAP", "BEHAVIOR", "SCRIPTS"}
 _SCRIPTS = {"DECORATE", "ZSCRIPT", "DEHACKED", "LOADACS"}
+_ART = {"TEXTURE1", "TEXTURE2", "TEXTURES", "PLAYPAL", "COLORMAP"}
+_ART |= {f"{x}_START" for x in ("F", "FF", "P", "PP", "S", "SS", "TX", "HI")}
 _EMPTY_BEHAVIOR = 32  # bytes at most: editors write one for a map with no script
 
 
@@ -37,7 +39,8 @@ class MapSource(NamedTuple):
         """All else stays as it is, whether or not `read` knows it."""
         things = checked_things(given, self.read())
         if "TEXTMAP" not in self.lumps:
-            return self._replace(lumps=self.lumps | {"THINGS": write_things(things)})
+            written = write_things(things, "BEHAVIOR" in self.lumps)
+            return self._replace(lumps=self.lumps | {"THINGS": written})
         document = udmf.parse(self.lumps["TEXTMAP"]) | {"thing": msgspec.to_builtins(things)}
         return self._replace(lumps=self.lumps | {"TEXTMAP": udmf.write(document)})
 
@@ -70,6 +73,10 @@ def has_script(path: Path) -> bool:
         name in _SCRIPTS or (name == "BEHAVIOR" and size > _EMPTY_BEHAVIOR)
         for name, _, size in read_directory(path)
     )
+
+
+def has_art(path: Path) -> bool:
+    return any(entry.name in _ART for entry in read_directory(path))
 
 
 def _entries(directory: list[Entry], name: str) -> list[Entry]:

@@ -11,7 +11,8 @@ from neural_doom_env.game.maps.records import Map, Thing, check_limit
 _NUMBERS = """
 Player 1 TeleportDest 14
 Zombieman 3004 ShotgunGuy 9 ChaingunGuy 65 DoomImp 3001 Demon 3002 Spectre 58 LostSoul 3006
-Cacodemon 3005 HellKnight 69 BaronOfHell 3003 Archvile 64 Revenant 66 Fatso 67 Arachnotron 68
+Cacodemon 3005 HellKnight 69 BaronOfHell 3003 MarineChainsaw 9103
+Archvile 64 Revenant 66 Fatso 67 Arachnotron 68
 PainElemental 71 SpiderMastermind 7 Cyberdemon 16 WolfensteinSS 84 CommanderKeen 72
 Chainsaw 2005 Shotgun 2001 SuperShotgun 82 Chaingun 2002 RocketLauncher 2003 PlasmaRifle 2004
 BFG9000 2006 Clip 2007 ClipBox 2048 Shell 2008 ShellBox 2049 RocketAmmo 2010 RocketBox 2046

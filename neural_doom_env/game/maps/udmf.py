@@ -22,7 +22,8 @@ from neural_doom_env.game.maps.records import (
 Document = dict[str, Any]
 
 _KINDS = {"vertex": Vertex, "linedef": Line, "sidedef": Side, "sector": Sector, "thing": Thing}
-_HARMLESS = re.compile(r"comment|dm|coop|class\d+|skill\d+|user_\w+")  # to one player of Doom
+# To one player of Doom, in an engine that draws no glow.
+_HARMLESS = re.compile(r"comment|dm|coop|class\d+|skill\d+|user_\w+|\w+glow(color|height)")
 
 # Nothing is matched twice, so no text takes long.
 _GAP = r"(?:\s++|//[^\n]*+|/\*.*?\*/)*+"

@@ -8,8 +8,7 @@ from neural_doom_env.model.state.games import ENDS, KIND, Games
 from neural_doom_env.model.state.rules import Rules
 from neural_doom_env.objects import MONSTER, look_up, pick
 from neural_doom_env.scenario import HEALTH
-
-_RIDGE = 1e-3  # of the mean variance: a direction that training never used must not rule the rest
+from neural_doom_env.worlds.surprise import surprise
 
 
 class Watched(Sampled):
@@ -46,16 +45,5 @@ def forecast(dynamics: Rules, games: Games, watched: Watched) -> Tensor:
     at_last = (watched.chances("kills") * (dynamics.get_buffer("kills_options").T > 0)).sum(1)
     kill = by_fates.where(watched.chosen["last_tics"] == 0, at_last)
 
-    surprise = ((watched.game - dynamics.usual) @ dynamics.whitening).square().mean(1)
     chances = torch.stack([kill, damage, death + goal], 1).clamp(0, 1)
-    return torch.cat([chances, surprise[:, None]], 1)
-
-
-def learn_the_usual(dynamics: Rules, situations: Tensor) -> None:
-    """From the game's vectors in training [N, W]. Surprise is the squared Mahalanobis distance
-    from them, scaled so that their own mean is 1."""
-    centred = situations.double() - situations.mean(0)
-    variances, directions = torch.linalg.eigh(centred.T @ centred / len(centred))
-    whitening = directions * (variances + _RIDGE * variances.mean()).rsqrt()
-    dynamics.usual.copy_(situations.mean(0))
-    dynamics.whitening.copy_(whitening * (centred @ whitening).square().mean().rsqrt())
+    return torch.cat([chances, surprise(dynamics, watched.game)[:, None]], 1)

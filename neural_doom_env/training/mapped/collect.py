@@ -1,34 +1,45 @@
-"""Recording on generated maps. Episode n is fixed by n, so any process can make it, at any time."""
+"""The episodes that a base learns from. Each is fixed by its kind and number, so any process can
+make it, at any time."""
 
-import itertools
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
+from typing import NamedTuple
 
-import msgspec
 import numpy as np
-from scipy.spatial import KDTree
+from msgspec.structs import replace
 
 from neural_doom_env.data import telemetry
-from neural_doom_env.data.paths import Paths
 from neural_doom_env.errors import EngineCrash
 from neural_doom_env.evaluation.explorer import KEYS, LOCKED, Explorer
 from neural_doom_env.game.engine import Engine
 from neural_doom_env.game.generator import generate
 from neural_doom_env.game.generator.population import MONSTERS
+from neural_doom_env.game.maps import freedoom, specials
 from neural_doom_env.game.maps.records import Map
-from neural_doom_env.game.maps.things import TYPES, new_thing
-from neural_doom_env.kernels.fields import LINE
-from neural_doom_env.scenario import LEVELS, RANDOM_MAPS
+from neural_doom_env.game.maps.things import NAMES, TYPES, new_thing
+from neural_doom_env.kernels.fields import BUTTONS, LINE
+from neural_doom_env.training.mapped import hands, staging
+from neural_doom_env.training.mapped.hands import SCENARIO
 from neural_doom_env.worlds.mapped.layout import lay_out
 
-SCENARIO = LEVELS[RANDOM_MAPS]
-SKILL = 4  # it has every monster. Skills 2 and 3 have fewer, and the same rules
-MOST_EPISODES = 500_000  # of each kind
-_FIRST_TOUR, _FIRST_FIGHT, _FIRST_ERRAND = 1_000_000, 2_000_000, 2_500_000  # their maps
+# How many of each kind the shipped base learned from. There are maps for MOST_SCALE times as many.
+COUNTS = {
+    **{"stroll": 160, "bump": 180, "tour": 4000, "visit": 1300, "fight": 2000, "brawl": 1600},
+    **{"errand": 3000, "chore": 2200},
+}
+MOST_SCALE, _MAPS = 40, 100_000
+_FIRST_MAPS = {
+    **{
+        "tour": 1_000_000,
+        "brawl": 1_200_000,
+        "chore": 1_400_000,
+        "bump": 1_600_000,
+        "stroll": 1_800_000,
+    },
+    **{"fight": 2_000_000, "errand": 2_500_000},
+}
 
-# What a player may find under its feet, so that each is met often: its chance, and its choices.
-_Gifts = tuple[tuple[float, list[str]], ...]
-_GIFTS: _Gifts = (
+_GIFTS: staging.Gifts = (
     (0.2, ["Shotgun ShellBox", "SuperShotgun ShellBox", "Chaingun ClipBox"]),
     (0.2, ["RocketLauncher RocketBox", "PlasmaRifle CellPack", "Chainsaw", "Berserk"]),
     (0.4, ["GreenArmor", "BlueArmor", "Soulsphere", "Megasphere", "Backpack"]),
@@ -41,23 +52,23 @@ _HOARDS = {
     "RocketBox": "RocketLauncher",
     "CellPack": "PlasmaRifle",
 }
-_ARMS: _Gifts = (
-    (
-        0.8,
-        [
-            *(f"{x} {ammo} {ammo}" for ammo, x in _HOARDS.items()),
-            "SuperShotgun ShellBox",
-            "Chainsaw",
-        ],
-    ),
+_WEAPONS = [f"{x} {ammo} {ammo}" for ammo, x in _HOARDS.items()]
+_WEAPONS += ["SuperShotgun ShellBox", "Chainsaw"]
+_ARMS: staging.Gifts = (
+    (0.8, _WEAPONS),
     (0.2, [f"{ammo} " * 10 for ammo in _HOARDS]),  # as much as it can carry
     (0.7, ["BlueArmor", "Soulsphere", "Megasphere", "Megasphere", "InvulnerabilitySphere"]),
 )
-_ERRAND_KEYS = (
-    *((), ("ATTACK",), ("USE",), ("USE",), ("MOVE_BACKWARD",)),
-    *(("MOVE_FORWARD",), ("MOVE_FORWARD",), ("MOVE_FORWARD", "USE")),
-)
-_ARENA = 700  # of the free places, the nearest: about a room's
+_ARSENAL: staging.Gifts = (*[(0.4, _WEAPONS)] * 4, _ARMS[-1])
+_SPECIALS = sorted(specials.KNOWN - specials.MANUAL - specials.STAIRS - {0})
+
+
+class Plan(NamedTuple):
+    level: Map
+    player: telemetry.Player
+    steps: int
+    skill: int = 4  # it has every monster. Skills 2 and 3 have fewer, and the same rules
+    hands: telemetry.Hands = np.asarray
 
 
 def episode_path(folder: Path, kind: str, number: int) -> Path:
@@ -66,100 +77,134 @@ def episode_path(folder: Path, kind: str, number: int) -> Path:
 
 def collect(folder: Path, kind: str, numbers: range) -> None:
     """Record those of a kind that are missing."""
-    with closing(Engine(SCENARIO, telemetry=True, skill=SKILL)) as engine:
+    with ExitStack() as stack:
+        engines = dict[int, Engine]()  # an engine keeps its skill
         for number in numbers:
             if not (path := episode_path(folder, kind, number)).exists():
+                level, player, steps, skill, own_hands = PLANS[kind](number)
+                if skill not in engines:
+                    engine = Engine(SCENARIO, skill=skill, sectors=True, buttons=BUTTONS)
+                    engines[skill] = stack.enter_context(closing(engine))
                 with suppress(EngineCrash):  # in about one episode of 5,000
-                    EPISODES[kind](engine, number).save(path)
+                    telemetry.record(engines[skill], level, number, player, steps, own_hands).save(
+                        path
+                    )
 
 
-def _tour(engine: Engine, number: int) -> telemetry.Telemetry:
+def _tour(number: int) -> Plan:
     """A map as it is generated, though the player may begin anywhere."""
-    rng, level = np.random.default_rng(number), generate(_FIRST_TOUR + number)
+    rng, level = np.random.default_rng(number), generate(_FIRST_MAPS["tour"] + number)
     explorer = Explorer(SCENARIO, lay_out(level), rng.random() < 0.8, rng.random() < 0.4)
-    player, steps = _erring(explorer, rng), 1050 if rng.random() < 0.1 else 300
+    player, steps = hands.erring(explorer, rng), 1050 if rng.random() < 0.1 else 300
     if is_blind := rng.random() < 0.5:
-        player, steps = _blind(rng), steps // 3
+        player, steps = hands.blind(rng), steps // 3
     if rng.random() < (0.9 if is_blind else 0.6):
-        level = _begun_elsewhere(level, explorer.paths, _GIFTS, rng)
-    return telemetry.record(engine, level, number, player, steps)
+        level = staging.begun_elsewhere(level, explorer.paths, _GIFTS, rng)
+    return Plan(level, player, steps)
 
 
-def _fight(engine: Engine, number: int) -> telemetry.Telemetry:
+def _fight(number: int) -> Plan:
     """Every weapon against every monster, and monsters against each other."""
-    rng, level = np.random.default_rng((number, 1)), generate(_FIRST_FIGHT + number)
+    rng, level = np.random.default_rng((number, 1)), generate(_FIRST_MAPS["fight"] + number)
     explorer = Explorer(SCENARIO, lay_out(level), curious=True)
-    level = _begun_elsewhere(level, explorer.paths, _ARMS, rng)
-    start, kinds = level.things[0], rng.choice([*MONSTERS, "ExplosiveBarrel"], rng.integers(1, 4))
-    for kind in rng.choice(kinds, rng.integers(2, 7)):
-        places = _free_places(level, explorer.paths, 72)
-        nearest = np.hypot(*(places - (start.x, start.y)).T).argsort()[:_ARENA]
-        x, y = rng.choice(places[nearest]).tolist()
-        level.things.append(new_thing(kind, x, y, rng.uniform(0, 360)))
-    player = _erring(explorer, rng) if rng.random() < 0.7 else _blind(rng)
-    return telemetry.record(engine, level, number, player, 150)
+    level = staging.begun_elsewhere(level, explorer.paths, _ARMS, rng)
+    kinds = rng.choice([*MONSTERS, "ExplosiveBarrel"], rng.integers(1, 4))
+    staging.add_near(level, explorer.paths, rng.choice(kinds, rng.integers(2, 7)), rng)
+    return Plan(level, hands.erring(explorer, rng) if rng.random() < 0.7 else hands.blind(rng), 150)
 
 
-def _errand(engine: Engine, number: int) -> telemetry.Telemetry:
+def _brawl(number: int) -> Plan:
+    """A fight at any skill and with all buttons, among marines, decorations and teleporters."""
+    rng, level = np.random.default_rng((number, 3)), generate(_FIRST_MAPS["brawl"] + number)
+    explorer = Explorer(SCENARIO, lay_out(level), curious=True)
+    level = staging.begun_elsewhere(level, explorer.paths, _ARSENAL, rng)
+    kinds = rng.choice([*MONSTERS, "Demon", *["MarineChainsaw"] * 3], rng.integers(1, 4))
+    kinds = np.r_[rng.choice(kinds, rng.integers(1, 7)), rng.choice(staging.DECORATIONS, 3)]
+    staging.add_near(level, explorer.paths, kinds, rng)
+    staging.add_harm(level, rng)
+    if rng.random() < 0.25:
+        staging.add_traps(level, explorer.paths, rng)
+    player = hands.erring(explorer, rng) if rng.random() < 0.65 else hands.blind(rng)
+    skill, steps = int(rng.choice([1, 3, 5, 5])), 400 if rng.random() < 0.1 else 130
+    return Plan(level, player, steps, skill, hands.nimble(rng))
+
+
+def _visit(number: int) -> Plan:
+    """A part of one of Freedoom's levels. They are tighter and more crowded than generated ones."""
+    rng = np.random.default_rng((number, 4))
+    while True:
+        name = rng.choice(freedoom.TRAINING)
+        level, centre = staging.part_of(freedoom.read(name), rng)
+        explorer = Explorer(SCENARIO, lay_out(level), curious=rng.random() < 0.7)
+        if len(staging.free_places(level, explorer.paths, 56)):
+            break
+    level = staging.begun_elsewhere(level, explorer.paths, (*_GIFTS, _ARMS[-1]), rng, centre)
+    player = hands.erring(explorer, rng) if rng.random() < 0.55 else hands.blind(rng)
+    plan = Plan(level, player, 200, int(rng.choice([1, 2, 3, 3, 3, 3, 5])))
+    return plan._replace(hands=hands.nimble(rng)) if rng.random() < 0.3 else plan
+
+
+def _errand(number: int) -> Plan:
     """Before one line with a special, with any keys. A tour meets a rare one too seldom."""
-    rng, level = np.random.default_rng((number, 2)), generate(_FIRST_ERRAND + number)
-    specials = sorted({line.special for line in level.lines} - {0})
-    weights = np.array([1 + 3 * (special in LOCKED) for special in specials])
-    special = rng.choice(specials, p=weights / weights.sum())
+    rng, level = np.random.default_rng((number, 2)), generate(_FIRST_MAPS["errand"] + number)
+    own = sorted({line.special for line in level.lines} - {0})
+    weights = np.array([1 + 3 * (special in LOCKED) for special in own])
+    return _before(rng.choice(own, p=weights / weights.sum()), level, rng)
+
+
+def _chore(number: int) -> Plan:
+    """An errand to each special in turn, whether or not the generator uses it."""
+    rng, special = np.random.default_rng((number, 5)), _SPECIALS[number % len(_SPECIALS)]
+    level = generate(_FIRST_MAPS["chore"] + number)
+    while not staging.give_special(level, special, rng):
+        level = generate(_FIRST_MAPS["chore"] + int(rng.integers(_MAPS)))
+    return _before(special, level, rng)._replace(steps=80)
+
+
+def _before(special: int, level: Map, rng: np.random.Generator) -> Plan:
     line = rng.choice([x for x in lay_out(level).lines if x[LINE.special] == special])
     first, last = line[: LINE.front].view(np.complex64).tolist()
     place = (first + last) / 2 - 1j * (last - first) / abs(last - first) * rng.uniform(25, 44)
     angle = float(np.angle(1j * (last - first), deg=True)) + rng.normal(0, 15)
     keys = [x for x in KEYS if rng.random() < 0.25]
-    others = [
-        x for x in level.things if x.type != TYPES["Player"] and abs(complex(x.x, x.y) - place) > 50
-    ]
+    others = (x for x in level.things if x.type != TYPES["Player"])
     level.things[:] = [
-        new_thing(x, place.real, place.imag, angle) for x in ("Player", *keys)
-    ] + others
-    actions = rng.choice([SCENARIO.action(*x) for x in _ERRAND_KEYS], 60)
-    loop = iter(actions.repeat(np.exp(rng.uniform(0, 2.6, len(actions))).astype(int)).tolist())
-    return telemetry.record(engine, level, number, lambda _: next(loop), len(actions))
-
-
-EPISODES = {"tour": _tour, "fight": _fight, "errand": _errand}
-
-
-def _free_places(level: Map, paths: Paths, gap: float) -> np.ndarray:
-    is_tall = np.array([x.heightceiling - x.heightfloor > 64 for x in level.sectors])
-    places = paths.places[(paths.cost == 1) & is_tall[paths.sector]]
-    gaps = KDTree([(x.x, x.y) for x in level.things]).query(places, p=np.inf)[0]
-    return places[gaps > gap]
-
-
-def _begun_elsewhere(level: Map, paths: Paths, gifts: _Gifts, rng: np.random.Generator) -> Map:
-    level = msgspec.structs.replace(
-        level, things=[x for x in level.things if x.type != TYPES["Player"]]
-    )
-    x, y = rng.choice(_free_places(level, paths, 56)).tolist()
-    chosen = [rng.choice(names).split() for chance, names in gifts if rng.random() < chance]
-    level.things[:0] = [
-        new_thing(kind, x, y, rng.uniform(0, 360)) for kind in ["Player", *itertools.chain(*chosen)]
+        *(new_thing(x, place.real, place.imag, angle) for x in ("Player", *keys)),
+        *(x for x in others if abs(complex(x.x, x.y) - place) > 50),
     ]
-    return level
+    return Plan(level, hands.fumbling(rng), 60)
 
 
-def _blind(rng: np.random.Generator) -> telemetry.Player:
-    """A loop of a few actions or of many, each held for a while."""
-    actions = rng.integers(len(SCENARIO.actions), size=rng.choice([2, 3, 5, 50]))
-    holds = np.exp(rng.uniform(0, rng.uniform(0.7, 3.2), len(actions))).astype(int)
-    loop = itertools.cycle(actions.repeat(holds).tolist())
-    return lambda _: next(loop)
+def _stroll(number: int) -> Plan:
+    """With no monsters, to measure the player's body and what each button does."""
+    rng, level = np.random.default_rng((number, 6)), generate(_FIRST_MAPS["stroll"] + number)
+    level.things[:] = [x for x in level.things if NAMES[x.type] not in MONSTERS]
+    if number % 2:
+        return Plan(level, lambda _: 0, 300, hands=hands.one_by_one(rng))
+    explorer = Explorer(SCENARIO, lay_out(level), curious=True)
+    staging.add_low_ceilings(level, rng)
+    return Plan(level, hands.erring(explorer, rng), 160)
 
 
-def _erring(player: telemetry.Player, rng: np.random.Generator) -> telemetry.Player:
-    """Now and then it holds any keys, or waits."""
-    held, chance = list[int](), rng.choice([0, 0.01, 0.04])
+def _bump(number: int) -> Plan:
+    """Straight at each decoration in turn, to see how near it lets the player come."""
+    rng, level = np.random.default_rng((number, 7)), generate(_FIRST_MAPS["bump"] + number)
+    start = next(x for x in level.things if x.type == TYPES["Player"])
+    room = level.sector_at(start.x, start.y) or 0
+    own = level.sectors[room]
+    level.sectors[room] = replace(own, heightceiling=own.heightfloor + 72)  # some kinds hang
+    ways = (start.x + 1j * start.y + 80 * 1j**turns for turns in rng.permutation(4).tolist())
+    place = max(ways, key=lambda x: level.sector_at(x.real, x.imag) == room)
+    angle = float(np.angle(place - complex(start.x, start.y), deg=True))
+    kind = staging.DECORATIONS[number % len(staging.DECORATIONS)]
+    level.things[:] = [
+        replace(start, angle=round(angle) % 360),
+        new_thing(kind, place.real, place.imag, 0),
+    ]
+    return Plan(level, lambda _: SCENARIO.action("MOVE_FORWARD"), 16)
 
-    def act(sight: telemetry.Sight) -> int:
-        if not held and rng.random() < chance:
-            action = int(rng.integers(len(SCENARIO.actions)))
-            held.extend([action] * rng.integers(1, 8) if rng.random() < 0.9 else [0] * 40)
-        return held.pop() if held else player(sight)
 
-    return act
+PLANS = {
+    **{"stroll": _stroll, "tour": _tour, "visit": _visit, "fight": _fight, "brawl": _brawl},
+    **{"errand": _errand, "chore": _chore, "bump": _bump},
+}

@@ -1,6 +1,9 @@
 """What happened in each step of a recording, as the network's choices; and their options."""
 
+from collections.abc import Sequence
+
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from neural_doom_env.data.telemetry import SEEN
 from neural_doom_env.kernels.fields import (
@@ -10,19 +13,20 @@ from neural_doom_env.kernels.fields import (
     GOES,
     KIND,
     MOVES,
+    SKILLS,
     SPEEDS,
     TICS,
     WEAPONS,
     WOUND,
 )
 from neural_doom_env.objects import ITEM, MISSILE, MONSTER, SCENERY
-from neural_doom_env.training.mapped.episode import JUMP, UNKNOWN, Episode, Labels
-from neural_doom_env.training.mapped.measure import commonest
+from neural_doom_env.training.mapped.episode import JUMP, UNKNOWN, Episode, Labels, commonest
 from neural_doom_env.worlds.mapped.dynamics import OBJECT_CHOICES, PLAYER_CHOICES
 from neural_doom_env.worlds.mapped.rules import Rules
 
 _CHARGE = 15  # no blow gives such a speed
 _LONGEST_REACH = 130
+_ENDS = 1  # among the options of fate
 
 
 class Outcomes:
@@ -31,8 +35,8 @@ class Outcomes:
     Those are at the steps and slots `where` anything changed. NaN is unknown.
     """
 
-    def __init__(self, episode: Episode, rules: Rules) -> None:
-        self._episode, self._rules = episode, rules
+    def __init__(self, episode: Episode, rules: Sequence[Rules]) -> None:
+        self._episode, self._rules = episode, rules[SKILLS[episode.header.skill]]
         changes = (episode.objects[1:] != episode.objects[:-1]).any(-1) & (episode.kind[:-1] > 0)
         self.values = self._player()
         self.sources, launches = self._launches()
@@ -52,13 +56,13 @@ class Outcomes:
             expected[at] += np.minimum(gains[own, born], (gains[own, 2] - expected[at]).clip(0))
         lost = (expected - after).clip(0)
         harm, saved = lost[:, COUNTER.health] + lost[:, COUNTER.armor], lost[:, COUNTER.armor]
-        goes = GOES.away * (abs(np.diff(x.walk)) > JUMP)
-        goes[-1] = GOES.out if x.header.ending == "exit" else goes[-1]
+        goes = GOES.away * (abs(np.diff(x.walk)) > JUMP).astype(float)
+        if x.header.ending == "exit":  # which may be a script's doing
+            goes[-1] = np.nan if x.header.has_script else GOES.out
         share = np.where((harm >= 9) & (after[:, COUNTER.armor] > 0), saved / harm.clip(1), np.nan)
         values = {"goes": goes, "weapon": after[:, COUNTER.weapon], "harm": harm, "saved": share}
-        return {name: x[:, None] for name, x in values.items()} | {
-            "shot": lost[:, COUNTER.bullets :]
-        }
+        shots = lost[:, COUNTER.bullets :] if x.shots is None else x.shots
+        return {name: y[:, None] for name, y in values.items()} | {"shot": shots}
 
     def _launches(self) -> tuple[np.ndarray, np.ndarray]:
         """Each newcomer's source [T, slots], and each source's kind and reach [T, 1 + slots, 2].
@@ -66,12 +70,9 @@ class Outcomes:
         The player is source 0. A missile comes from whoever is behind it, and an item from remains.
         """
         x = self._episode
-        sources, launches = (
-            np.zeros(x.arrives.shape, int),
-            np.zeros((len(x.actions), 1 + x.kind.shape[1], 2)),
-        )
+        sources, launches = -x.scripted, np.zeros((len(x.presses), 1 + x.kind.shape[1], 2))
         places = np.c_[x.walk, x.places] if x.arrives.any() else x.walk
-        for step, slot in zip(*np.nonzero(x.arrives), strict=True):
+        for step, slot in zip(*np.nonzero(x.arrives & (sources == 0)), strict=True):
             offsets, group = places[step + 1, slot + 1] - places[step + 1], x.group[step + 1, slot]
             able = np.r_[False, x.born[step] & (x.group[step] == SCENERY)]
             if group == MISSILE:
@@ -156,11 +157,12 @@ class Outcomes:
                 self.values[name] * scale, options[name][:, : len(scale)] * scale
             )
         objects[~x.is_whole] = UNKNOWN
+        objects[-1, x.ends[-1], 0] = _ENDS
         return Labels(player, objects, self.sources)
 
 
 def _nearest(values: np.ndarray, options: np.ndarray) -> np.ndarray:
-    index = np.square(values[:, None] - options).sum(-1).argmin(1)
+    index = cdist(np.nan_to_num(values), options).argmin(1)
     return np.where(np.isnan(values).any(1), UNKNOWN, index).astype(np.uint8)
 
 
@@ -197,7 +199,7 @@ def find_options(outcomes: list[Outcomes], episodes: list[Episode]) -> dict[str,
         "fate": np.array([(0, 0, 0), (1, 0, 0), *fates]),
         "move": np.c_[moves, np.arange(len(moves))],
         "facing": np.arange(len(FACING))[:, None],
-        "launch": usual(seen("launch"), 24),
+        "launch": usual(seen("launch"), 32),
         "rise": usual((seen("rise") / 4).round() * 4, 7),
         "speeds": np.resize(commonest(np.r_[shifts, 1], SPEEDS), SPEEDS),
     }

@@ -9,14 +9,39 @@ from typing import NamedTuple
 import numpy as np
 
 from neural_doom_env.data.telemetry import POSE, SEEN
-from neural_doom_env.kernels.fields import BODY, KEPT, KIND, LONG_AGO, OBJECT, PLAYER, SECTOR
-from neural_doom_env.kernels.launchers import move_all, put_down_all, sense_all, walk_all
+from neural_doom_env.kernels.fields import (
+    BODY,
+    FAR,
+    FLOOR_TARGETS,
+    KIND,
+    LONG_AGO,
+    OBJECT,
+    PLAYER,
+    PLAYER_EVENT,
+    SECTOR,
+)
+from neural_doom_env.kernels.launchers import move_all, sense_all, walk_all
 from neural_doom_env.objects import MISSILE
 from neural_doom_env.training.mapped.episode import JUMP, UNKNOWN, Episode, Labels
-from neural_doom_env.worlds.mapped.dynamics import OBJECT_CHOICES, PLAYER_CHOICES, Tokens
+from neural_doom_env.worlds.mapped.dynamics import (
+    OBJECT_CHOICES,
+    PLAYER_CHOICES,
+    BaseDynamics,
+    Tokens,
+)
 from neural_doom_env.worlds.mapped.rules import Rules
-from neural_doom_env.worlds.mapped.state import Events, Games, Maps, blank_senses, joined, rows_of
-from neural_doom_env.worlds.mapped.step import tokens_of
+from neural_doom_env.worlds.mapped.state import (
+    Events,
+    Games,
+    Maps,
+    blank_events,
+    blank_senses,
+    joined,
+    one_game,
+    rows_of,
+)
+from neural_doom_env.worlds.mapped.step import Dice, tokens_of
+from neural_doom_env.worlds.mapped.step import step as dream
 
 _SHOWN = [OBJECT.kind, OBJECT.id, OBJECT.x, OBJECT.y, OBJECT.z, OBJECT.angle]
 
@@ -34,21 +59,24 @@ class Replay:
         self,
         episodes: Sequence[Episode],
         rules: Rules,
-        buttons: np.ndarray,
         most_steps: int | None = None,
     ) -> None:
-        self.episodes, self._rules = sorted(episodes, key=lambda x: -len(x.actions)), rules
-        self._steps = min(len(self.episodes[0].actions), most_steps or LONG_AGO)
-        self._maps = joined(
+        self.episodes, self._rules = sorted(episodes, key=lambda x: -len(x.presses)), rules
+        self._steps = min(len(self.episodes[0].presses), most_steps or LONG_AGO)
+        self.maps = joined(
             [Maps(x.layout.lines[None], x.layout.lists[None]) for x in self.episodes]
         )
-        self._start = joined([self._begin(x) for x in self.episodes])
+        self._start = joined(
+            [one_game(x.layout, rules, x.first_objects, x.header.late_tics) for x in self.episodes]
+        )
+        self._late_tics = np.array([x.header.late_tics for x in self.episodes])
         self._start.row[:] = np.arange(len(episodes))
-        self._buttons = self._table([buttons[x.actions] for x in self.episodes])
+        self._buttons = self._table([x.presses for x in self.episodes])
         self._poses = self._table([x.poses for x in self.episodes])
-        self._poses[..., POSE.angle] = np.radians(self._poses[..., POSE.angle])
+        self._poses[..., [POSE.angle, POSE.pitch]] *= np.pi / 180
         self._heights = self._table([x.heights for x in self.episodes])
-        lengths = np.array([len(x.actions) for x in self.episodes])
+        self._is_still = (self._heights[1:] == self._heights[:-1]).all((2, 3))
+        lengths = np.array([len(x.presses) for x in self.episodes])
         self._playing = (lengths > np.arange(self._steps)[:, None]).sum(1)
 
     def _table(self, tables: list[np.ndarray]) -> np.ndarray:
@@ -58,33 +86,10 @@ class Replay:
             table[:, game][tuple(map(slice, own.shape))] = own
         return table
 
-    def _begin(self, x: Episode) -> Games:
-        objects, (lines, index, sectors) = (
-            np.zeros((x.kind.shape[1], len(OBJECT)), np.float32),
-            x.layout,
-        )
-        objects[:, OBJECT.x : OBJECT.z] = x.objects[0, :, SEEN.x : SEEN.z]
-        put_down_all(lines, index, sectors, objects)
-        objects[:, OBJECT.ambush] = np.isin(
-            x.places[0], [complex(y.x, y.y) for y in x.header.level.things if y.ambush]
-        )
-        player, kept = np.zeros(len(PLAYER), np.float32), np.zeros(KEPT, np.float32)
-        player[PLAYER.now] = LONG_AGO
-        parts = (
-            np.int32(0),
-            player,
-            x.counters[0],
-            kept,
-            objects,
-            sectors,
-            np.zeros(len(lines), np.uint8),
-        )
-        return Games(*(np.array(part)[None] for part in parts))
-
     def _each_step(self) -> Iterator[tuple[int, Games]]:
         """With the player and the sectors as they really were before it."""
         whole = Games(*map(np.copy, self._start))
-        whole.player[:, PLAYER.frozen] = self._rules.body[BODY.spawn_tics]
+        whole.player[:, PLAYER.frozen] = self._rules.body[BODY.spawn_tics] - self._late_tics
         for step, count in enumerate(self._playing):
             games = rows_of(whole, slice(count))
             games.player[:, : PLAYER.last_x] = self._poses[step, :count, : POSE.ammo]
@@ -92,22 +97,36 @@ class Replay:
             yield step, games
 
     def walk_error(self) -> float:
-        """How far off its steps end. A blow or a teleporter counts no more than a wall."""
+        """How far off its steps end. A blow or a teleporter counts no more than a wall, and a step
+        in which a sector moves not at all: the walk meets it as it was."""
         total = 0.0
         for step, games in self._each_step():
             count = len(games.row)
-            walk_all(self._maps, self._rules, games, self._buttons[step, :count])
+            walk_all(self.maps, self._rules, games, self._buttons[step, :count])
             errors = abs(games.player[:, : POSE.ammo] - self._poses[step + 1, :count, : POSE.ammo])
-            total += float(errors.sum(1).clip(max=2).sum())
+            total += float(errors[self._is_still[step, :count]].sum(1).clip(max=2).sum())
             games.player[errors[:, : POSE.z].max(1) > JUMP, PLAYER.frozen] = self._rules.body[
                 BODY.jump_tics
             ]
         return total
 
+    def shots(self, dynamics: BaseDynamics) -> np.ndarray:
+        """The ammo that each step most likely took [games, steps, 4]."""
+        counters = self._table([x.counters for x in self.episodes])
+        shots = np.zeros((len(self.episodes), self._steps, 4), np.float32)
+        for now, games in self._each_step():
+            rows, zeros = slice(len(games.row)), np.zeros(len(games.row), np.int64)
+            games.counters[:] = counters[now, rows]
+            senses, events = blank_senses(len(zeros)), blank_events(len(zeros))
+            own = self._buttons[now, rows], Dice(zeros, zeros, zeros.astype(np.float32))
+            dream(dynamics, self._rules, self.maps, games, *own, senses, events)
+            shots[rows, now] = events.player[:, 0, PLAYER_EVENT.bullets : PLAYER_EVENT.launch]
+        return shots
+
     def examples(
         self, labels: list[Labels], options: dict[str, np.ndarray]
-    ) -> Iterator[tuple[Tokens, Truths]]:
-        """For each step. `labels` are in the order of `episodes`."""
+    ) -> Iterator[tuple[Games, Tokens, Truths]]:
+        """For each step, with the games before it. `labels` are in the order of `episodes`."""
         own, theirs, sources = (self._table(list(x)) for x in zip(*labels, strict=True))
         counters = self._table([x.counters for x in self.episodes])
         shown = self._table([x.objects[..., : SEEN.vx] for x in self.episodes])
@@ -122,31 +141,37 @@ class Replay:
             senses, rows = rows_of(all_senses, slice(count)), np.arange(count)[:, None]
             games.counters[:] = counters[step, :count]
             self._show(games, shown[max(step - 1, 0) : step + 1, :count], sources[step - 1, :count])
-            walk_all(self._maps, self._rules, games, self._buttons[step, :count])
-            sense_all(self._maps, self._rules, games, senses)
-            tokens, objects, movers = tokens_of(senses)
+            before = Games(*map(np.copy, games))
+            walk_all(self.maps, self._rules, games, self._buttons[step, :count])
+            sense_all(self.maps, self._rules, games, senses)
+            tokens, objects, movers = tokens_of(senses, games)
             chosen = theirs[step, rows, senses.focus]
             shifts = (
                 self._heights[step + 1, rows, senses.movers]
                 - self._heights[step, rows, senses.movers]
             )
             known = np.where(is_whole[step, :count, None, None], shifts, np.nan)
-            yield tokens, Truths(own[step, :count], chosen[objects], known[movers])
+            yield before, tokens, Truths(own[step, :count], chosen[objects], known[movers])
             events = (
-                _events(own[step, :count], PLAYER_CHOICES, options),
+                _events(own[step, :count, None], PLAYER_CHOICES, options),
                 np.pad(
                     _events(chosen, OBJECT_CHOICES, options), ((0, 0), (0, 0), (0, 1))
                 ),  # no blame
             )
-            move_all(self._maps, self._rules, games, senses, Events(*events, shifts))
+            senses.mover_numbers[..., [0, FLOOR_TARGETS]] = shifts  # as targets, reached at once
+            targets = np.where(shifts[..., :1], 1, 1 + FLOOR_TARGETS)
+            reached = np.concatenate([targets, 0 * targets + FAR], -1, dtype=np.float32)
+            move_all(self.maps, self._rules, games, senses, Events(*events, reached))
 
     def _show(self, games: Games, shown: np.ndarray, sources: np.ndarray) -> None:
         """`shown` [1 or 2, B, slots, _SHOWN] are the objects a step ago, and now."""
         objects, kinds = games.objects, shown[..., SEEN.kind]
         is_new = (kinds[0] != kinds[-1]) & (kinds[-1] > 0)
-        objects[is_new | (kinds[-1] == 0)] = 0
-        objects[..., : len(_SHOWN)] = shown[-1]
-        game, slot = np.nonzero(is_new)
+        objects[is_new], objects[..., OBJECT.kind] = 0, 0  # a burst keeps its place
+        objects[..., OBJECT.was] = np.where(is_new, kinds[0], objects[..., OBJECT.was])
+        np.copyto(objects[..., : len(_SHOWN)], shown[-1], where=kinds[-1, ..., None] > 0)
+        objects[..., OBJECT.lives] += is_new * (-1 - sources).clip(0)
+        game, slot = np.nonzero(is_new & (sources >= 0))
         source = sources[game, slot]
         origin = np.where(
             source[:, None] > 0,

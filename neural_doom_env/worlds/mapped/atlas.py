@@ -8,6 +8,8 @@ import numpy as np
 from neural_doom_env.errors import UserError
 from neural_doom_env.game.maps.records import Map
 from neural_doom_env.game.maps.things import TYPES
+from neural_doom_env.game.maps.zdoom import with_dooms_specials
+from neural_doom_env.worlds.mapped.art import Names, dress
 from neural_doom_env.worlds.mapped.layout import lay_out
 from neural_doom_env.worlds.mapped.rules import Vocabulary
 from neural_doom_env.worlds.mapped.state import (
@@ -24,21 +26,15 @@ from neural_doom_env.worlds.mapped.step import Base
 _SPARE_ROWS = 2048  # beyond one for each game. After so many maps, the oldest are forgotten
 
 
-def check_known(level: Map, name: str, skill: int, vocabulary: Vocabulary) -> None:
-    """Nothing is flattened, dropped or replaced in silence."""
-    if not any(thing.type == TYPES["Player"] for thing in level.things):
-        raise UserError(f"{name} has no place for the player to start")
-    known = (
-        vocabulary if level.namespace == "doom" else Vocabulary(vocabulary.kinds, (0,), (0,), ())
-    )
-    lacks: dict[str, Set[Any]] = {
+def lacks(level: Map, skill: int, known: Vocabulary) -> str:
+    """All that the base would have to flatten, drop or replace."""
+    missing: dict[str, Set[Any]] = {
         "the things": {kind for kind, _ in things_at(level, skill)} - set(known.kinds),
         "the line specials": {x.special for x in level.lines} - set(known.line_specials),
         "the sector specials": {x.special for x in level.sectors} - set(known.sector_specials),
-        "the keys": level.unread,
+        "the settings": level.unread,
     }
-    if lists := [f"{what} {', '.join(map(str, sorted(x)))}" for what, x in lacks.items() if x]:
-        raise UserError(f"{name} has what the base has not learned: {'; '.join(lists)}")
+    return "; ".join(f"{what} {', '.join(map(str, sorted(x)))}" for what, x in missing.items() if x)
 
 
 class Atlas:
@@ -47,8 +43,15 @@ class Atlas:
     maps: Maps
 
     def __init__(
-        self, base: Base, read: Callable[[int], tuple[str, Map]], skill: int, games: int
+        self,
+        base: Base,
+        read: Callable[[int], tuple[str, Map]],
+        skill: int,
+        late_tics: int,
+        games: int,
+        art: Names | None = None,
     ) -> None:
+        self._late_tics, self._art = late_tics, art
         self._base, self._read, self._skill, self._most = base, read, skill, games + _SPARE_ROWS
         self._rows, self._starts = dict[int, int](), list[Games]()  # by place, oldest first; by row
 
@@ -64,11 +67,16 @@ class Atlas:
         return self._begin(change(level), name)[1]._replace(row=row)
 
     def _begin(self, level: Map, name: str) -> tuple[Maps, Games]:
-        vocabulary, rules, _ = self._base
-        check_known(level, name, self._skill, vocabulary)
+        vocabulary, rules = self._base.vocabulary, self._base.rules_at(self._skill)
+        level = with_dooms_specials(level)
+        if not any(thing.type == TYPES["Player"] for thing in level.things):
+            raise UserError(f"{name} has no place for the player to start")
+        if missing := lacks(level, self._skill, vocabulary):
+            raise UserError(f"{name} has what the base has not learned: {missing}")
         layout = lay_out(level)
-        maps = Maps(layout.lines[None], layout.lists[None])
-        return maps, begin(level, layout, self._skill, rules, vocabulary.kinds)
+        start = begin(level, layout, self._skill, rules, vocabulary.kinds, self._late_tics)
+        looks = dress(level, name, self._art) if self._art else ()
+        return Maps(*(x[None] for x in (layout.lines, layout.lists, *looks))), start
 
     def _add(self, place: int, in_use: np.ndarray) -> None:
         name, level = self._read(place)

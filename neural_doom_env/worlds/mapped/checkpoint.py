@@ -13,21 +13,21 @@ from safetensors import SafetensorError
 
 from neural_doom_env.errors import UserError
 from neural_doom_env.kernels import fields
-from neural_doom_env.kernels.fields import COUNTER, KIND, KINDS, WEAPONS
+from neural_doom_env.kernels.fields import BODY, COUNTER, KIND, KINDS, WEAPONS
 from neural_doom_env.manifest import SHIPPED, Location, Provenance
 from neural_doom_env.support.limits import MOST_MANIFEST_BYTES
-from neural_doom_env.support.storage import Record, check_hash, read_json, write_bytes, write_json
+from neural_doom_env.support.storage import Record, read_json, write_bytes, write_json
 from neural_doom_env.worlds.mapped.dynamics import BaseDynamics
+from neural_doom_env.worlds.mapped.picture_files import PictureManifest, check_file
 from neural_doom_env.worlds.mapped.rules import Rules, Vocabulary
 from neural_doom_env.worlds.mapped.step import Base
 
 FORMAT_VERSION = 1
 BASE_FILE, WEIGHTS_FILE = "base.json", "dynamics.safetensors"
 
-_MOST_BYTES = 2**28
 _SHAPES = {
     "body": (len(fields.BODY),),
-    "thrusts": (len(fields.BUTTONS), len(fields.THRUST)),
+    "thrusts": (fields.MODES, len(fields.BUTTONS), len(fields.THRUST)),
     "kinds": (KINDS, len(KIND)),
     "gains": (KINDS, 3, len(COUNTER)),
     "ammo": (WEAPONS,),
@@ -42,11 +42,13 @@ class BaseManifest(Record, frozen=True):
     width: Annotated[int, msgspec.Meta(ge=1, le=1024)]
     weights: str  # their SHA-256
     provenance: Provenance
+    pictures: PictureManifest | None = None
     scores: dict[str, Any] = msgspec.field(default_factory=dict)
 
     @property
     def world_hash(self) -> str:
-        return self.weights[:16]
+        drawn = (self.pictures.art, self.pictures.denoiser) if self.pictures else ()
+        return hashlib.sha256("".join([self.weights, *drawn]).encode()).hexdigest()[:16]
 
 
 def base_folder(checkpoint: Location) -> Path | None:
@@ -61,7 +63,8 @@ def save_base(base: Base, folder: Path, provenance: Provenance) -> BaseManifest:
     weights = base.dynamics.state_dict() | {
         k: x.half() for k, x in base.dynamics.named_parameters()
     }
-    weights |= {f"rules.{name}": torch.tensor(x) for name, x in base.rules._asdict().items()}
+    for name, tables in zip(Rules._fields, zip(*base.rules, strict=True), strict=True):
+        weights[f"rules.{name}"] = torch.from_numpy(np.stack(tables))
     folder.mkdir(parents=True, exist_ok=True)
     write_bytes(folder / WEIGHTS_FILE, data := safetensors.torch.save(weights))
     options = {name: len(base.dynamics.options(name)) for name in base.dynamics.out}
@@ -71,11 +74,13 @@ def save_base(base: Base, folder: Path, provenance: Provenance) -> BaseManifest:
     return manifest
 
 
+def read_base(folder: Path) -> BaseManifest:
+    return read_json(folder / BASE_FILE, BaseManifest, FORMAT_VERSION, MOST_MANIFEST_BYTES)
+
+
 def load_base(folder: Path) -> tuple[Base, BaseManifest]:
-    manifest = read_json(folder / BASE_FILE, BaseManifest, FORMAT_VERSION, MOST_MANIFEST_BYTES)
-    if (path := folder / WEIGHTS_FILE).exists() and path.stat().st_size > _MOST_BYTES:
-        raise UserError(f"{path} is over the limit of {_MOST_BYTES // 2**20} MiB")
-    check_hash(path, manifest.weights)
+    manifest = read_base(folder)
+    check_file(path := folder / WEIGHTS_FILE, manifest.weights)
     try:
         return _build(path, msgspec.json.encode(manifest)), manifest
     except (LookupError, RuntimeError, SafetensorError, ValueError) as error:
@@ -88,16 +93,19 @@ def _build(path: Path, described: bytes) -> Base:
     weights = {name: x.float() for name, x in safetensors.torch.load(path.read_bytes()).items()}
     if not all(x.isfinite().all() for x in weights.values()):
         raise ValueError("some are not finite")
-    rules = Rules(*(weights.pop(f"rules.{name}").numpy() for name in Rules._fields))
+    tables = (weights.pop(f"rules.{name}").numpy() for name in Rules._fields)
+    rules = tuple(Rules(*own) for own in zip(*tables, strict=True))
     with torch.random.fork_rng([]):  # the global generator must not move
         dynamics = BaseDynamics(manifest.options, manifest.width)
     dynamics.load_state_dict(weights)
-    _check(base := Base(manifest.vocabulary, rules, dynamics.requires_grad_(False)))
+    base = Base(manifest.vocabulary, rules, dynamics.requires_grad_(False))
+    for skill in fields.SKILLS:
+        _check(base, base.rules_at(skill))
     return base
 
 
-def _check(base: Base) -> None:
-    (vocabulary, rules, dynamics), kinds = base, len(base.vocabulary.kinds)
+def _check(base: Base, rules: Rules) -> None:
+    (vocabulary, _, dynamics), kinds = base, len(base.vocabulary.kinds)
     if {name: x.shape for name, x in rules._asdict().items()} != _SHAPES:
         raise ValueError("its rules have other shapes")
     for name, values, end in (
@@ -107,6 +115,7 @@ def _check(base: Base) -> None:
         ("remains", rules.kinds[:, KIND.remains], kinds),
         ("kept items", rules.kinds[:, KIND.kept], fields.KEPT),
         ("sizes", [*rules.kinds.ravel(), *rules.body, *rules.counters], 1024),
+        ("skills", rules.body[BODY.skill], 3),
         ("ammo", rules.ammo, len(COUNTER)),
         ("gains", rules.gains[..., COUNTER.weapon], 1),
         ("weapons", [rules.counters[COUNTER.weapon], *dynamics.options("weapon")[:, 0]], WEAPONS),

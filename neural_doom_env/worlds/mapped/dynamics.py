@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from neural_doom_env.kernels import fields
-from neural_doom_env.kernels.fields import FLOOR_TARGETS, KEPT, TARGETS
+from neural_doom_env.kernels.fields import KEPT, SPEEDS, TARGETS
 
 # Each choice, with the columns of an event that its options fill.
 PLAYER_CHOICES = {"goes": 1, "weapon": 1, "shot": 4, "fired": 2, "harm": 1, "saved": 1}
@@ -32,14 +32,19 @@ class Tokens(NamedTuple):
     object_games: Tensor  # [N]
     object_codes: Tensor
     object_numbers: Tensor
-    mover_games: Tensor  # [M]
     mover_codes: Tensor
-    gaps: Tensor
+    mover_numbers: Tensor
+    # Only a script reads these.
+    player_places: Tensor  # [B, 3]: x, y, and the steps since the start
+    object_places: Tensor  # [N, 3]: x, y, and its lives
 
 
 class Choices(Protocol):
-    def among(self, name: str, logits: Tensor, options: Tensor) -> Tensor:
-        """Logits [N, K], and options [K, D] or [N, K, D] -> indices [N]."""
+    def among(self, name: str, logits: Tensor) -> Tensor:
+        """Logits [N, K] -> indices [N]."""
+
+    def shift(self, targets: Tensor, speeds: Tensor) -> None:
+        """Logits [M, 1 + TARGETS] and [M, SPEEDS]. A sector stays, or goes towards a target."""
 
 
 class Reader(nn.Module):
@@ -69,22 +74,26 @@ class Block(nn.Module):
         self.wide, self.back = nn.Linear(width, width), nn.Linear(width, width)
 
     def forward(self, x: Tensor) -> Tensor:
-        return x + self.back(self.wide(x).relu())
+        return x + self.back(self.wide(x).relu_())
 
 
 class BaseDynamics(nn.Module):
     speeds: Tensor  # [SPEEDS]: how far a sector can move in a step
+    usual: Tensor  # the mean of the situations in training
+    whitening: Tensor
 
     def __init__(self, options: dict[str, int], width: int) -> None:
         """`options` has how many there are for each choice."""
         super().__init__()
         for name, columns in (PLAYER_CHOICES | OBJECT_CHOICES).items():
             self.register_buffer(f"{name}_options", torch.zeros(options[name], columns))
-        self.register_buffer("speeds", torch.zeros(fields.SPEEDS))
+        self.register_buffer("speeds", torch.zeros(SPEEDS))
+        self.register_buffer("usual", torch.zeros(2 * width))
+        self.register_buffer("whitening", torch.zeros(2 * width, 2 * width))
         kept, scales = len(fields.KEPT_FOR) * KEPT, list(fields.OBJECT_SCALES.values())
         self.player = Reader(fields.PLAYER_CODES, [*fields.PLAYER_SCALES.values()], kept, width)
         self.object = Reader(fields.OBJECT_CODES, scales, len(fields.OBJECT_FLAGS), width)
-        self.mover = Reader(fields.MOVER_CODES, [], KEPT, _MOVER_WIDTH)
+        self.mover = Reader(fields.MOVER_CODES, [4] * TARGETS, KEPT, _MOVER_WIDTH)
         stages = ("player", "shot", "object", "fate", "move", "facing")
         self.blocks = nn.ModuleDict({name: Block(width) for name in stages})
         self.told = nn.ModuleDict(
@@ -93,11 +102,8 @@ class BaseDynamics(nn.Module):
         self.out = nn.ModuleDict({name: nn.Linear(width, count) for name, count in options.items()})
         self.threat, self.frailty = (nn.Linear(width, options["harm"] - 1) for _ in range(2))
         self.situation = nn.Linear(width, width)
-        self.shift = nn.Sequential(
-            Block(_MOVER_WIDTH),
-            Block(_MOVER_WIDTH),
-            nn.Linear(_MOVER_WIDTH, 1 + TARGETS + fields.SPEEDS),
-        )
+        self.shift = nn.Sequential(Block(_MOVER_WIDTH), Block(_MOVER_WIDTH))
+        self.target, self.speed = (nn.Linear(_MOVER_WIDTH, x) for x in (1 + TARGETS, SPEEDS))
         for each in (*self.told.parameters(), *self.frailty.parameters()):
             nn.init.zeros_(each)
 
@@ -105,17 +111,17 @@ class BaseDynamics(nn.Module):
         return self.get_buffer(f"{name}_options")
 
     def forward(self, tokens: Tokens, choices: Choices) -> tuple[Tensor, Tensor, Tensor]:
-        """-> events [B, PLAYER_EVENT] and [N, OBJECT_EVENT], and shifts [M, 2]."""
+        """-> each object's share in the harm [N]; and the player's and their first vectors."""
         chosen: dict[str, Tensor] = {}
 
         def choose(name: str, x: Tensor, logits: Tensor | None = None) -> Tensor:
             """-> `x`, told of the choice if later ones depend on it."""
-            logits = self.out[name](x) if logits is None else logits
-            chosen[name] = choices.among(name, logits, self.options(name))
+            logits = self._lean(name, self.out[name](x) if logits is None else logits, tokens)
+            chosen[name] = choices.among(name, logits)
             return x + self.told[name](chosen[name]) if name in self.told else x
 
-        player = self.blocks["player"](self.player(tokens.player_codes, tokens.player_numbers))
-        objects = self.blocks["object"](self.object(tokens.object_codes, tokens.object_numbers))
+        player, objects = self._read(tokens)
+        player, objects = sensed = self.blocks["player"](player), self.blocks["object"](objects)
         goes, touches = self.out["goes"](player), tokens.player_codes[:, _LINES].any(1, True)
         is_possible = touches | (self.options("goes").T == 0)  # only a line leads away
         choose("goes", player, goes.where(is_possible, goes[:, :1] + NEVER))
@@ -128,11 +134,18 @@ class BaseDynamics(nn.Module):
         for name in ("fate", "move", "facing"):
             objects = choose(name, self.blocks[name](objects))
         choose("rise", choose("launch", objects))
-        own, theirs = (
-            torch.cat([self.options(name).index_select(0, chosen[name]) for name in names], 1)
-            for names in (PLAYER_CHOICES, OBJECT_CHOICES)
-        )
-        return own, torch.cat([theirs, blame], 1), self._shifts(tokens, choices)
+        if len(tokens.mover_codes):
+            movers = 2 * self.shift(self.mover(tokens.mover_codes, tokens.mover_numbers))
+            choices.shift(self.target(movers), self.speed(movers))
+        return blame[:, 0], *sensed
+
+    def _read(self, tokens: Tokens) -> tuple[Tensor, Tensor]:
+        player = self.player(tokens.player_codes, tokens.player_numbers)
+        return player, self.object(tokens.object_codes, tokens.object_numbers)
+
+    def _lean(self, name: str, logits: Tensor, tokens: Tokens) -> Tensor:
+        """A script's say in a choice."""
+        return logits
 
     def _harm(self, player: Tensor, objects: Tensor, tokens: Tokens) -> tuple[Tensor, Tensor]:
         """Each object adds its own rate of each size of harm, and so does the player's own lot.
@@ -150,21 +163,8 @@ class BaseDynamics(nn.Module):
         logits = torch.cat([-total, (each / total * -torch.expm1(-total)).log()], 1)
         return logits, theirs.detach() / each.detach().index_select(0, tokens.object_games)
 
-    def _shifts(self, tokens: Tokens, choices: Choices) -> Tensor:
-        """A sector stays, or goes towards one of its targets at one of the speeds."""
-        kept = tokens.player_numbers[:, len(fields.PLAYER_SCALES) :][:, :KEPT]
-        logits = self.shift(
-            self.mover(tokens.mover_codes, kept.index_select(0, tokens.mover_games))
-        )
-        stays, targets, speeds = (2 * logits).split([1, TARGETS, fields.SPEEDS], 1)
-        logits = torch.cat(
-            [stays, (targets[..., None] + speeds.log_softmax(1)[:, None]).flatten(1)], 1
-        )
-        shifts = F.pad(tokens.gaps[..., None].clamp(-self.speeds, self.speeds).flatten(1), (1, 0))
-        is_floor = (
-            torch.arange(shifts.shape[1], device=shifts.device) <= FLOOR_TARGETS * fields.SPEEDS
-        )
-        options = torch.stack([shifts * is_floor, shifts * ~is_floor], -1)
-        return options.take_along_dim(choices.among("shift", logits, options)[:, None, None], 1)[
-            :, 0
-        ]
+
+def situations(player: Tensor, objects: Tensor, games: Tensor) -> Tensor:
+    """Each game's player, beside the mean of its objects [B, 2 * width]."""
+    counts = games.bincount(minlength=len(player)).clamp(min=1)[:, None]
+    return torch.cat([player, torch.zeros_like(player).index_add(0, games, objects) / counts], 1)

@@ -7,11 +7,12 @@ import numpy as np
 
 from neural_doom_env.errors import UserError
 from neural_doom_env.game.maps.records import Map
+from neural_doom_env.game.maps.specials import MANUAL, STAIRS
 from neural_doom_env.game.maps.things import TYPES
 from neural_doom_env.kernels.fields import BLOCK, GRID, LINE, SECTOR
 
 _MOST_LISTED = 2**21
-_STAIRS = {7, 8, 100, 127}  # with these specials, a tag names a run of sectors
+_Runs = list[list[int]]  # of sectors: flights of stairs, or each one alone
 
 
 class Layout(NamedTuple):
@@ -35,7 +36,10 @@ def lay_out(level: Map) -> Layout:
     _aim_teleporters(level, lines, named)
 
     grid, cells = _blockmap(lines)
-    lists = [*cells, *borders, *named]
+    ranked = (
+        [x for run in own for n, sector in enumerate(run, 1) for x in (sector, n)] for own in named
+    )
+    lists = [*cells, *borders, *ranked]
     starts = np.cumsum([GRID.cells + len(cells) + 1, *map(len, lists)])
     spans = np.stack([starts[:-1], starts[1:]], 1)[len(cells) :]
     sectors[:, [SECTOR.first, SECTOR.end]] = spans[: len(sectors)]
@@ -63,7 +67,7 @@ def _lines(level: Map) -> np.ndarray:
     return np.pad(np.array(lines, np.float32), ((0, 0), (0, len(LINE) - LINE.first)))
 
 
-def _named_sectors(level: Map, sides: list[list[int]], borders: list[list[int]]) -> list[list[int]]:
+def _named_sectors(level: Map, sides: list[list[int]], borders: list[list[int]]) -> list[_Runs]:
     """For each line. With no tag, a special acts on what lies behind it."""
 
     def run_from(sector: int) -> list[int]:
@@ -78,18 +82,19 @@ def _named_sectors(level: Map, sides: list[list[int]], borders: list[list[int]])
     for number, sector in enumerate(level.sectors):
         tagged[sector.id].append(number)
     for line, (_, back) in zip(level.lines, sides, strict=True):
-        own = [] if not line.special else tagged[line.arg0] if line.arg0 else [back] * (back >= 0)
-        named.append(
-            [x for first in own for x in run_from(first)] if line.special in _STAIRS else own
-        )
+        is_tagged = line.arg0 and line.special not in MANUAL
+        own = [] if not line.special else tagged[line.arg0] if is_tagged else [back] * (back >= 0)
+        named.append([run_from(x) if line.special in STAIRS else [x] for x in own])
     return named
 
 
-def _aim_teleporters(level: Map, lines: np.ndarray, named: list[list[int]]) -> None:
+def _aim_teleporters(level: Map, lines: np.ndarray, named: list[_Runs]) -> None:
     """A line that leads nowhere has an angle of -1."""
     pads = (x for x in reversed(level.things) if x.type == TYPES["TeleportDest"])
     ends = {level.sector_at(x.x, x.y): (x.x, x.y, np.radians(x.angle % 360)) for x in pads}
-    lines[:, LINE.to_x :] = [next((ends[x] for x in own if x in ends), (0, 0, -1)) for own in named]
+    lines[:, LINE.to_x :] = [
+        next((ends[x] for x, *_ in own if x in ends), (0, 0, -1)) for own in named
+    ]
 
 
 def _blockmap(lines: np.ndarray) -> tuple[list[int], list[list[int]]]:

@@ -8,8 +8,10 @@ from neural_doom_env.support.storage import Record
 
 
 class Rules(NamedTuple):
+    """Those of one skill."""
+
     body: np.ndarray  # [BODY]: the player's. Its height and its step serve for monsters too
-    thrusts: np.ndarray  # [BUTTONS, THRUST]
+    thrusts: np.ndarray  # [MODES, BUTTON, THRUST]
     kinds: np.ndarray  # [KINDS, KIND]
     gains: np.ndarray  # [KINDS, 3, COUNTER], as `kernels.moves.gain` reads them
     ammo: np.ndarray  # [WEAPONS]: the counter that each one uses, or 0

@@ -11,19 +11,35 @@ import numpy as np
 from neural_doom_env.game.maps.records import Map
 from neural_doom_env.game.maps.things import NAMES, TYPES
 from neural_doom_env.kernels import fields
-from neural_doom_env.kernels.fields import BODY, FOCUS, KEPT, LONG_AGO, MOVERS, OBJECT, PLAYER
+from neural_doom_env.kernels.drawing.fields import PLANE, SIDE
+from neural_doom_env.kernels.fields import (
+    BODY,
+    FOCUS,
+    KEPT,
+    KIND,
+    LONG_AGO,
+    MOVERS,
+    OBJECT,
+    PLAYER,
+    SECTOR,
+    TICS,
+)
 from neural_doom_env.kernels.launchers import put_down_all
+from neural_doom_env.objects import MONSTER
 from neural_doom_env.worlds.mapped.layout import Layout
 from neural_doom_env.worlds.mapped.rules import Rules
 
 T = TypeVar("T", bound=tuple[Any, ...])
 
-_SPARE_SLOTS = 24  # for missiles. Each monster has one more, for what it drops
+SPARE_SLOTS = 48  # for missiles. Each monster has one more, for what it drops
 
 
 class Maps(NamedTuple):
     lines: np.ndarray  # [maps, L, LINE]
     lists: np.ndarray  # [maps, N] int32
+    # These are empty if nothing is drawn.
+    sides: np.ndarray = np.zeros((1, 0, 2, len(SIDE)), np.int16)  # [maps, L, 2, SIDE]
+    planes: np.ndarray = np.zeros((1, 0, len(PLANE)), np.int16)  # [maps, S, PLANE]
 
 
 class Games(NamedTuple):
@@ -34,6 +50,9 @@ class Games(NamedTuple):
     objects: np.ndarray  # [B, slots, OBJECT]
     sectors: np.ndarray  # [B, S, SECTOR]
     spent: np.ndarray  # [B, L] uint8: the lines that the player has tried
+    solids: np.ndarray  # [B, slots, 3]: scratch, which each step fills anew
+    timers: np.ndarray  # [B, arrivals, TIMER]: a script's
+    tallies: np.ndarray  # [B, variables]: those that only a script keeps
 
 
 class Senses(NamedTuple):
@@ -41,19 +60,19 @@ class Senses(NamedTuple):
 
     player_codes: np.ndarray  # [B, PLAYER_CODES]
     player_numbers: np.ndarray  # [B, PLAYER_SCALES + KEPT_FOR * KEPT]
-    focus: np.ndarray  # [B, FOCUS] int32: slots
+    focus: np.ndarray  # [B, FOCUS]: slots
     object_codes: np.ndarray  # [B, FOCUS, OBJECT_CODES]
     object_numbers: np.ndarray  # [B, FOCUS, OBJECT_SCALES + OBJECT_FLAGS]
-    movers: np.ndarray  # [B, MOVERS] int32: sectors
+    movers: np.ndarray  # [B, MOVERS]: sectors
     mover_codes: np.ndarray  # [B, MOVERS, MOVER_CODES]
-    gaps: np.ndarray  # [B, MOVERS, TARGETS]
+    mover_numbers: np.ndarray  # [B, MOVERS, TARGETS + KEPT]
     scratch: np.ndarray  # [B, FOCUS]
 
 
 class Events(NamedTuple):
-    player: np.ndarray  # [B, PLAYER_EVENT]
+    player: np.ndarray  # [B, 1, PLAYER_EVENT]
     objects: np.ndarray  # [B, FOCUS, OBJECT_EVENT]
-    shifts: np.ndarray  # [B, MOVERS, 2]: of a floor, and of a ceiling
+    shifts: np.ndarray  # [B, MOVERS, SHIFT]
 
 
 def blank_senses(games: int) -> Senses:
@@ -66,52 +85,63 @@ def blank_senses(games: int) -> Senses:
     return Senses(
         codes(len(fields.PLAYER_CODES)),
         numbers(len(fields.PLAYER_SCALES) + len(fields.KEPT_FOR) * KEPT),
-        codes(FOCUS),
+        codes(FOCUS).astype(int),
         codes(FOCUS, len(fields.OBJECT_CODES)),
         numbers(FOCUS, len(fields.OBJECT_SCALES) + len(fields.OBJECT_FLAGS)),
-        codes(MOVERS),
+        codes(MOVERS).astype(int),
         codes(MOVERS, len(fields.MOVER_CODES)),
-        numbers(MOVERS, fields.TARGETS),
+        numbers(MOVERS, fields.TARGETS + KEPT),
         numbers(FOCUS),
     )
 
 
 def blank_events(games: int) -> Events:
-    shapes = (len(fields.PLAYER_EVENT),), (FOCUS, len(fields.OBJECT_EVENT)), (MOVERS, 2)
+    shapes = (1, len(fields.PLAYER_EVENT)), (FOCUS, len(fields.OBJECT_EVENT)), (MOVERS, 2)
     return Events(*(np.zeros((games, *shape), np.float32) for shape in shapes))
 
 
 def things_at(level: Map, skill: int) -> list[tuple[str, Any]]:
     """Those that a single player meets, each with its kind's name or else its number."""
     there = (x for x in level.things if x.single and getattr(x, f"skill{skill}"))
-    return [(NAMES.get(x.type, str(x.type)), x) for x in there if x.type not in _MARKERS]
+    return [(NAMES.get(x.type, str(x.type)), x) for x in there if x.type not in _UNLISTED]
 
 
-_MARKERS = {TYPES["Player"], TYPES["TeleportDest"], 2, 3, 4, 11}  # the last are other players'
+# The real game lists none of these among its objects. The numbers are other players' starts.
+_UNLISTED = {*(TYPES[x] for x in ("Player", "TeleportDest", "Gibs")), 2, 3, 4, 11}
 
 
-def begin(level: Map, layout: Layout, skill: int, rules: Rules, kinds: Sequence[str]) -> Games:
+def begin(
+    level: Map, layout: Layout, skill: int, rules: Rules, kinds: Sequence[str], late_tics: int
+) -> Games:
     """A batch of one."""
     start = next(x for x in reversed(level.things) if x.type == TYPES["Player"])
-    things, sectors = things_at(level, skill), layout.sectors.copy()
-    objects = np.zeros((len(things) + 1, len(OBJECT)), np.float32)
-    rows = [
-        (kinds.index(name), x.x, x.y, np.radians(x.angle % 360), x.ambush) for name, x in things
-    ]
+    placed = [(kinds.index(name), x) for name, x in things_at(level, skill)] + [(0, start)]
+    objects = np.zeros((len(placed), len(OBJECT)), np.float32)
     known = [OBJECT.kind, OBJECT.x, OBJECT.y, OBJECT.angle, OBJECT.ambush]
-    objects[:, known] = [*rows, (0, start.x, start.y, np.radians(start.angle % 360), 0)]
+    objects[:, known] = [(n, x.x, x.y, np.radians(x.angle % 360), x.ambush) for n, x in placed]
     objects[:, OBJECT.id] = np.arange(len(objects))
-    put_down_all(layout.lines, layout.lists, sectors, objects)
+    put_down_all(*layout, objects)
+    traits = rules.kinds[objects[:, OBJECT.kind].astype(int)]
+    hangs, is_monster = traits[:, KIND.hangs], traits[:, KIND.group] == MONSTER
+    ceilings = layout.sectors[objects[:, OBJECT.sector].astype(int), SECTOR.ceiling]
+    objects[:, OBJECT.z] = np.where(hangs, ceilings - hangs, objects[:, OBJECT.z])
+    objects[is_monster, OBJECT.home_kind : OBJECT.lives] = objects[is_monster][:, known[:4]]
 
+    roomy = np.pad(objects[:-1], ((0, SPARE_SLOTS + is_monster.sum()), (0, 0)))
+    games = one_game(layout, rules, roomy, late_tics)
+    games.player[0, : PLAYER.vx] = objects[-1, OBJECT.x : OBJECT.slope]
+    return games
+
+
+def one_game(layout: Layout, rules: Rules, objects: np.ndarray, late_tics: int) -> Games:
+    """At its first step, which is so many tics after its map's, but for the player's place."""
     player = np.zeros(len(PLAYER), np.float32)
-    player[: PLAYER.vx] = objects[-1, OBJECT.x : OBJECT.slope]
-    player[[PLAYER.now, PLAYER.next_id]] = LONG_AGO, len(objects)
-    player[PLAYER.frozen] = rules.body[BODY.spawn_tics]
-    leaves = rules.kinds[objects[:-1, OBJECT.kind].astype(int), fields.KIND.remains] > 0
-    objects = np.pad(objects[:-1], ((0, _SPARE_SLOTS + leaves.sum()), (0, 0)))
-    own = player, rules.counters, np.zeros(KEPT, np.float32), objects, sectors
-    parts = np.int32(0), *own, np.zeros(len(layout.lines), np.uint8)
-    return Games(*(np.array(x)[None] for x in parts))
+    player[[PLAYER.now, PLAYER.next_id]] = LONG_AGO + round(late_tics / TICS), len(objects)
+    player[PLAYER.frozen] = rules.body[BODY.spawn_tics] - late_tics
+    own = player, rules.counters, np.zeros(KEPT, np.float32), objects, layout.sectors
+    blank = (np.zeros(x, np.float32) for x in ((len(objects), 3), (0, 2), 0))
+    spent = np.zeros(len(layout.lines), np.uint8)
+    return Games(*(np.array(x)[None] for x in (np.int32(0), *own, spent, *blank)))
 
 
 def rows_of(tables: T, rows: Any) -> T:

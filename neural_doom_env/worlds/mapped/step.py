@@ -1,14 +1,23 @@
 """One step of a batch of games: walk, sense, decide, and move."""
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from neural_doom_env.buttons import Action
-from neural_doom_env.kernels.fields import BUTTONS, FOCUS, MOVERS
-from neural_doom_env.kernels.launchers import move_all, sense_all, walk_all
+from neural_doom_env.kernels.fields import (
+    FOCUS,
+    LONG_AGO,
+    OBJECT,
+    OBJECT_EVENT,
+    PLAYER,
+    SHIFT,
+    SKILLS,
+    TARGETS,
+)
+from neural_doom_env.kernels.launchers import choose_all, move_all, sense_all, walk_all
 from neural_doom_env.worlds.mapped.dynamics import (
     OBJECT_CHOICES,
     PLAYER_CHOICES,
@@ -18,86 +27,94 @@ from neural_doom_env.worlds.mapped.dynamics import (
 from neural_doom_env.worlds.mapped.rules import Rules, Vocabulary
 from neural_doom_env.worlds.mapped.state import Events, Games, Maps, Senses
 
-UNIFORMS = len(PLAYER_CHOICES) + FOCUS * len(OBJECT_CHOICES) + MOVERS  # for each game, in a step
-
-_COLDEST = 1e-6
+# For each choice: which of the Events it fills, and from which column.
+_COLUMNS = {
+    name: (table, column)
+    for table, choices in enumerate((PLAYER_CHOICES, OBJECT_CHOICES))
+    for name, column in zip(choices, itertools.accumulate([0, *choices.values()]), strict=False)
+}
+_TARGETS = np.arange(1 + TARGETS, dtype=np.float32)[:, None]
 
 
 class Base(NamedTuple):
     vocabulary: Vocabulary
-    rules: Rules
+    rules: tuple[Rules, ...]
     dynamics: BaseDynamics
 
-
-def buttons_of(actions: tuple[Action, ...]) -> np.ndarray:
-    """Each action's, as bits."""
-    return np.array([sum(1 << BUTTONS.index(x) for x in action) for action in actions])
+    def rules_at(self, skill: int) -> Rules:
+        return self.rules[SKILLS[skill]]
 
 
-def tokens_of(senses: Senses) -> tuple[Tokens, tuple[np.ndarray, ...], tuple[np.ndarray, ...]]:
+class Dice(NamedTuple):
+    """[B]"""
+
+    seeds: np.ndarray
+    draws: np.ndarray
+    temperatures: np.ndarray
+
+
+def tokens_of(
+    senses: Senses, games: Games
+) -> tuple[Tokens, tuple[np.ndarray, ...], tuple[np.ndarray, ...]]:
     """Only those that stand for something; and where they were, of objects and of sectors."""
     objects, movers = np.nonzero(senses.focus >= 0), np.nonzero(senses.movers >= 0)
     parts = (
         *(senses.player_codes, senses.player_numbers),
         *(objects[0], senses.object_codes[objects], senses.object_numbers[objects]),
-        *(movers[0], senses.mover_codes[movers], senses.gaps[movers]),
+        *(senses.mover_codes[movers], senses.mover_numbers[movers]),
+        games.player[:, [PLAYER.x, PLAYER.y, PLAYER.now]] - np.array([0, 0, LONG_AGO], np.float32),
+        games.objects[objects[0], senses.focus[objects]][:, [OBJECT.x, OBJECT.y, OBJECT.lives]],
     )
     return Tokens(*map(torch.from_numpy, parts)), objects, movers
 
 
 class Sampled:
-    """Each choice of each token has its own place in its game's `uniform` [B, UNIFORMS]."""
+    """Choices, drawn into `events`. It keeps what a forecast needs."""
+
+    vectors: list[Tensor]  # the player's and the objects'
 
     def __init__(
-        self,
-        uniform: Tensor,
-        temperature: Tensor,
-        objects: tuple[np.ndarray, ...],
-        movers: tuple[np.ndarray, ...],
+        self, dynamics: BaseDynamics, games: Games, senses: Senses, dice: Dice, events: Events
     ) -> None:
-        own, theirs, shifts = uniform.split(
-            [len(PLAYER_CHOICES), FOCUS * len(OBJECT_CHOICES), MOVERS], 1
-        )
-        theirs, temperature = (
-            theirs.unflatten(1, (FOCUS, -1)),
-            temperature.clamp(min=_COLDEST)[:, None],
-        )
-        self._luck = dict[str, tuple[Tensor, Tensor]]()
-        for names, numbers, heat in (
-            (PLAYER_CHOICES, own, temperature),
-            (OBJECT_CHOICES, theirs[objects], temperature[objects[0]]),
-            (("shift",), shifts[movers][:, None], temperature[movers[0]]),
-        ):
-            self._luck |= {
-                name: (x, heat) for name, x in zip(names, numbers.split(1, 1), strict=True)
-            }
+        self._dynamics, self._dice, self._events = dynamics, dice, events
+        self.tokens, self.objects, movers = tokens_of(senses, games)
+        self.chances = dict[str, Tensor]()
+        players = np.arange(len(dice.seeds)), np.zeros_like(dice.seeds)
+        self._where = [  # each choice of each token has a random number of its own
+            np.stack([rows, places, (first + places) * len(OBJECT_EVENT)], 1)
+            for (rows, places), first in ((players, 0), (self.objects, 1), (movers, 1 + FOCUS))
+        ]
 
-    def among(self, name: str, logits: Tensor, options: Tensor) -> Tensor:
-        uniform, temperature = self._luck[name]
-        sums = (logits / temperature).softmax(1).cumsum(1)
-        return torch.searchsorted(sums, uniform * sums[:, -1:])[:, 0]
+    def among(self, name: str, logits: Tensor) -> Tensor:
+        self.chances[name] = logits  # once the kernel has been at them
+        return self._choose(logits, self._dynamics.options(name).numpy(), *_COLUMNS[name])
+
+    def shift(self, targets: Tensor, speeds: Tensor) -> None:
+        self._choose(targets, _TARGETS, 2, SHIFT.target)
+        self._choose(speeds, self._dynamics.speeds.numpy()[:, None], 2, SHIFT.speed)
+
+    def _choose(self, logits: Tensor, options: np.ndarray, table: int, column: int) -> Tensor:
+        where, chosen = self._where[table], np.empty(len(logits), np.int64)
+        choose_all(logits.numpy(), options, where, self._dice, self._events[table], column, chosen)
+        return torch.from_numpy(chosen)
 
 
 @torch.inference_mode()
 def step(
-    base: Base,
+    dynamics: BaseDynamics,
+    rules: Rules,
     maps: Maps,
     games: Games,
-    buttons: np.ndarray,
-    uniform: Tensor,
-    temperature: Tensor,
+    presses: np.ndarray,
+    dice: Dice,
     senses: Senses,
     events: Events,
-) -> None:
-    """In place. `buttons` and `temperature` are [B]; `senses` and `events` are overwritten."""
-    walk_all(maps, base.rules, games, buttons)
-    sense_all(maps, base.rules, games, senses)
-    tokens, objects, movers = tokens_of(senses)
-    choices = Sampled(uniform, temperature, objects, movers)
-    own, theirs, shifts = base.dynamics(tokens, choices)
-    events.player[:], events.objects[objects], events.shifts[movers] = (
-        own.numpy(),
-        theirs.numpy(),
-        shifts.numpy(),
-    )
-    move_all(maps, base.rules, games, senses, events)
+) -> Sampled:
+    """In place. `presses` are [B, BUTTON]; `senses` and `events` are overwritten."""
+    walk_all(maps, rules, games, presses)
+    sense_all(maps, rules, games, senses)
+    choices = Sampled(dynamics, games, senses, dice, events)
+    blame, *choices.vectors = dynamics(choices.tokens, choices)
+    events.objects[*choices.objects, OBJECT_EVENT.blame] = blame.numpy()
+    move_all(maps, rules, games, senses, events)
+    return choices

@@ -1,0 +1,1 @@
+"""What a script adds to a step. It compiles apart, and only when a script is played."""

@@ -1,0 +1,37 @@
+"""Real episodes as the states that a base would have had in them, step by step."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from neural_doom_env.data.telemetry import Telemetry
+from neural_doom_env.training.mapped.episode import Episode
+from neural_doom_env.training.mapped.outcomes import Outcomes
+from neural_doom_env.training.mapped.replay import Replay
+from neural_doom_env.worlds.mapped.state import Games
+from neural_doom_env.worlds.mapped.step import Base
+
+
+def kinds_of(base: Base, recorded: Sequence[Telemetry]) -> list[tuple[str, str]]:
+    """The base's kinds, each with the category that the recording gives it, if any."""
+    categories = dict(kind for x in recorded for kind in x.header.kinds)
+    return [(name, categories.get(name, "")) for name in base.vocabulary.kinds[1:]]
+
+
+class Retelling:
+    """All are of one skill. The games are in its `order`, which leaves out any episode that has a
+    kind too rare for the base to know. Those that have ended drop out."""
+
+    def __init__(
+        self, base: Base, recorded: Sequence[Telemetry], read: Callable[..., Episode] = Episode
+    ) -> None:
+        kinds = kinds_of(base, recorded)
+        known = (n for n, x in enumerate(recorded) if set(x.header.kinds) <= set(kinds))
+        episodes = {read(recorded[n], kinds): n for n in known}
+        self.rules = base.rules_at(recorded[0].header.skill)
+        self.replay = Replay(list(episodes), self.rules)
+        self.order = [episodes[x] for x in self.replay.episodes]
+        self._options = {x: base.dynamics.options(x).numpy() for x in base.dynamics.out}
+        self._labels = [Outcomes(x, base.rules).labels(self._options) for x in self.replay.episodes]
+
+    def __iter__(self) -> Iterator[tuple[int, Games]]:
+        for step, (games, *_) in enumerate(self.replay.examples(self._labels, self._options)):
+            yield step, games

@@ -1,0 +1,81 @@
+"""From the engine to a base's pictures: photograph the art, film some episodes, and learn to paint.
+
+Each part leaves its result in the run's folder, and is skipped if that is there.
+"""
+
+import functools
+import itertools
+from pathlib import Path
+
+import msgspec
+import safetensors.numpy
+
+from neural_doom_env.game.maps import freedoom
+from neural_doom_env.game.wad import find_wad
+from neural_doom_env.support.jobs import run_jobs, shares
+from neural_doom_env.support.storage import sha256, write_bytes, write_json
+from neural_doom_env.training.mapped.hands import SCENARIO
+from neural_doom_env.training.mapped.pictures import gallery, studio
+from neural_doom_env.training.mapped.pictures.booth import Album
+from neural_doom_env.training.mapped.pictures.films import training_films
+from neural_doom_env.training.mapped.pictures.stages import Footage, train_denoiser
+from neural_doom_env.training.mapped.pictures.targets import bar_of, targets
+from neural_doom_env.worlds.mapped.art import Art, Names
+from neural_doom_env.worlds.mapped.artist import Pictures
+from neural_doom_env.worlds.mapped.picture_files import ART_FILE, load_art, save_art
+from neural_doom_env.worlds.mapped.screen import Shows
+from neural_doom_env.worlds.mapped.step import Base
+
+GAMES = ("MAP01", "E1M1")  # a level of each WAD. The second's kinds are some of the first's
+_REEL, _SITTERS = 24, 8  # films and kinds that a worker takes at a time
+_SHOWS = (*[Shows(), Shows(), Shows(bar=False)] * 5, Shows(weapon=False), Shows(False, False))
+
+
+def learn_pictures(
+    base: Base, run: Path, films: int, steps: int, workers: int, seed: int
+) -> tuple[Pictures, int]:
+    """-> them, and how many real steps were filmed."""
+    art, names = learn_art(base, run, min(films, _REEL), workers)
+    (folder := run / "footage").mkdir(exist_ok=True)
+    reels = {folder / f"{own.start:06}.safetensors": own for own in shares(range(films), _REEL)}
+    jobs = [
+        functools.partial(_film, base, art, names[SCENARIO.wad], own, shows, path)
+        for (path, own), shows in zip(reels.items(), itertools.cycle(_SHOWS))
+        if not path.exists()
+    ]
+    run_jobs("Filming", jobs, workers)
+    footage = Footage(list(map(safetensors.numpy.load_file, reels)))
+    return Pictures(art, names, train_denoiser(footage, steps, run, seed)), len(footage)
+
+
+def learn_art(base: Base, run: Path, films: int, workers: int) -> tuple[Art, dict[str, Names]]:
+    if not (listed := run / "names.json").exists():
+        shades, album = gallery.measure_shades(SCENARIO), Album()
+        games = [freedoom.scenario(x) for x in GAMES]
+        jobs = [functools.partial(gallery.photograph, x, shades[0]) for x in games]
+        names = {
+            game.wad: Names(
+                sha256(find_wad(game)),
+                *({k: album.add(x) for k, x in own.items()} for own in photos),
+            )
+            for game, photos in zip(
+                games, run_jobs("Photographing walls", jobs, workers), strict=True
+            )
+        }
+        sittings = [
+            functools.partial(studio.sit_for, base, shades[0], x)
+            for x in shares(studio.subjects(base), _SITTERS)
+        ]
+        poses = studio.tabulate(
+            list(itertools.chain(*run_jobs("Photographing things", sittings, workers))), album
+        )
+        bar = bar_of(training_films(base, range(films), Shows()), shades[0])
+        save_art(Art(*album.tables(), *poses, shades, bar), run / ART_FILE)
+        write_json(listed, names)
+    art = load_art(run / ART_FILE)
+    return art, msgspec.json.decode(listed.read_bytes(), type=dict[str, Names])
+
+
+def _film(base: Base, art: Art, names: Names, numbers: range, shows: Shows, path: Path) -> None:
+    films = training_films(base, numbers, shows)
+    write_bytes(path, safetensors.numpy.save(targets(base, art, names, films, shows)))

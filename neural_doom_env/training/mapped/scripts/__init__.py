@@ -1,0 +1,1 @@
+"""Learn a scenario's script over the frozen base, from a short recording."""

@@ -1,0 +1,135 @@
+"""The diffusion model, its one-step student, and the decoder of their latents.
+
+They draw all that the sketch lacks: the weapon, the status bar's numbers and face, blood, puffs,
+flashes, flickers and tints. A latent has a row for each cell of 8 by 8 pixels, and a last one for
+the whole frame. Most cells need no paint, so a gate picks those that might. The rest are free.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from diffusers import ConfigMixin, ModelMixin
+from diffusers.configuration_utils import register_to_config
+from torch import Tensor, nn
+
+from neural_doom_env.kernels.drawing.fields import (
+    ACROSS,
+    CELL,
+    CELLS,
+    CUE_CODES,
+    CUE_FLAGS,
+    CUE_SCALES,
+    MARK,
+    NUMERALS,
+)
+from neural_doom_env.worlds.mapped.dynamics import Block, Reader
+
+_DOUBTFUL = -2.5  # the gate's logit, from which a cell is drawn
+_SCENE = {name: size for name, size in CUE_CODES.items() if not name.startswith("digit")}
+_DIGITS, _BAR_CELLS = len(CUE_CODES) - len(_SCENE), 3 * ACROSS
+_POWERS = 4  # of the signal's weight, which tell the time
+
+
+class Cues(NamedTuple):
+    codes: Tensor  # [B, CUE_CODES] int32
+    numbers: Tensor  # [B, CUE_SCALES + CUE_FLAGS]
+    marks: Tensor  # [B, CELLS, MARK]
+
+
+class Reading(NamedTuple):
+    """What all denoising steps share. The rows of a latent are these N cells, and then B wholes."""
+
+    gates: Tensor  # [B, CELLS]
+    games: Tensor  # [N], in order
+    cells: Tensor  # [N]
+    parts: Tensor  # [N, width]
+    wholes: Tensor  # [B, wide]
+    drawn: int  # any cells after so many repeat the last, as padding
+
+    def places(self) -> tuple[Tensor, Tensor]:
+        """Each row's game and cell [N + B]."""
+        games = torch.arange(len(self.wholes))
+        return torch.cat([self.games, games]), torch.cat(
+            [self.cells, torch.full_like(games, CELLS)]
+        )
+
+
+def likely(gates: Tensor) -> Tensor:
+    return gates > _DOUBTFUL
+
+
+class Core(nn.Module):
+    """Cells see each other only through their whole, which is how they agree on a pose."""
+
+    def __init__(self, channels: int, width: int, wide: int) -> None:
+        super().__init__()
+        self.part_in, self.whole_in = (nn.Linear(channels + _POWERS, x) for x in (width, wide))
+        self.gather, self.tell = nn.Linear(width, wide), nn.Linear(wide, width)
+        self.first, self.whole, self.last = Block(width), Block(wide), Block(width)
+        self.part_out, self.whole_out = (nn.Linear(x, 2 * channels) for x in (width, wide))
+
+    def forward(self, noisy: Tensor, time: Tensor, reading: Reading) -> Tensor:
+        """Rows [N + B, C] at their times [N + B] -> the clean ones."""
+        signal, count = (torch.pi / 2 * time).cos()[:, None], len(reading.games)
+        told = torch.cat([noisy, signal ** torch.arange(1, _POWERS + 1)], 1)
+        parts = self.first(reading.parts + self.part_in(told[:count]))
+        sums = torch.zeros(len(reading.wholes), parts.shape[1])
+        sums = sums.index_add(0, reading.games[: reading.drawn], parts[: reading.drawn].float())
+        wholes = self.whole(reading.wholes + self.whole_in(told[count:]) + self.gather(sums / 64))
+        parts = self.last(parts + self.tell(wholes).index_select(0, reading.games))
+        drawn, kept = torch.cat([self.part_out(parts), self.whole_out(wholes)]).float().chunk(2, 1)
+        return torch.addcmul(drawn, kept * signal, noisy)  # what is nearly clean is best left
+
+
+class MapDenoiser(ModelMixin, ConfigMixin):
+    config_name = "config.json"
+    prediction, noise_shift = "latent", 1.0
+
+    @register_to_config
+    def __init__(self, channels: int, width: int, wide: int, local: int, paint: int) -> None:
+        """A cell's vector has the `width`, and a frame's is `wide`. That says so many `local`
+        numbers to each cell alone."""
+        super().__init__()
+        self.cues = Reader(_SCENE, [*CUE_SCALES.values()], CUE_FLAGS, wide)
+        # Only the status bar is told the digits. By them, the rest could learn its films by heart.
+        self.digits = nn.EmbeddingBag(NUMERALS * _DIGITS, _BAR_CELLS * local, mode="sum")
+        nn.init.zeros_(self.digits.weight)
+        self.before, self.frame = nn.Linear(channels, wide), Block(wide)
+        self.layout = nn.Parameter(torch.randn(wide, CELLS * local) / wide)
+        self.position = nn.Parameter(0.5 * torch.randn(CELLS, width))
+        self.gates, self.marked = (nn.Parameter(torch.zeros(x)) for x in ((wide, CELLS), len(MARK)))
+        self.cell = nn.Linear(local + len(MARK) + channels, width)
+        self.everywhere = nn.Linear(wide, width)
+        self.core, self.student = (Core(channels, width, wide) for _ in range(2))
+        self.decoder = nn.Sequential(
+            *(nn.Linear(channels, width), nn.ReLU(True), nn.Linear(width, paint), nn.ReLU(True)),
+            *(nn.Linear(paint, CELL * CELL * 4), nn.Unflatten(1, (CELL, CELL, 4))),
+        )
+
+    def read(
+        self, cues: Cues, last: Tensor, pick: Callable[[Tensor], Tensor] = likely, multiple: int = 1
+    ) -> Reading:
+        """`last` [B, CELLS + 1, C] is the last frame's latent. `pick` says which cells to draw, and
+        their number is padded to a `multiple`."""
+        scene, digits = cues.codes.split([len(_SCENE), _DIGITS], 1)
+        wholes = self.frame(self.cues(scene, cues.numbers) + self.before(last[:, CELLS]))
+        bar = self.digits(digits + NUMERALS * torch.arange(_DIGITS)).unflatten(1, (_BAR_CELLS, -1))
+        gates = 4 * (wholes @ self.gates + cues.marks @ self.marked).float() - 4
+        gates[:, -_BAR_CELLS:] += 4 * bar[..., 0]
+        count = len(picked := pick(gates).nonzero())
+        games, cells = torch.cat([picked, picked[-1:].repeat(-count % multiple, 1)]).unbind(1)
+        rows, local = games * CELLS + cells, (wholes @ self.layout).unflatten(1, (CELLS, -1))
+        local[:, -_BAR_CELLS:] += bar
+        tables = (local, rows), (cues.marks, rows), (last, rows + games)
+        own = torch.cat([x.flatten(0, 1).index_select(0, places) for x, places in tables], 1)
+        parts = self.cell(own) + self.position.index_select(0, cells).to(local.dtype)
+        parts += self.everywhere(wholes).index_select(0, games)
+        return Reading(gates, games, cells, parts, wholes, count)
+
+    def forward(self, noisy: Tensor, time: Tensor, reading: Reading) -> Tensor:
+        return self.core(noisy, time, reading)
+
+    def at_once(self, noise: Tensor, reading: Reading) -> Tensor:
+        """The student's sample: what many steps would make of the same noise."""
+        return self.student(noise, noise.new_ones(len(noise)), reading)
