@@ -1,4 +1,15 @@
-"""A world's manifest, and how a scenario or a checkpoint argument leads to one."""
+"""A world's manifest, and how a scenario or a checkpoint argument leads to one.
+
+A world's folder has `manifest.json`; safetensors for the `autoencoder`, `denoiser` and `student`,
+for the `dynamics` and `sketcher` or the `reward_head`, and for `episode_starts` and
+`recorded_starts`; and perhaps a card, agents and `arena.wad`. Weights are fp16, and tables fp32.
+
+Before version 4, worlds kept their objects as boxes on the screen, with a `tracker` and an `atlas`.
+They still play and are measured, but `train` and `improve` learn a new world in their place.
+Version 3 has no limits on its counters, and takes Doom's own. Version 2 also has no atlas,
+guidance, noise in sampling, places or learned reward. Version 1 also has no student, tracker,
+panorama, headings or objects.
+"""
 
 import os
 from pathlib import Path
@@ -170,6 +181,8 @@ def checkpoint_of(scenario: Any, checkpoint: Location | None, kind: str | None) 
 
 
 def find_world(scenario: str | None, checkpoint: Location | None) -> tuple[Path, Manifest]:
+    if _is_of_the_base(named := str(checkpoint or scenario)):
+        raise UserError(f"this needs a world with networks of its own, and {named} is of the base")
     if checkpoint is None:
         scenario = DEFAULT_SCENARIO if scenario is None else scenario
         check_choice("scenario", scenario, shipped_worlds())
@@ -190,6 +203,13 @@ def find_world(scenario: str | None, checkpoint: Location | None) -> tuple[Path,
     if scenario not in (None, manifest.scenario.name):
         raise UserError(f"{folder} is a world of {manifest.scenario.name!r}, not of {scenario!r}")
     return folder, manifest
+
+
+def _is_of_the_base(name: str) -> bool:
+    own, shipped = Path(name).expanduser(), (SHIPPED / name, SHIPPED / "scripts" / name)
+    folders = (own / "world", own) if own.is_dir() else shipped
+    files = (x / file for x in folders for file in (MANIFEST_FILE, "base.json", "script.json"))
+    return next((x.name for x in files if x.is_file()), MANIFEST_FILE) != MANIFEST_FILE
 
 
 def checked_files(folder: Path, manifest: Manifest) -> dict[str, Path]:

@@ -29,5 +29,9 @@ status=0
 "$python" -m neural_doom_env bench --full --device "$NEURAL_DOOM_TEST_DEVICE" --seconds 2 \
     --batch-sizes $sizes --json >"$out/.partial-$name.json"
 mv "$out/.partial-$name.json" "$out/$name.json"
-echo "The benchmark is in $out/$name.json"
+# shellcheck disable=SC2086
+"$python" -m neural_doom_env bench --full --device "$NEURAL_DOOM_TEST_DEVICE" --seconds 2 \
+    --scenario random_maps --maps 0:64 --batch-sizes $sizes --json >"$out/.partial-$name.json"
+mv "$out/.partial-$name.json" "$out/$name-base.json"
+echo "The benchmarks are in $out/$name.json and $out/$name-base.json"
 exit $status

@@ -328,7 +328,7 @@ def test_a_game_of_a_batch_is_a_single_env_with_its_seed(make, make_vec):
 
 
 def test_a_branch_repeats_and_fills_a_batch_whose_maps_were_forgotten(make, make_vec, monkeypatch):
-    monkeypatch.setattr("neural_doom_env.worlds.mapped.atlas._SPARE_ROWS", 4)
+    monkeypatch.setattr("neural_doom_env.worlds.mapped.atlas.SPARE_ROWS", 4)
     env, envs = (
         make(NEURAL, **STATES, maps=range(12)),
         make_vec(NEURAL, 3, **STATES, maps=range(12)),

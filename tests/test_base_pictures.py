@@ -146,13 +146,13 @@ def test_the_sketch_fills_every_pixel_from_anywhere(x, y, angle, pitch):
     told = (
         PICTURES.art,
         world.rules,
-        world.atlas.maps,
+        world.batch.atlas.maps,
         world.games,
         Shows(),
         np.zeros(1, np.float32),
     )
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(np, "empty", lambda shape, dtype: np.full(shape, -1).astype(dtype))
+        patch.setattr(np, "zeros", lambda shape, dtype: np.full(shape, -1).astype(dtype))
         sheets, cues = sketch(*told)
     assert sheets.pixels[..., :100].max() < 2**15 and sheets.depths[..., :100].min() > 0
     assert cues.codes.min() >= 0 and cues.numbers.min() >= 0 and cues.marks[..., 0].min() >= 0

@@ -4,6 +4,7 @@ import ast
 import importlib
 import inspect
 import json
+import re
 from itertools import pairwise
 
 import imageio.v2 as imageio
@@ -178,3 +179,11 @@ def test_every_flag_has_a_description(command):
     body = ast.parse(inspect.getsource(kind)).body[0].body
     fields = [pair for pair in pairwise([*body, None]) if isinstance(pair[0], ast.AnnAssign)]
     assert fields and not [x.target.id for x, then in fields if not isinstance(then, ast.Expr)]
+
+
+def test_trains_help_groups_its_flags_by_the_kind_of_world(capsys):
+    with pytest.raises(SystemExit):
+        main(["train", "--help"])
+    groups = re.split(r"(?:common|script|world|pixels) options", capsys.readouterr().out)[1:]
+    flags = ("--preset", "--real-steps", "--base-world", "--context-noise")
+    assert all(flag in group for flag, group in zip(flags, groups, strict=True))

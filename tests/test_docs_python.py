@@ -41,3 +41,17 @@ def test_an_example_runs(name, printed, short_games, monkeypatch, capsys):
 def test_a_pages_code_runs(page):
     code = "\n".join(BLOCK.findall(page.read_text()))
     exec(re.sub(r"learn\([\d_]+\)", "learn(1)", code), {})  # one rollout is enough here
+
+
+def headings_of(page):
+    titles = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+@pytest.mark.parametrize(
+    "page", [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")], ids=lambda x: x.name
+)
+def test_a_pages_links_lead_somewhere(page):
+    for name, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists() and (not heading or heading in headings_of(target)), (name, heading)

@@ -149,3 +149,14 @@ def test_a_mapped_world_steps_as_a_graph(make_vec):
     for _ in range(STEPS_BEFORE_TRACING):
         states = envs.step([0, 1, 2, 3])[0]
     assert envs.simulator.graph is not None and states in envs.observation_space
+
+
+@pytest.mark.parametrize("game", [{"scenario": "my_way_home"}, {"scenario": "random_rooms"}])
+def test_the_base_steps_as_on_a_cpu(make_vec, game):
+    game = game | ({"maps": range(4)} if game["scenario"] == "random_rooms" else {})
+    envs = make_vec(NEURAL, 8, device=DEVICE, obs_type="screen", max_episode_steps=3, **game)
+    envs.reset(seed=0)
+    steps = [envs.step([1] * 8) for _ in range(5)]
+    assert steps[2][3].all() and not steps[3][3].any() and steps[4][0].std() > 5
+    assert envs.simulator.device.type == DEVICE  # so it passed its check against the CPU
+    assert (envs.simulator.batch.graph is not None) == (DEVICE == "cuda")

@@ -14,7 +14,7 @@ from neural_doom_env.agents.policy_file import read_policy
 from neural_doom_env.cli.main import main
 from neural_doom_env.data.recording import Recording
 from neural_doom_env.evaluation.transfer_result import read_result
-from neural_doom_env.manifest import find_world
+from neural_doom_env.manifest import SHIPPED, find_world
 from neural_doom_env.pipelines import improve
 
 pytestmark = pytest.mark.usefixtures("short_games")
@@ -136,3 +136,17 @@ def test_a_ladder_runs_from_the_best_player_to_a_random_one(tmp_path, capsys):
     best, worst = (scores[x] for x in ("agent, 0% random", "seeker, 100% random"))
     for game in ("neural", "real"):
         assert best[game]["episode_return"]["mean"] > worst[game]["episode_return"]["mean"] + 50
+
+
+def test_judge_takes_a_script(tmp_path, short_games):
+    flags = "--scenario deadly_corridor --ladder --snapshots 2 --episodes 2"
+    assert run("judge", *flags.split(), "--out", tmp_path) == 0
+    scores = json.loads((tmp_path / "result.json").read_text())["scores"]
+    agent, clumsy = ([x["episode_return"]["mean"] for x in own.values()] for own in scores.values())
+    assert min(agent) > max(clumsy)
+
+
+@pytest.mark.parametrize("name", ["base", "my_way_home", SHIPPED / "scripts" / "basic"])
+def test_what_cannot_take_the_base_says_so(name, tmp_path, capsys):
+    assert run("improve", "--checkpoint", name, "--out", tmp_path) == 2
+    assert "needs a world with networks of its own" in capsys.readouterr().err

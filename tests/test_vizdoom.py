@@ -85,11 +85,11 @@ def test_a_batch_takes_buttons_and_deltas_in_both_games(make_vec):
 
 def test_a_long_step_is_so_many_short_ones(make_vec):
     game = {"scenario": "basic", "checkpoint": "base", "obs_type": "state", "episode_timeout": 50}
-    short, long = (make_vec(NEURAL, 24, frame_skip=skip, **game) for skip in (4, 12))
-    actions, totals = np.arange(24) % 4, []
+    short, long = (make_vec(NEURAL, 96, frame_skip=skip, **game) for skip in (4, 12))
+    actions, totals = np.r_[0, 2, 3, [1] * 93], []  # a few of those who fire will kill
     for envs, steps in ((short, 13), (long, 5)):
         envs.reset(seed=0)
-        total, ending = np.zeros(24), np.zeros((2, 24), bool)
+        total, ending = np.zeros(96), np.zeros((2, 96), bool)
         for _ in range(steps):
             _, reward, *flags, _ = envs.step(actions)
             total += reward * ~ending.any(0)

@@ -89,11 +89,15 @@ def _parse(kind: type, command: str, flags: list[str]) -> tuple[Any, bool]:
     if command in _WITH_KIND:
         which = tyro.conf.arg(help="Which shipped world of the scenario: `mapped` by default.")
         more.append(("kind", Annotated[Literal["mapped", "pixels"] | None, which], None))
+    # Settings that inherit their flags list them by those groups.
+    groups = {
+        x.__name__.removesuffix("Flags").lower(): x for x in kind.__bases__ if x is not object
+    }
     # The settings check themselves afterwards, so that tyro does not reword their messages.
     unchecked = dataclasses.make_dataclass(
         kind.__name__,
-        more,
-        bases=(kind,),
+        [*groups.items(), *more],
+        bases=() if groups else (kind,),
         namespace={"__post_init__": lambda self: None},
         frozen=True,
     )
@@ -101,10 +105,12 @@ def _parse(kind: type, command: str, flags: list[str]) -> tuple[Any, bool]:
         unchecked,
         args=flags,
         prog=f"neural-doom {command}",
-        description=kind.__doc__,
-        config=(tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone),
+        description=" ".join(str(kind.__doc__).split()),
+        config=(tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone, tyro.conf.OmitArgPrefixes),
     )
     values = dataclasses.asdict(parsed)
+    for group in groups:
+        values |= values.pop(group)
     as_json = values.pop("json")
     for name in ("env", "scenario"):
         _import_package_of(values, name)

@@ -211,7 +211,7 @@ def _dry_run(result: Any) -> None:
         ["envs", "kernels", "launches", "GB moved", "GB held at the peak"],
         (
             [
-                *(step["envs"], "CuPy" if step["cuda_kernels"] else "torch", step["launches"]),
+                *(step["envs"], "ours" if step["cuda_kernels"] else "torch", step["launches"]),
                 *(step[name] / 1e9 for name in ("bytes_moved", "peak_bytes")),
             ]
             for step in result["steps"]
@@ -220,7 +220,7 @@ def _dry_run(result: Any) -> None:
     if kernels := result["kernels"]:
         header = [f"kernel, for {result['architecture']}", "registers", "stack, bytes", "spills"]
         _table(header, ([name, *costs.values()] for name, costs in kernels.items()))
-    else:
+    elif kernels is not None:
         print("For each kernel's registers and stack: pip install nvidia-cuda-nvrtc-cu12")
 
 

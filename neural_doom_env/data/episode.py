@@ -1,4 +1,18 @@
-"""One recorded episode as one safetensors file. docs/formats.md describes it."""
+"""One recorded episode as one safetensors file.
+
+Its metadata `episode` is an `EpisodeHeader` in JSON. Its tensors are:
+
+- `frames.N`, `labels.N`: chunk N of the screens or of the engine's label buffer, in Zstandard.
+  Frame t comes before step t.
+- `actions`, `rewards`, `tics` [steps]. A goal resets the engine's clock, so its step's tics come
+  from the reward's formula, or count as 4.
+- `variables` [steps + 1, variables], with the player's and the camera's place and angle.
+- `sprites`, `actors`, `sectors`: the objects in view, all objects, and heights, by the columns
+  below. A game that is not Doom has none of these, and no labels.
+- `NAME.crc32`: each table's checksum, which older files lack.
+
+Version 1 has no actors, sectors or camera.
+"""
 
 import functools
 import hashlib

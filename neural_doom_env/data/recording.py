@@ -1,4 +1,14 @@
-"""A recording: a folder of episodes of one game, split by episode."""
+"""A recording: a folder of episodes of one game, split by episode.
+
+    recording.json                the game's settings, the WADs' SHA-256, the command
+    map.safetensors               `lines`: x1, y1, x2, y2, whether it blocks, and its sector. A line
+                                  between two sectors is listed for both
+    episodes/0000000.safetensors  its number gives its split, so adding episodes moves none
+    policy.safetensors            the collecting agent
+    arena.wad                     of a user's own scenario
+
+Version 2 has no map. Version 1 also has no levels, no user's config, and fewer terms of a reward.
+"""
 
 import itertools
 from collections.abc import Iterator, Sequence

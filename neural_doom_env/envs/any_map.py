@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from inspect import signature
 from typing import Any
 
+import numpy as np
 import torch
 from gymnasium.vector import AutoresetMode
 from torch import Tensor
@@ -22,12 +23,12 @@ from neural_doom_env.kernels.fields import BUTTONS, TICS
 from neural_doom_env.model.context import checked_history
 from neural_doom_env.reports.window import Display
 from neural_doom_env.scenario import COUNTERS, Scenario
-from neural_doom_env.support.hardware import pick_dtype
 from neural_doom_env.support.limits import MOST_ENVS
 from neural_doom_env.support.modes import plain_torch
 from neural_doom_env.worlds.finding import OnBase, on_base, warn_of_skill
 from neural_doom_env.worlds.loading import load_artist, load_dynamics
-from neural_doom_env.worlds.mapped.artist import resized
+from neural_doom_env.worlds.mapped.devices import simulator_on
+from neural_doom_env.worlds.mapped.screen import resized
 from neural_doom_env.worlds.mapped.simulator import MapSimulator, Setting
 from neural_doom_env.worlds.mapped.terms import terms_of
 
@@ -105,11 +106,8 @@ class AnyMapVectorEnv(NeuralDoomVectorEnv):
     ) -> None:
         check_count("num_envs", num_envs, most=MOST_ENVS)
         check_choice("in the base, kind", kind, (None, "mapped"))
-        check_choice("in the base, device", str(device), ("auto", "cpu"))
         check_choice("in the base, start", start, ("episode",))
-        precision = pick_dtype(dtype, MapSimulator.device, num_envs)  # of the pictures alone
         check_choice("in the base, obs_type", obs_type, ("dict", "screen", "state"))
-        check_output(output, MapSimulator.device)
         self.scenario = with_frame_skip(found.scenario.pressing(max_buttons_pressed), frame_skip)
         repeats, config = _repeats(self.scenario), found.config.pressing(max_buttons_pressed)
         self.choice, self.world_hash = MapChoice(found.game, maps), found.world_hash
@@ -125,14 +123,20 @@ class AnyMapVectorEnv(NeuralDoomVectorEnv):
         if obs_type != "state" or render_mode is not None:
             height, width = extras.resolution or (HEIGHT, WIDTH)
             screen = {"height": height, "width": width, "buffers": bool(extras.buffers)}
-            artist = load_artist(found, precision, **screen)
-        read, parts = _reader(found, self.choice), (details, artist, script, repeats)
-        self.simulator = MapSimulator(base, setting, read, num_envs, limit, *parts)
+            artist = load_artist(found, **screen)
+        read, parts = _reader(found, self.choice), (details, artist, script)
+
+        def simulate(games: int, maps: Sequence[Any]) -> MapSimulator:
+            return MapSimulator(base, setting._replace(maps=maps), read, games, limit, *parts)
+
+        self.simulator = simulator_on(device, dtype, simulate, num_envs, setting.maps)
+        self.repeats = self.simulator.batch.repeats = repeats
+        check_output(output, self.simulator.device)
         for name in self.scenario.variables if obs_type == "dict" else ():
-            known = self.simulator.variable_names
+            known = self.simulator.readings.names
             check_choice("in the base, each of available_game_variables", name, known)
-        for place in range(len(setting.maps)) if not self.choice.is_generated else ():
-            self.simulator.atlas.start(place, self.simulator.games.row)  # which may refuse it
+        if not self.choice.is_generated:  # which may refuse one
+            self.simulator.batch.atlas.rows(range(len(setting.maps)), np.zeros(0))
 
         self.num_envs, self.render_mode, self._validate = num_envs, render_mode, validate
         self.autoreset_mode, self._details = autoreset_from(autoreset_mode), details
@@ -154,10 +158,6 @@ class AnyMapVectorEnv(NeuralDoomVectorEnv):
             self.simulator.render()  # which may refuse
         self._render_mode = mode
 
-    def close_extras(self, **kwargs: Any) -> None:
-        self._display.close()
-        self._started = False
-
     def _temperatures(self, name: str, value: Any) -> list[float]:
         return check_temperatures(name, value, self.num_envs)
 
@@ -177,17 +177,19 @@ class AnyMapVectorEnv(NeuralDoomVectorEnv):
     def _observation(self, convert: Callable[[Tensor], Any], rows: Any = slice(None)) -> Any:
         if self.interface.obs_type == "state":
             return convert(self.simulator.outputs.picture[rows])
-        canvas, (size, extras) = (
-            self.simulator.canvas,
-            (self.interface.screen_size, self.interface.extras),
-        )
-        own = canvas.frames[rows]
-        frames = resized(own.reshape(-1, *own.shape[-3:]), size, extras.is_gray)
-        picture = convert(frames.view(*own.shape[:-3], *frames.shape[1:]))
+        size, extras = self.interface.screen_size, self.interface.extras
+        if rows == slice(None):  # its threads make the copy
+            picture = converter(self._output, False)(self.simulator.screens(size, extras.is_gray))
+        else:
+            own = resized(self.simulator.canvas.frames[rows, None], size, extras.is_gray)
+            picture = convert(torch.as_tensor(own[0]))
         if self.interface.obs_type == "screen":
             return picture
-        variables = self.simulator.variables(self.scenario.variables)[rows]
-        buffers = {x: torch.from_numpy(getattr(canvas, x)[rows])[..., None] for x in extras.buffers}
+        variables, canvas = (
+            self.simulator.variables(self.scenario.variables)[rows],
+            self.simulator.canvas,
+        )
+        buffers = {x: torch.as_tensor(getattr(canvas, x)[rows])[..., None] for x in extras.buffers}
         return self.interface.observation(
             picture, convert(variables), **{name: convert(x) for name, x in buffers.items()}
         )

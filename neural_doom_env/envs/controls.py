@@ -70,11 +70,12 @@ class Controls:
         rows, first = self._rows(actions, shape), len(self.deltas)
         has_numbers = self._combinations is not None
         width = first + (1 if has_numbers else len(self.keys))
-        allowed = range(2 if self._combinations is None else len(self._combinations))
+        options = 2 if self._combinations is None else len(self._combinations)
         if (
             rows.shape != (*shape, width)
             or rows.dtype.kind not in "biuf"
-            or not (np.isfinite(rows).all() and np.isin(rows[..., first:], allowed).all())
+            or not np.isfinite(rows).all()
+            or ((keys := rows[..., first:] / 1) != keys.round() % options).any()
         ):
             each = f"each of {shape[0]} actions" if shape else "action"
             raise UserError(f"{each} must be in {self.space}, and these are not: {actions!r}")

@@ -214,7 +214,7 @@ class DoomGame:
         if self._ending:
             return
         pressed = dict(zip(self._made["availablebuttons"].split(), self._action, strict=False))
-        controls, envs.simulator.repeats = envs.interface.controls, tics // TICS
+        controls, envs.simulator.batch.repeats = envs.interface.controls, tics // TICS
         row = [*(pressed[x] for x in controls.deltas), *(pressed[x] != 0 for x in controls.keys)]
         self._seen, reward, terminated, truncated, _ = envs.step([row])
         self._reward, self._number = float(reward[0]), self._number + 1
@@ -237,7 +237,7 @@ class DoomGame:
         simulator, name = self._running.simulator, getattr(variable, "name", variable)
         if name in ("DEAD", "DEATHCOUNT"):
             return float(self.is_player_dead())
-        check_choice("a game variable of this world", name, simulator.variable_names)
+        check_choice("a game variable of this world", name, simulator.readings.names)
         return float(simulator.variables([name]))
 
     def get_episode_time(self) -> int:

@@ -127,7 +127,7 @@ def _labels(world: Any, buffer: np.ndarray) -> list[Label]:
 
 
 def _sectors(world: Any) -> list[Sector]:
-    lines, lists = (x[world.games.row[0]] for x in world.atlas.maps[:2])
+    lines, lists = (x[world.games.row[0]] for x in world.batch.atlas.maps[:2])
     rows = [Line._make((*x[: LINE.front], bool(x[LINE.stops_all]))) for x in lines.tolist()]
     sectors = []
     for own in world.games.sectors[0].tolist():

@@ -71,8 +71,7 @@ class NeuralDoomEnv(GuardedArguments, gym.Env):
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         actions = self._batch.interface.check_actions(action)[None]
         if self._restored:
-            repeats = getattr(self.simulator, "repeats", 1)
-            rewind_time_limit(self, int(self.simulator.state.steps) // repeats)
+            rewind_time_limit(self, int(self.simulator.state.steps) // self._batch.repeats)
             self._restored = False
         observation, reward, terminated, truncated, info = self._batch.step(actions)
         observation, info = _first(observation, info)

@@ -60,6 +60,7 @@ class NeuralDoomVectorEnv(GuardedArguments, VectorEnv):
 
     frame_temperature, event_temperature = map(_temperature_property, TEMPERATURES)
     _reset_options: tuple[str, ...] = ("context",)
+    repeats = 1  # of the world's steps, in one of the env's
 
     @plain_torch()
     def __init__(

@@ -150,7 +150,6 @@ def play_world(
         for n in set(world.state.ended.nonzero()[:, 0].tolist()) & set(tallies):
             ending = world.games.counters[n], bool(terminated[n]), world.games.player[n]
             results[n] = tallies.pop(n).close(*ending)
-            world.games.objects[n] = 0  # which would cost time
     return results
 
 
@@ -167,7 +166,9 @@ def sight_of(world: MapSimulator, game: int, level: Map) -> Sight:
     )
     pose[2], rows[:, 0] = np.degrees(pose[2]), world.rules.kinds[kinds, KIND.group]
     heights = sectors[: len(level.sectors), : SECTOR.rest_floor].copy()
-    return Sight(pose, counters.copy(), int(world.state.counters[game, 0]), names, rows, heights)
+    return Sight(
+        pose, counters.copy(), int(world.batch.state.counters[game, 0]), names, rows, heights
+    )
 
 
 def without_monsters(level: Map) -> Map:

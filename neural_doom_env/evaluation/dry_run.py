@@ -5,6 +5,7 @@ import dataclasses
 import weakref
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
@@ -12,9 +13,11 @@ from torch.utils._pytree import tree_leaves
 from neural_doom_env.checkpoint import EitherWorld
 from neural_doom_env.evaluation.cost import Operations
 from neural_doom_env.kernels.fused import FusedKernels, Kernels
+from neural_doom_env.kernels.launch import RUNNERS, Kernel
 from neural_doom_env.manifest import Sampling
 from neural_doom_env.model.interface import View
 from neural_doom_env.simulator import Simulator
+from neural_doom_env.worlds.mapped.simulator import MapSimulator
 
 META = torch.device("meta")
 
@@ -22,7 +25,7 @@ META = torch.device("meta")
 class Memory(Operations):
     """Also follows the bytes of all the tensors that are made under it."""
 
-    held = peak = 0
+    held, peak, refuses_the_host = 0, 0, False
 
     def __init__(self) -> None:
         super().__init__()
@@ -30,6 +33,9 @@ class Memory(Operations):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = super().__torch_dispatch__(func, types, args, kwargs)
+        tables = (x for x in tree_leaves((args, kwargs, result)) if getattr(x, "shape", ()))
+        if self.refuses_the_host and len({x.is_cpu for x in tables}) > 1:
+            raise RuntimeError(f"{func} was given a table of the host's")
         self._known.update(_storages((args, kwargs)))
         for storage in _storages(result):
             if storage not in self._known:
@@ -64,6 +70,25 @@ def count_step(
         for _ in range(2):  # the first also makes tables that are kept
             memory.count = memory.moved = 0
             simulator.step(actions)
+    return {"launches": memory.count, "bytes_moved": memory.moved, "peak_bytes": memory.peak}
+
+
+@torch.no_grad()
+def count_base_step(simulator: MapSimulator, dtype: torch.dtype) -> dict[str, int]:
+    """The same for the base. It raises if the step reads a number or a table of the host's, which
+    no CUDA graph could hold."""
+
+    def launch(_: Kernel, arguments: tuple[Any, ...]) -> None:
+        if any(isinstance(x, np.ndarray) for x in tree_leaves(arguments)):
+            raise RuntimeError("a kernel was given a table of the host's")
+        memory.count += 1
+        memory.moved += sum(x.nbytes() for x in set(_storages(arguments)))
+
+    RUNNERS[META.type] = launch
+    with Memory() as memory:
+        simulator.to(META, dtype)
+        memory.count, memory.moved, memory.refuses_the_host = 0, 0, True
+        simulator.batch.step()
     return {"launches": memory.count, "bytes_moved": memory.moved, "peak_bytes": memory.peak}
 
 

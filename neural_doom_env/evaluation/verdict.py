@@ -1,4 +1,14 @@
-"""Is a world fit to train in? docs/verdict.md gives the rules."""
+"""Is a world fit to train in?
+
+Each check is a test of equivalence, with Student's interval for the difference of two means. It is
+looked at again whenever its episodes have doubled, and the level of 98% keeps the chance of passing
+an error as large as the tolerance under 5%. Each interval allows for one more episode, as far from
+the mean as any that was seen, so a few episodes can never make a world fit.
+
+Blind scripts are drawn from the seed, so that no world can be tuned for them, and are pooled. An
+object's contrast is how much of its difference from its background is in the drawn frame. If no
+player surely scores more than another in the real game, nothing has been tested.
+"""
 
 from collections.abc import Iterator
 from typing import Literal, get_args

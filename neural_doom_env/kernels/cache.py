@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from numba import int64, njit
-from numba.extending import overload, register_jitable
+from numba.extending import register_jitable
 
 
 @functools.cache
@@ -28,18 +28,13 @@ def compiled(function: Callable[..., Any], **options: Any) -> Any:
     return kernel
 
 
-# For kernels that allocate nothing, and so need count no references to their arrays; and for the
-# functions that only they call, which stay plain Python. The two must agree in that.
-launcher: Any = functools.partial(compiled, _nrt=False)
+# For functions that only kernels call, which stay plain Python. Kernels allocate nothing, and so
+# count no references to their arrays. The two must agree in that.
 inner: Any = register_jitable(error_model="numpy", _nrt=False)
 # Where a call's many arrays would take longer to pass than its work.
 inlined: Any = register_jitable(error_model="numpy", _nrt=False, forceinline=True)
+# For sums and maxima, which fill a CPU's vectors only if their order is free.
+unordered: Any = register_jitable(
+    error_model="numpy", _nrt=False, fastmath={"reassoc", "contract", "nnan", "nsz"}
+)
 whole: Any = int64  # a table's number as an index
-
-
-def each(count: int) -> range:
-    """The work items of this thread. On a CPU it has them all."""
-    return range(count)
-
-
-overload(each, target="cpu", strict=False)(lambda count: each)

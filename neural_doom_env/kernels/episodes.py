@@ -1,12 +1,13 @@
-"""Around a game's step: its reward, the return of the dead, and what the agent is shown."""
+"""Around a game's step: its start, its reward, the return of the dead, and what it shows."""
 
 import math
 from typing import Any
 
 from neural_doom_env.kernels.bodies import Crowd, is_crowded, place_of, trait
 from neural_doom_env.kernels.cache import inner, whole
-from neural_doom_env.kernels.fields import BODY, COUNTER, FAR, KIND, OBJECT, PLAYER, TICS
+from neural_doom_env.kernels.fields import BODY, COUNTER, FAR, KIND, OBJECT, PLAYER, STANDING, TICS
 from neural_doom_env.kernels.geometry import Ground
+from neural_doom_env.kernels.launch import spread
 from neural_doom_env.kernels.luck import luck
 from neural_doom_env.kernels.moves import become, put_down
 from neural_doom_env.objects import (
@@ -18,13 +19,35 @@ from neural_doom_env.objects import (
     SCENERY,
 )
 
-_LAST_TICS = (1 + TICS) / 2  # an ending cuts its step short, at a tic that the base does not know
+LAST_TICS = (1 + TICS) / 2  # an ending cuts its step short, at a tic that the base does not know
 _ROW, _SHOWN = len(MEASURES), 3
 
 
 @inner
+def copy_row(row: Any, source: Any) -> None:
+    """Any more than the `source` has is 0."""
+    for column in spread(0, len(row)):
+        row[column] = source[column] if column < len(source) else 0
+
+
+@inner
+def copy_rows(rows: Any, source: Any) -> None:
+    for row in spread(0, len(rows)):
+        for column in range(rows.shape[1]):
+            rows[row, column] = source[row, column] if row < len(source) else 0
+
+
+@inner
+def note_standing(player: Any, counters: Any, standing: Any) -> None:
+    standing[STANDING.x], standing[STANDING.y] = player[PLAYER.x], player[PLAYER.y]
+    standing[STANDING.vx], standing[STANDING.vy] = player[PLAYER.vx], player[PLAYER.vy]
+    for counter in range(len(counters)):
+        standing[STANDING.health + counter] = counters[counter]
+
+
+@inner
 def reward_of(terms: Any, kills: float, died: bool, exits: bool, steps: int) -> float:
-    tics = _LAST_TICS if died or exits else TICS - terms.spare_tics * (steps == terms.last_step)
+    tics = LAST_TICS if died or exits else TICS - terms.spare_tics * (steps == terms.last_step)
     ending = terms.death_reward * died + terms.exit_reward * exits
     return terms.kill_reward * kills + terms.tic_reward * tics + ending
 

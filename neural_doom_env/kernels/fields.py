@@ -52,12 +52,15 @@ SECTOR = columns(
 )
 CAUSE = columns("use cross cross_back shot monster")  # what can happen to a line
 
+# What a script sees of the player, before a step and after it.
+STANDING = columns(" ".join(["x y vx vy", *COUNTER._fields]))
 # `attacks` and `uses` have a bit for each of the last steps. `asked` is a weapon key, from 1.
+# A game that is `over` no longer moves.
 PLAYER = columns(
-    "x y z angle vx vy vz pitch last_x last_y last_z last_angle floor sector last_sector now "
+    "x y z angle vx vy vz pitch last_x last_y last_z last_angle floor sector last_sector now over "
     "attacks uses turning frozen line aimed ammo next_id solids cost key asked asked_before cycled "
     "shot_at shot_before_at hurt_at switched_at pressed_at asked_at asked_before_at noise_at "
-    "fresh fresh_at eye sag rise bob"
+    "fresh fresh_at eye sag rise bob " + " ".join(f"stood_{x}" for x in STANDING._fields)
 )
 # `foe` and `rival` are slots plus 1: whom it fights or came from, and who last threatened it.
 # `screen` is the line that last hid the player from it. What comes before `born` outlasts its end,
@@ -124,3 +127,4 @@ OBJECT_EVENT = columns("ends wound by_player dx dy ahead jumps move facing launc
 SHIFT = columns("target speed")  # target 0 is to stay
 GOES = columns("nowhere away out")  # by a teleporter, or by the exit
 FACING = columns("east northeast north northwest west southwest south southeast same player foe")
+NEVER = -50.0  # a log chance. With less, exp takes a slow path

@@ -1,16 +1,19 @@
 """Sampling. A random number is a hash of (seed, draw, place), so there is no generator to keep."""
 
-import math
 from typing import Any
 
 import numpy as np
 from numba import uint64
 
-from neural_doom_env.kernels.cache import inner
+from neural_doom_env.kernels.cache import inlined, inner, unordered
+from neural_doom_env.kernels.fields import OBJECT_EVENT
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # these three are SplitMix64's
 _FIRST, _SECOND = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
-_COLDEST, _HOPELESS = 1e-6, -20.0
+_COLDEST, _HOPELESS = 1e-6, np.float32(-20)
+_ZERO, _ONE, _SMALL = np.float32(0), np.float32(1), np.float32(1 / 32)
+_SERIES = tuple(np.float32(1 / n) for n in range(6, 0, -1))
+_PLACES = len(OBJECT_EVENT)
 
 
 @inner
@@ -27,21 +30,39 @@ def luck(seed: int, draw: int, place: int) -> float:
     return (_mix(_mix(_mix(uint64(seed), 0), draw), place) >> uint64(11)) * 2.0**-53
 
 
-@inner
+@inlined
+def fast_exp(x: Any) -> Any:
+    """Of a float32 from -20 to 4. Unlike the library's, it fills a CPU's vectors."""
+    x, y = x * _SMALL, _ONE
+    for term in _SERIES:
+        y = _ONE + x * term * y
+    for _ in range(5):
+        y *= y
+    return y
+
+
+@unordered
 def sample(logits: Any, temperature: float, uniform: float) -> int:
     """It leaves each option's chance in `logits`."""
-    best, total, scale = 0, 0.0, np.float32(1 / max(temperature, _COLDEST))
+    most, total, scale = logits[0], _ZERO, np.float32(1 / max(temperature, _COLDEST))
     for option in range(len(logits)):
-        best = option if logits[option] > logits[best] else best
-    most = logits[best]
+        most = logits[option] if logits[option] > most else most
     for option in range(len(logits)):
         power = (logits[option] - most) * scale
-        logits[option] = math.exp(power) if power > _HOPELESS else 0
+        logits[option] = fast_exp(power) if power > _HOPELESS else _ZERO
         total += logits[option]
     for option in range(len(logits)):
-        logits[option] *= np.float32(1 / total)
+        logits[option] *= _ONE / total
+    last = 0
     for option in range(len(logits)):
-        uniform -= logits[option]
+        uniform, last = uniform - logits[option], option if logits[option] else last
         if uniform < 0:
-            return option
-    return best
+            break
+    return last
+
+
+@inlined
+def choose(logits: Any, dice: Any, game: int, token: int, column: int) -> int:
+    """Each choice, by its first column in an event, has its own luck for each token of a game."""
+    uniform = luck(dice.seeds[game], dice.draws[game], token * _PLACES + column)
+    return sample(logits, dice.temperatures[game], uniform)

@@ -11,11 +11,13 @@ from typing import Any, Literal
 import torch
 
 from neural_doom_env.checkpoint import load_world
+from neural_doom_env.envs.any_map import make_batch
+from neural_doom_env.envs.map_choice import parse_maps
 from neural_doom_env.envs.spaces import Interface
-from neural_doom_env.envs.vector import NeuralDoomVectorEnv, with_steps
+from neural_doom_env.envs.vector import with_steps
 from neural_doom_env.errors import UserError, check_count
 from neural_doom_env.evaluation.cost import matmul_peak, step_costs
-from neural_doom_env.evaluation.dry_run import META, count_step
+from neural_doom_env.evaluation.dry_run import META, count_base_step, count_step
 from neural_doom_env.evaluation.rival import Turn, race, set_ups
 from neural_doom_env.evaluation.speed import (
     busy_process,
@@ -26,11 +28,14 @@ from neural_doom_env.evaluation.speed import (
 )
 from neural_doom_env.kernels.fused import FusedKernels
 from neural_doom_env.kernels.nvrtc import kernel_costs
-from neural_doom_env.manifest import find_world
-from neural_doom_env.scenario import Scenario
+from neural_doom_env.manifest import Manifest
+from neural_doom_env.scenario import Scenario, get_scenario
 from neural_doom_env.support.hardware import cores, describe, faster_device, pick_device, pick_dtype
 from neural_doom_env.support.limits import MOST_ENVS
 from neural_doom_env.support.progress import progress
+from neural_doom_env.worlds.finding import OnBase, any_world
+from neural_doom_env.worlds.mapped.atlas import SPARE_ROWS
+from neural_doom_env.worlds.mapped.simulator import MapSimulator
 
 FORMAT_VERSION = 1
 
@@ -56,9 +61,9 @@ class BenchSettings:
     """Measure steps per second and peak memory by batch size, beside ViZDoom."""
 
     scenario: str | None = None
-    """A shipped world's name. `neural-doom info` lists them."""
+    """A shipped world's name, a config, a Freedoom level or `random_maps`."""
     checkpoint: str | None = None
-    """A world's folder, or hf://user/repo, in place of a shipped world."""
+    """A world's folder, or hf://user/repo, or `base`, in place of a shipped world."""
     batch_sizes: tuple[int, ...] = (1, 8, 32, 256)
     """The numbers of envs to time."""
     seconds: float = 5.0
@@ -79,6 +84,8 @@ class BenchSettings:
     """The frames' height and width, in place of the world's own."""
     dry_run: bool = False
     """Time nothing, and count what a step would cost on CUDA. It needs no GPU."""
+    maps: str | None = None
+    """For the base: FIRST:END of generated ones. Their rival is ViZDoom's default arena."""
 
     def __post_init__(self) -> None:
         for size in self.batch_sizes or (0,):
@@ -88,20 +95,26 @@ class BenchSettings:
 
 
 def bench(settings: BenchSettings) -> dict[str, Any]:
-    manifest = find_world(settings.scenario, settings.checkpoint)[1]
+    manifest = any_world(settings.scenario, settings.checkpoint)[1]
+    arguments = {name: getattr(settings, name) for name in _ENV_ARGUMENTS}
+    arguments |= {"maps": parse_maps(settings.maps)} if settings.maps else {}
     if settings.dry_run:
-        return _dry_run(settings)
-    device = pick_device(faster_device(settings.device, manifest, settings.obs_type))
-    arguments = {name: getattr(settings, name) for name in _ENV_ARGUMENTS} | {"device": device}
+        return _dry_run(settings, manifest, arguments)
+    if isinstance(manifest, OnBase):
+        device, cheaper = pick_device(settings.device), ["state"]
+    else:
+        device = pick_device(faster_device(settings.device, manifest, settings.obs_type))
+        cheaper = ["state", "latent"] if manifest.dynamics else ["latent"]
+    arguments["device"] = device
     sizes = sorted(set(settings.batch_sizes))  # rising, so that the peak so far is each one's own
-    cheaper = ["state", "latent"] if manifest.dynamics else ["latent"]
     kinds = dict.fromkeys([*(cheaper if settings.full else ()), settings.obs_type])
-    has_rival = manifest.scenario.has_formula and importlib.util.find_spec("vizdoom")
+    raced = get_scenario(None) if manifest.scenario.is_generated else manifest.scenario
+    has_rival = raced.has_formula and importlib.util.find_spec("vizdoom")
     engines = sorted({1, *(cores() * n for n in (1, 2, 4))}) if has_rival else []
     neural: list[dict[str, Any]] = []
     never_waiting: list[dict[str, Any]] = []
     with progress("Timing", len(sizes)) as report, contextlib.ExitStack() as stack:
-        real, rival = _rivals(manifest.scenario, engines, settings.seconds, stack)
+        real, rival = _rivals(raced, engines, settings.seconds, stack)
         for done, size in enumerate(sizes, 1):
             for kind in kinds:
                 own = {"obs_type": kind} | (
@@ -121,39 +134,58 @@ def bench(settings: BenchSettings) -> dict[str, Any]:
         "obs_type": settings.obs_type,
         "screen_size": settings.screen_size,
         "output": settings.output,
-        "denoising_steps": settings.denoising_steps or manifest.sampling.denoising_steps,
+        "denoising_steps": neural[-1]["denoising_steps"],
         "neural": neural,
         "never_waiting": never_waiting,
         "beside_a_busy_process": crowded,
         "vizdoom": real,
-        "costs": _costs(settings, arguments) if settings.full else None,
+        "costs": _costs(settings, arguments)
+        if settings.full and isinstance(manifest, Manifest)
+        else None,
     }
 
 
-def _dry_run(settings: BenchSettings) -> dict[str, Any]:
+def _dry_run(settings: BenchSettings, manifest: Any, arguments: dict[str, Any]) -> dict[str, Any]:
     dtype = pick_dtype("bfloat16" if settings.dtype == "auto" else settings.dtype, META)
+    count = _base_counts if isinstance(manifest, OnBase) else _own_counts
+    return {
+        "format_version": FORMAT_VERSION,
+        "world_hash": manifest.world_hash,
+        "dry_run": "counts, not timings",
+        "obs_type": settings.obs_type,
+        "screen_size": settings.screen_size,
+        "architecture": _ARCHITECTURE,
+    } | count(settings, arguments, sorted(set(settings.batch_sizes)), dtype)
+
+
+def _base_counts(
+    _: BenchSettings, arguments: dict[str, Any], sizes: list[int], dtype: torch.dtype
+) -> dict[str, Any]:
+    steps = []
+    for size in sizes:
+        simulator: Any = make_batch(size, **arguments | {"device": "cpu"}).simulator
+        if simulator.batch.atlas.size > size + SPARE_ROWS:
+            raise UserError("a GPU holds all its maps at once: give --maps, such as 0:256")
+        steps.append({"envs": size, "cuda_kernels": True} | count_base_step(simulator, dtype))
+    return {"dtype": str(dtype), "steps": steps, "kernels": None}
+
+
+def _own_counts(
+    settings: BenchSettings, _: dict[str, Any], sizes: list[int], dtype: torch.dtype
+) -> dict[str, Any]:
     world = load_world(settings.scenario, settings.checkpoint, dtype=dtype)
-    manifest, sizes = world.manifest, sorted(set(settings.batch_sizes))
+    manifest = world.manifest
     if settings.obs_type == "state":
         manifest.check_mapped("--obs-type state")
     seen = settings.obs_type, settings.screen_size, None
     view = Interface(manifest.scenario, manifest.latent_shape, *seen).view
     sampling = with_steps(manifest.sampling, settings.denoising_steps)
-    return {
-        "format_version": FORMAT_VERSION,
-        "world_hash": manifest.world_hash,
-        "dry_run": "counts, not timings",
-        "dtype": str(_dtype(world)),
-        "obs_type": settings.obs_type,
-        "screen_size": settings.screen_size,
-        "steps": [
-            {"envs": size, "cuda_kernels": fused} | count_step(world, size, sampling, view, fused)
-            for size in sizes
-            for fused in (True, False)
-        ],
-        "architecture": _ARCHITECTURE,
-        "kernels": kernel_costs(_ARCHITECTURE),
-    }
+    steps = [
+        {"envs": size, "cuda_kernels": fused} | count_step(world, size, sampling, view, fused)
+        for size in sizes
+        for fused in (True, False)
+    ]
+    return {"dtype": str(_dtype(world)), "steps": steps, "kernels": kernel_costs(_ARCHITECTURE)}
 
 
 def _dtype(world: Any) -> torch.dtype:
@@ -179,14 +211,13 @@ def _rivals(
 def _neural_speeds(
     settings: BenchSettings, size: int, arguments: dict[str, Any], rival: Turn | None
 ) -> Iterator[dict[str, Any]]:
-    with contextlib.closing(NeuralDoomVectorEnv(size, **arguments)) as envs:
-        simulator = envs.simulator
+    with contextlib.closing(make_batch(size, **arguments)) as envs:
+        simulator: Any = envs.simulator
+        is_base, is_cuda = isinstance(simulator, MapSimulator), simulator.device.type == "cuda"
         actions_on = simulator.device if arguments["output"] == "torch" else None
         ours = functools.partial(steps_per_second, envs, actions_on=actions_on)
-        each_path = (
-            settings.full and simulator.device.type == "cuda" and "validate" not in arguments
-        )
-        for path in _CUDA_PATHS if each_path else [None]:
+        each_path = settings.full and is_cuda and "validate" not in arguments
+        for path in _CUDA_PATHS if each_path and not is_base else [None]:
             if path:
                 simulator.use_fast_paths(*path)
             settle(envs, settings.seconds)
@@ -194,19 +225,22 @@ def _neural_speeds(
             yield {
                 "envs": size,
                 "obs_type": arguments["obs_type"],
-                "dtype": str(_dtype(simulator.world)),
+                "dtype": str(simulator.dtype if is_base else _dtype(simulator.world)),
+                "denoising_steps": envs.denoising_steps,
                 **race(ours, rival, settings.seconds, _TURNS),
                 "peak_memory_mb": peak_memory(simulator.device) / 1e6,
                 "memory_growth_mb": (memory_in_use(simulator.device) - before) / 1e6,
-                "cuda_graph": simulator.device.type == "cuda" and simulator.graph is not None,
-                "cuda_kernels": isinstance(simulator.kernels, FusedKernels),
+                "cuda_graph": is_cuda
+                and (simulator.batch if is_base else simulator).graph is not None,
+                "cuda_kernels": is_cuda
+                and (is_base or isinstance(simulator.kernels, FusedKernels)),
             }
 
 
 def _shared_speed(settings: BenchSettings, size: int, arguments: dict[str, Any]) -> dict[str, Any]:
     """In turns with and without a neighbour, since the machine's own speed drifts."""
     quiet, crowded = [], []
-    with contextlib.closing(NeuralDoomVectorEnv(size, **arguments)) as envs:
+    with contextlib.closing(make_batch(size, **arguments)) as envs:
         settle(envs, settings.seconds)
         for _ in range(_SHARED_TURNS):
             quiet.append(steps_per_second(envs, settings.seconds / _SHARED_TURNS))
@@ -219,7 +253,7 @@ def _shared_speed(settings: BenchSettings, size: int, arguments: dict[str, Any])
 def _costs(settings: BenchSettings, arguments: dict[str, Any]) -> dict[str, Any]:
     device = arguments["device"]
     games = min(_COST_GAMES.get(device.type, 64), max(settings.batch_sizes))
-    with contextlib.closing(NeuralDoomVectorEnv(games, **arguments)) as envs:
+    with contextlib.closing(make_batch(games, **arguments)) as envs:
         parts = step_costs(envs.simulator, settings.seconds / 2)
         peak = matmul_peak(device, _dtype(envs.simulator.world), settings.seconds)
     return {"envs": games, "parts": parts, "matmul_peak_flops": peak}

@@ -16,7 +16,6 @@ from neural_doom_env.errors import UserError, check_count, check_seed
 from neural_doom_env.evaluation.episodes import Score
 from neural_doom_env.evaluation.players import clumsy
 from neural_doom_env.evaluation.seeker import seeker
-from neural_doom_env.manifest import Manifest, find_world
 from neural_doom_env.pipelines.games import world_inputs
 from neural_doom_env.pipelines.players import (
     game_arguments,
@@ -28,6 +27,7 @@ from neural_doom_env.reports.pictures import chart
 from neural_doom_env.support.hardware import describe, pick_device
 from neural_doom_env.support.runs import claim
 from neural_doom_env.support.storage import atomic, sha256, write_json
+from neural_doom_env.worlds.finding import World, any_world
 
 FORMAT_VERSION = 1
 
@@ -75,11 +75,11 @@ class JudgeSettings:
 
 
 def judge(settings: JudgeSettings) -> dict[str, Any]:
-    (folder, manifest), device = find_world(settings.scenario, settings.checkpoint), settings.device
+    (folder, manifest), device = any_world(settings.scenario, settings.checkpoint), settings.device
     hardware = describe(pick_device(device))
     arguments = game_arguments(settings.scenario, settings.checkpoint, device=device)
     players = {str(path): from_file(path, (folder, manifest), device) for path in settings.agents}
-    players = _ladder(settings, folder, manifest) if settings.ladder else players
+    players = _ladder(settings, (folder, manifest)) if settings.ladder else players
     identity = {
         name: getattr(settings, name) for name in ("snapshots", "steps", "episodes", "seed")
     } | {"ladder": settings.ladder or None}
@@ -112,12 +112,12 @@ def judge(settings: JudgeSettings) -> dict[str, Any]:
     return result
 
 
-def _ladder(settings: JudgeSettings, folder: Path, manifest: Manifest) -> dict[str, Guest]:
+def _ladder(settings: JudgeSettings, world: World) -> dict[str, Guest]:
     """The two take turns, from no random actions to nothing else."""
-    manifest.check_mapped("--ladder")
-    scenario, shares = manifest.scenario, np.linspace(0, 1, settings.snapshots)
+    world[1].check_mapped("--ladder")
+    scenario, shares = world[1].scenario, np.linspace(0, 1, settings.snapshots)
     both = {
-        "agent": from_file(find_policy("shipped", folder), (folder, manifest), settings.device),
+        "agent": from_file(find_policy("shipped", world[0]), world, settings.device),
         "seeker": Guest(seeker(scenario), {"obs_type": "state"}, 0),
     }
     return {

@@ -1,5 +1,10 @@
 """How `transfer` learns each scenario, unless a flag says otherwise. It is the same in both games,
-and no score includes a price or a bonus."""
+and no score includes a price or a bonus.
+
+The falling rate and the price on bullets were chosen on seeds 100 to 102 of `defend_the_center`.
+The bonus for kills was chosen on seed 0: with 200, PPO only runs ahead and dies. A game that pays
+only for staying alive also gets `with_health_bonus`, without which this PPO learns nothing.
+"""
 
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple

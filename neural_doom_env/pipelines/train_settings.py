@@ -26,83 +26,107 @@ _MAPPED_STAGES = {
     "denoiser": ("denoiser",),
     "student": ("student",),
 }
-_PIXEL_FLAGS = (
-    *("decoder_steps", "prediction", "rollout", "context_frames", "context_noise", "pretrained"),
-    *("pretrained_autoencoder", "gradient_checkpointing", "decoder_crop", "only_autoencoder"),
-    "width",
-)
-_SCRIPT_FLAGS = ("scenario", "real_steps", "no_verdict")
 _ANY_FLAGS = ("out", "preset", "seed", "device", "dynamics_steps")
 _UNNOTED = ("recording", "out", "preset", "kind", "device", "seed", "base_world", "keep")
 
 
 @dataclasses.dataclass(frozen=True)
-class TrainSettings:
-    """Train a world on recordings. It is written to OUT/world. Under torchrun, all processes share
-    the work."""
+class CommonFlags:
+    """For every kind of world."""
 
     recording: tuple[Path, ...] = (Path("runs/recording"),)
-    """One or more folders that `record` wrote, or a folder of them."""
+    """What to learn from, without --scenario: folders that `record` wrote, or a folder of them."""
     out: Path = Path("runs/train")
     """The run's folder. The same command resumes it."""
     preset: str = "cpu"
-    """`cpu`, or `debug` to try it in seconds. For pixels also `gpu`, `gamengen` and `ablation`."""
-    autoencoder_steps: int | None = None
-    """In place of the preset's."""
-    head_steps: int | None = None
-    """In place of the preset's."""
-    denoiser_steps: int | None = None
-    """In place of the preset's."""
-    student_steps: int | None = None
-    """In place of the preset's."""
-    prediction: Prediction | None = None
-    """For pixels. What the denoiser predicts: the clean latent, or v as in the paper."""
-    rollout: int = 1
-    """For pixels. Steps in a window of the denoiser's: after the first, it sees its own frames."""
+    """`debug` tries the pipeline in seconds.
+    `cpu` is what ships. On one core, a script takes 2 to 4 minutes and a mapped arena 8 to 14.
+    A level takes about 55 minutes, and a pixels world 35.
+    For pixels, `ablation` is the paper's design at that size.
+    `gpu` and `gamengen` are pixels worlds for GPUs, and have never been timed."""
     seed: int = 0
     """Fixes every random choice."""
     device: str = "auto"
     """`auto`, which is CUDA if there is one, or any torch device."""
+    dynamics_steps: int | None = None
+    """For a script or a mapped world, in place of the preset's."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ScriptFlags:
+    """For a scenario's script, which is learned over the base. Most scenarios need no more."""
+
+    scenario: str | None = None
+    """A ViZDoom config, to record and learn. The verdict then takes up to six minutes more."""
+    real_steps: int | None = None
+    """How many steps to record, in place of 20,000."""
+    no_verdict: bool = False
+    """Stop once it is learned."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class WorldFlags:
+    """For a world with networks of its own, mapped or pixels, from a --recording."""
+
+    kind: Literal["mapped", "pixels"] | None = None
+    """`mapped` learns from the engine's objects and lines too, and `pixels` from no telemetry.
+    It is `mapped` where the recording, the preset and the flags allow, or --base-world's kind."""
+    autoencoder_steps: int | None = None
+    """In place of the preset's."""
     decoder_steps: int | None = None
     """Of a pixels decoder's fine-tuning. Either kind of base world has that only with this."""
-    context_frames: int | None = None
-    """For pixels. Past latents that the denoiser sees."""
-    context_noise: float | None = None
-    """For pixels. The most noise on them in training: 0.7, or 0 for none."""
+    head_steps: int | None = None
+    """In place of the preset's. In a mapped world, it means --dynamics-steps."""
+    denoiser_steps: int | None = None
+    """In place of the preset's."""
+    student_steps: int | None = None
+    """In place of the preset's."""
     batch_size: int | None = None
     """For every stage, in place of the preset's."""
-    pretrained: str | None = None
-    """For `gamengen`: the hub id or folder of Stable Diffusion, or of a U-Net of its class."""
     accumulate: int = 1
     """Split each batch into this many parts, to save memory."""
-    gradient_checkpointing: bool = False
-    """For pixels. Compute activations twice, to save memory."""
     base_world: str | None = None
     """An earlier world of the same game and kind. Its autoencoder is kept."""
     keep: tuple[Role, ...] = ()
     """More of its networks to keep. The others are trained anew."""
     warm_start: bool = False
     """The others start from its weights."""
-    kind: Literal["mapped", "pixels"] | None = None
-    """`mapped` learns from the engine's objects and lines too, and `pixels` from no telemetry. It
-    is `mapped` where the recording, the preset and the flags allow it, or --base-world's kind."""
-    dynamics_steps: int | None = None
-    """For a mapped world, in place of the preset's. --head-steps means the same there."""
-    pretrained_autoencoder: str | None = None
-    """For pixels: the hub id or folder of Stable Diffusion's, if it is not in --pretrained."""
-    decoder_crop: int | None = None
-    """For pixels. Fine-tune the decoder on squares of this many pixels, to save time."""
-    only_autoencoder: bool = False
-    """For pixels. Stop after the decoder, to look at it. Without this, the same run goes on."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class PixelsFlags:
+    """For a pixels world alone."""
+
+    prediction: Prediction | None = None
+    """What the denoiser predicts: the clean latent, or v as in the paper."""
+    rollout: int = 1
+    """Steps in a window of the denoiser's: after the first, it sees its own frames."""
+    context_frames: int | None = None
+    """Past latents that the denoiser sees."""
+    context_noise: float | None = None
+    """The most noise on them in training: 0.7, or 0 for none."""
     width: int | None = None
-    """For pixels. Of our own denoiser, in place of the preset's: a multiple of 8."""
-    scenario: str | None = None
-    """A ViZDoom config, in place of a --recording. Its script is recorded and learned over the
-    base, in about two minutes, and then the verdict takes up to six."""
-    real_steps: int | None = None
-    """With --scenario. How many steps to record, in place of 20,000."""
-    no_verdict: bool = False
-    """With --scenario. Stop once it is learned."""
+    """Of our own denoiser, in place of the preset's: a multiple of 8."""
+    pretrained: str | None = None
+    """For `gamengen`: the hub id or folder of Stable Diffusion, or of a U-Net of its class."""
+    pretrained_autoencoder: str | None = None
+    """The hub id or folder of Stable Diffusion's, if it is not in --pretrained."""
+    gradient_checkpointing: bool = False
+    """Compute activations twice, to save memory."""
+    decoder_crop: int | None = None
+    """Fine-tune the decoder on squares of this many pixels, to save time."""
+    only_autoencoder: bool = False
+    """Stop after the decoder, to look at it. Without this, the same run goes on."""
+
+
+_SCRIPT_FLAGS = tuple(x.name for x in dataclasses.fields(ScriptFlags))
+_PIXEL_FLAGS = ("decoder_steps", *(x.name for x in dataclasses.fields(PixelsFlags)))
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainSettings(CommonFlags, ScriptFlags, WorldFlags, PixelsFlags):
+    """Learn a scenario's script, or train a world on recordings. It is written to OUT/world. Under
+    torchrun, all processes share a world's training."""
 
     def __post_init__(self) -> None:
         given = {x.name for x in dataclasses.fields(self) if getattr(self, x.name) != x.default}

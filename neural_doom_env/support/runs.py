@@ -1,4 +1,8 @@
-"""An output folder belongs to one run: the same command resumes it, and any other is refused."""
+"""An output folder belongs to one run: the same command resumes it, and any other is refused.
+
+A folder of version 1 has no digests of its inputs, so it resumes with a warning. A `transfer` in
+one needs `--steps`, `--bullet-price 0` and `--constant-rate`, for the learner that it began with.
+"""
 
 import warnings
 import zipfile

@@ -3,8 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from neural_doom_env.errors import UserError
 from neural_doom_env.game.maps.source import has_art
 from neural_doom_env.kernels.fields import KIND
@@ -25,7 +23,7 @@ def load_dynamics(found: OnBase) -> tuple[Base, Script | None]:
     return load_script(found.folder, found.script, base) if found.script else (base, None)
 
 
-def load_artist(found: OnBase, dtype: torch.dtype = torch.float32, **screen: Any) -> Artist:
+def load_artist(found: OnBase, **screen: Any) -> Artist:
     """`screen` is the rest of what it `Shows`, beyond its config's `render_…` settings."""
     if not (manifest := found.base.pictures):
         raise UserError(
@@ -48,4 +46,4 @@ def load_artist(found: OnBase, dtype: torch.dtype = torch.float32, **screen: Any
         poses[kinds[kinds[:, KIND.group] == MONSTER, KIND.remains].astype(int)] = 0
         pictures = pictures._replace(art=pictures.art._replace(poses=poses))
     own = with_looks(pictures, found.script.kinds) if found.script else pictures
-    return Artist(own, wad, shows._replace(**screen), dtype)
+    return Artist(own, wad, shows._replace(**screen))

@@ -19,6 +19,7 @@ TALL = 1.2
 FOCAL_X, FOCAL_Y = WIDTH / 2, TALL * WIDTH / 2
 CONTRAST = 16  # of light: a wall that runs north has so much more, and one that runs east less
 FINE = 2**16  # parts of a texel or a shade, where whole numbers are faster
+GLARE = 1280 * FINE  # by which a thing is lighter at a depth of 1
 FLOOR_LEVEL, WALL_LEVEL, OBJECT_LEVEL = 7.16, 7.14, 7.34  # map units, in ViZDoom's depth buffer
 _TURN = 2 * math.pi / 8192  # the least
 _LEAST_GAP = 4  # to a floor or a ceiling
@@ -62,8 +63,12 @@ def row_at(camera: Camera, z: float, nearness: float, least: int, most: int) -> 
 @inlined
 def shade_of(light: int, nearness: float) -> int:
     """0 is full light."""
-    glare = min(whole(1280 * FINE * nearness), 24 * FINE)
-    return min(max((244 - light) * (FINE // 4) - glare, 0) // FINE, 63)
+    return shade_in(light, whole(GLARE * nearness))
+
+
+@inlined
+def shade_in(light: int, glare: int) -> int:
+    return min(max((244 - light) * (FINE // 4) - min(glare, 24 * FINE), 0) >> 16, 63)
 
 
 @inlined

@@ -4,6 +4,7 @@ from neural_doom_env.kernels.fields import CLOCK, KEPT, KEPT_FOR, WEAPON_CLOCK, 
 
 HEIGHT, WIDTH, BAR = 120, 160, 20  # the status bar has the last rows
 CELL = 8  # pixels a side, for each place of a latent
+PATCH = CELL * CELL * 4  # of paint: a colour and its cover, for each pixel
 ACROSS, CELLS = WIDTH // CELL, HEIGHT * WIDTH // CELL**2
 
 # A map's looks. Textures and flats are numbers of pictures: 0 is none, and a sky's is negative.
@@ -50,3 +51,6 @@ CUE_SCALES = {"harm": 16, "dusk": 8, "ammo": 1}
 CUE_FLAGS = len(KEPT_FOR) * KEPT
 # For each cell: how near the sketch is there, and how near the middle of a fresh wound.
 MARK = columns("near wound older oldest right down size")
+DIGITS, BAR_CELLS = COUNTED * PLACES, 3 * ACROSS  # the last of the codes, and of the cells
+GATE_UNIT, DOUBTFUL = 4, -2.5  # a cell is drawn from that logit of its gate
+USUAL_CELLS = 64

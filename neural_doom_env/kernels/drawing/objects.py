@@ -20,6 +20,7 @@ from neural_doom_env.kernels.drawing.fields import (
 from neural_doom_env.kernels.drawing.scenery import Sheet
 from neural_doom_env.kernels.fields import BURST, OBJECT
 from neural_doom_env.kernels.geometry import Ground, sector_at
+from neural_doom_env.kernels.launch import spread
 
 NEAREST, _WIDEST = 4, 96  # in map units
 _SHADOW = 6  # shades
@@ -69,7 +70,7 @@ def draw_object(
     stride, glow, shade = depth / camera[8], picture[PICTURE.glow], -1
     top = camera[5] - 1 - (own[OBJECT.z] + picture[PICTURE.top] - camera[2]) / stride
     first, last = max(math.ceil(top), 0), min(math.ceil(top + height / stride), camera[6])
-    for column in range(max(left, 0), min(end, len(fars))):
+    for column in spread(max(left, 0), min(end, len(fars))):
         if depth > fars[column]:
             continue
         if shade < 0:

@@ -15,10 +15,12 @@ from neural_doom_env.kernels.cache import inlined, whole
 from neural_doom_env.kernels.drawing.camera import (
     FINE,
     FLOOR_LEVEL,
+    GLARE,
     WALL_LEVEL,
     Camera,
     level_of,
     row_at,
+    shade_in,
     shade_of,
 )
 from neural_doom_env.kernels.drawing.fields import (
@@ -63,16 +65,19 @@ def draw_column(
     to_y = (lists[GRID.y] + (up + (dy > 0)) * BLOCK - y) / dy
     each_x, each_y = BLOCK / abs(dx), BLOCK / abs(dy)
     while high < low and 0 <= across < lists[GRID.columns] and 0 <= up < lists[GRID.rows]:
-        cell, nearest, number = GRID.cells + across * lists[GRID.rows] + up, min(to_x, to_y), -1
+        cell, leaves = GRID.cells + across * lists[GRID.rows] + up, min(to_x, to_y)
+        nearest, number, ahead = FAR, -1, 0
         for place in range(uint64(lists[cell]), uint64(lists[cell + 1])):
             line = lines[uint64(lists[place])]
             first = (line[LINE.x1] - x) * dy - (line[LINE.y1] - y) * dx
             last = (line[LINE.x2] - x) * dy - (line[LINE.y2] - y) * dx
-            if (first > 0) != (last > 0):
-                own = offset_from(line, x, y) / (last - first)
-                if depth < own <= nearest:
-                    nearest, number = own, lists[place]
-        if number >= 0 and met < _MOST_LINES:
+            own = offset_from(line, x, y) / (last - first)
+            # No branch could be foreseen here, so there is none.
+            meets = ((first > 0) != (last > 0)) & (depth < own) & (own <= leaves)
+            is_nearer, ahead = meets & (own <= nearest), ahead + meets
+            number += is_nearer * (lists[place] - number)
+            nearest = min(nearest, own if meets else FAR)
+        if ahead and met < _MOST_LINES:
             depth, met = nearest, met + 1
             behind = whole(offset_from(lines[number], x, y) < 0)
             sector = whole(lines[number, LINE.front + behind])
@@ -89,12 +94,16 @@ def draw_column(
                 grated |= looks[2][number, behind, SIDE.middle] > 0
                 if flickering < 0 and looks[3][sector, PLANE.flickers]:
                     flickering = sector
-        elif to_x < to_y:
+        if ahead > 1 and met < _MOST_LINES:
+            continue
+        if to_x < to_y:
             across, to_x = across + (1 if dx > 0 else -1), to_x + each_x
         else:
             up, to_y = up + (1 if dy > 0 else -1), to_y + each_y
     for row in range(high, low):  # outside the map
         sheet[0][column, row], sheet[1][column, row] = 0, FAR
+        if sheet[2].shape[1]:
+            sheet[2][column, row], sheet[3][column, row] = 0, 0
     return depth, flickering
 
 
@@ -219,11 +228,12 @@ def _draw_plane(
     height = looks[0][picture, PICTURE.height]
     across, down = _mask_of(looks[0][picture, PICTURE.width]), _mask_of(height)
     x, y, rise = camera[0] + FLAT * FINE, FLAT * FINE - camera[1], first - horizon
+    glare, more = whole(GLARE * rise * nearness), whole(GLARE * nearness)
     for row in range(uint64(first), uint64(end)):
         own = reach / (abs(rise + 0.5) + 1e-4)
         texel = (whole(x + own * dx) & across) * height + (whole(y - own * dy) & down)
-        shade = SHADE_UNIT * shade_of(light, abs(rise) * nearness) + flickers
-        rise += 1
+        shade = SHADE_UNIT * shade_in(light, abs(glare)) + flickers
+        rise, glare = rise + 1, glare + more
         if not (is_behind and depths[row] < depth):
             pixels[row], depths[row] = looks[1][uint64(start + texel)] + shade, depth
     for row in range(first, min(end, len(levels))):

@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from neural_doom_env.kernels.bodies import Crowd, is_crowded, radius_of, trait
-from neural_doom_env.kernels.cache import each, inner, launcher, whole
+from neural_doom_env.kernels.cache import inner, whole
 from neural_doom_env.kernels.fields import FAR, KIND, OBJECT, PLAYER, columns
 from neural_doom_env.kernels.geometry import Ground
-from neural_doom_env.kernels.launchers import parts_of
 from neural_doom_env.kernels.luck import luck
 from neural_doom_env.kernels.moves import is_free, put_down
 from neural_doom_env.objects import MISSILE, MONSTER
@@ -34,38 +33,22 @@ class Arrivals(NamedTuple):
     refills: np.ndarray  # [2, COUNTER]: what each gains in a step, and up to where
 
 
-@launcher
-def count_all(games: Any, roles: Any, ends: Any, left: Any) -> None:
-    """How many of each kind ended in this step, and how many are left [B, K]. `roles` [KINDS] has
-    each kind's column, or -1."""
-    for game in each(len(games.row)):
-        objects, now = games.objects[game], games.player[game, PLAYER.now]
-        for slot in range(len(objects)):
-            own = objects[slot]
-            role, last_role = roles[whole(own[OBJECT.kind])], roles[whole(own[OBJECT.was])]
-            if role >= 0:
-                left[game, role] += 1
-            if last_role >= 0 and own[OBJECT.born_at] == now:
-                ends[game, last_role] += 1
-
-
-@launcher
-def arrive_all(maps: Any, rules: Any, games: Any, arrivals: Any, dice: Any) -> None:
-    for game in each(len(games.row)):
-        ground, crowd = parts_of(maps, rules, games, game)
-        seed, draw, counters = dice.seeds[game], dice.draws[game], games.counters[game]
-        for counter in range(len(counters)):
-            gain = arrivals.refills[0, counter] + luck(seed, draw, _FIRST_PLACE - 1 - counter)
-            room = max(arrivals.refills[1, counter] - counters[counter], 0)
-            counters[counter] += min(math.floor(gain), room) * (counters[0] > 0)
-        for row in range(len(arrivals.kinds)):
-            die = seed, draw, _FIRST_PLACE + _PLACES * row
-            _run_timer(ground, crowd, arrivals, row, games.timers[game, row], die)
-        for slot in range(len(crowd[0])):
-            own = crowd[0][slot]
-            if own[OBJECT.home_kind] and own[OBJECT.kind] != own[OBJECT.home_kind]:
-                die = seed, draw, _FIRST_PLACE + _PLACES * (len(arrivals.kinds) + slot)
-                _bring_back(ground, crowd, arrivals, own, die)
+@inner
+def bring_arrivals(
+    ground: Ground, crowd: Crowd, counters: Any, timers: Any, arrivals: Any, seed: int, draw: int
+) -> None:
+    for counter in range(len(counters)):
+        gain = arrivals.refills[0, counter] + luck(seed, draw, _FIRST_PLACE - 1 - counter)
+        room = max(arrivals.refills[1, counter] - counters[counter], 0)
+        counters[counter] += min(math.floor(gain), room) * (counters[0] > 0)
+    for row in range(len(arrivals.kinds)):
+        die = seed, draw, _FIRST_PLACE + _PLACES * row
+        _run_timer(ground, crowd, arrivals, row, timers[row], die)
+    for slot in range(len(crowd[0])):
+        own = crowd[0][slot]
+        if own[OBJECT.home_kind] and own[OBJECT.kind] != own[OBJECT.home_kind]:
+            die = seed, draw, _FIRST_PLACE + _PLACES * (len(arrivals.kinds) + slot)
+            _bring_back(ground, crowd, arrivals, own, die)
 
 
 @inner

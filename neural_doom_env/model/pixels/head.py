@@ -1,4 +1,8 @@
-"""The reward head of a pixels world. It reads the latents, and samples what a step brings."""
+"""The reward head of a pixels world. It reads the latents, and samples what a step brings.
+
+It has a gated memory, since bites come from behind and a pistol's cycle is no whole number of
+steps.
+"""
 
 from typing import NamedTuple
 

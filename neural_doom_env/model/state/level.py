@@ -1,4 +1,8 @@
-"""The dynamics of a level: an arena's rules, over ground with heights, doors and an exit."""
+"""The dynamics of a level: an arena's rules, over ground with heights, doors and an exit.
+
+The ammo that shows is chosen among the inventory's counters, or a change of weapon would be an
+arbitrary jump. Missiles have no height of their own, and only bullets and shells count as ammo.
+"""
 
 import torch
 from diffusers.configuration_utils import register_to_config

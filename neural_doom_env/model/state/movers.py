@@ -1,4 +1,7 @@
-"""Doors and lifts. What sets each one off is counted in the recording; how it moves is learned."""
+"""Doors and lifts. What sets each one off is counted in the recording; how it moves is learned.
+
+A door is opened a few dozen times in a whole recording, which is too seldom for a gradient.
+"""
 
 import torch
 from torch import Tensor, nn

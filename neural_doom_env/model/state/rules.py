@@ -3,6 +3,11 @@
 It keeps a vector for the game and one for each object. Every choice is added to them before the
 next is made, so a kill is an object's end, and a pickup is an item's. These are the choices that
 every game has; `dynamics` and `level` put them in order, with the ground under them.
+
+Later choices see the predicted stride, never the recorded one: a bite pushes the player, so that
+would give the bite away. A monster's move is also scored by how near the player it ends, or it
+would step into the player, where none was ever recorded, and bite too seldom. There are a quarter
+more slots than the fullest recorded frame, or 16 more at most, and an object with none is lost.
 """
 
 from typing import Annotated

@@ -144,7 +144,7 @@ class Replay:
             before = Games(*map(np.copy, games))
             walk_all(self.maps, self._rules, games, self._buttons[step, :count])
             sense_all(self.maps, self._rules, games, senses)
-            tokens, objects, movers = tokens_of(senses, games)
+            tokens, objects, movers = tokens_of(senses)
             chosen = theirs[step, rows, senses.focus]
             shifts = (
                 self._heights[step + 1, rows, senses.movers]

@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from neural_doom_env.data import telemetry
-from neural_doom_env.kernels.fields import FLOOR_TARGETS, PLAYER_CODES, SKILLS, TARGETS
+from neural_doom_env.kernels.fields import FLOOR_TARGETS, NEVER, PLAYER_CODES, SKILLS, TARGETS
 from neural_doom_env.support.jobs import run_jobs, shares
 from neural_doom_env.training import loop
 from neural_doom_env.training.mapped.collect import COUNTS, collect, episode_path
@@ -23,7 +23,6 @@ from neural_doom_env.training.mapped.outcomes import Outcomes, find_options
 from neural_doom_env.training.mapped.replay import Truths
 from neural_doom_env.training.presets import Schedule
 from neural_doom_env.worlds.mapped.dynamics import (
-    NEVER,
     OBJECT_CHOICES,
     PLAYER_CHOICES,
     BaseDynamics,
@@ -151,7 +150,7 @@ def train_base(
     loop.fit(stage, schedule, run, seed, loop.new_accelerator(cpu=True))
     dynamics.requires_grad_(False)
     usual = training.batch(_USUAL_STEPS * schedule.batch_size, np.random.default_rng(seed), True)
-    learn_the_usual(dynamics, situations(*stage.score(*usual)[1:], usual[0].object_games))
+    learn_the_usual(dynamics, situations(*stage.score(*usual)[1:], usual[0]))
 
     skills = np.unique(training.tables["player_codes"][:, list(PLAYER_CODES).index("skill")])
     vocabulary = Vocabulary(

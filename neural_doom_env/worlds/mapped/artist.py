@@ -1,46 +1,44 @@
 """The picture half of the base's step: sketch each game, sample its latent, and paint that."""
 
-from contextlib import nullcontext
-from typing import NamedTuple
+import copy
+import threading
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 
-from neural_doom_env.kernels.drawing import fields
-from neural_doom_env.kernels.drawing.fields import (
-    CELLS,
-    COLOURS,
-    FLICKERS,
-    LIGHT_UNIT,
-    OF_OBJECTS,
-    ON_BAR,
-    SHADE_UNIT,
-    SHADES,
-    TINT_UNIT,
-    WHOLE,
-)
+from neural_doom_env.kernels.drawing.fields import CELL
 from neural_doom_env.kernels.drawing.launchers import (
-    gray_all,
+    cue_all,
     label_all,
+    light_all,
     noise_all,
     paint_all,
-    shrink_all,
     sketch_all,
 )
-from neural_doom_env.kernels.frames import to_frames, to_pixels
+from neural_doom_env.kernels.drawing.noise import NORMALS
+from neural_doom_env.kernels.drawing.paint import LIGHTS
+from neural_doom_env.kernels.launch import device_of, new_table, placed
+from neural_doom_env.kernels.networks.student import imagine_all
 from neural_doom_env.model.picture.sampler import DDIM
 from neural_doom_env.worlds.mapped.art import Art, Names
+from neural_doom_env.worlds.mapped.canvas import (
+    Canvas,
+    Sheets,
+    blank_canvas,
+    blank_sheets,
+    student_scratch,
+)
 from neural_doom_env.worlds.mapped.denoiser import Cues, MapDenoiser
+from neural_doom_env.worlds.mapped.packing import packed_student
 from neural_doom_env.worlds.mapped.rules import Rules
 from neural_doom_env.worlds.mapped.screen import Shows, lens_of
 from neural_doom_env.worlds.mapped.state import Games, Maps, rows_of
 from neural_doom_env.worlds.mapped.step import Dice
 
-_SLICE = 64  # games whose sketches a CPU's cache holds
-# A CPU sets up a bf16 product anew for each shape, which takes longer than a small one saves.
-_LEAST_FAST_GAMES, _CELLS_UNIT = 8, 256
-_FAINTEST = 0.02  # of a tint
-_NORMALS = np.random.RandomState(0).randn(2**16).astype(np.float32)
+# Games that are drawn at a time: a CPU's cache holds their sketches, and a GPU their cells.
+_CPU_GAMES, _GPU_GAMES = 32, 2048
 
 
 class Pictures(NamedTuple):
@@ -49,136 +47,107 @@ class Pictures(NamedTuple):
     denoiser: MapDenoiser
 
 
-class Sheets(NamedTuple):
-    pixels: np.ndarray  # [B, width, height] uint16
-    depths: np.ndarray  # the same, float32
-    fars: np.ndarray  # [B, width]: beyond which nothing shows
-    # These three are empty without the `buffers`.
-    levels: np.ndarray  # as the pixels, uint8
-    owners: np.ndarray  # the same, uint16
-    values: np.ndarray  # [B, owners] uint8: scratch, for each one's label
-
-
-class Canvas(NamedTuple):
-    """What a game keeps of its last frame. All is zero before its first."""
-
-    latents: np.ndarray  # [B, CELLS + 1, C]
-    vigour: np.ndarray  # [B]: its health and armour then
-    frames: np.ndarray  # [B, height, width, 3] uint8
-    # These three are empty without the `buffers`.
-    depth: np.ndarray  # [B, height, width] uint8
-    labels: np.ndarray  # the same
-    labelled: np.ndarray  # [B, 256] int16: each label's slot
-
-
-def blank_canvas(games: int, denoiser: MapDenoiser, shows: Shows = Shows()) -> Canvas:  # noqa: B008
-    latents = np.zeros((games, CELLS + 1, denoiser.config["channels"]), np.float32)
-    size, buffered = (shows.height, shows.width), (shows.height * shows.buffers, shows.width)
-    return Canvas(
-        latents,
-        np.zeros(games, np.float32),
-        *(np.zeros((games, *x), np.uint8) for x in ((*size, 3), buffered, buffered)),
-        np.zeros((games, 256 * shows.buffers), np.int16),  # type: ignore[call-arg]
-    )
-
-
-def resized(frames: np.ndarray, size: tuple[int, int], is_gray: bool = False) -> torch.Tensor:
-    """[B, H, W, 3] -> [B, *size, 3 or 1]"""
-    if np.mod(frames.shape[1:3], size).any():
-        frames = to_frames(to_pixels(torch.from_numpy(frames)), size).numpy()
-    elif size != frames.shape[1:3]:  # the same, but faster
-        shrink_all(frames, frames := np.empty((len(frames), *size, 3), np.uint8))
-    if is_gray:
-        grays = np.empty((len(frames), *size, 1), np.uint8)
-        gray_all(*(x.reshape(len(x), -1) for x in (frames, grays)))
-    return torch.from_numpy(grays if is_gray else frames)
-
-
 def sketch(
     art: Art, rules: Rules, maps: Maps, games: Games, shows: Shows, vigour: np.ndarray
 ) -> tuple[Sheets, Cues]:
-    def empty(*shape: int, dtype: type = np.float32) -> np.ndarray:
-        return np.empty((len(vigour), *shape), dtype)
-
-    size, buffered = (shows.width, shows.height), (shows.width, shows.height * shows.buffers)
-    owners = (OF_OBJECTS + games.objects.shape[1]) * shows.buffers
-    zeros = ((buffered, np.uint8), (buffered, np.uint16), ((owners,), np.uint8))
-    buffers = (np.zeros((len(vigour), *shape), dtype) for shape, dtype in zeros)
-    sheets = Sheets(empty(*size, dtype=np.uint16), empty(*size), empty(shows.width), *buffers)
-    codes = empty(len(fields.CUE_CODES), dtype=np.int32)
-    cues = codes, empty(len(fields.CUE_SCALES) + fields.CUE_FLAGS), empty(CELLS, len(fields.MARK))
-    sketch_all(maps, rules, art, games, shows, lens_of(shows), vigour, sheets, Cues._make(cues))
-    return sheets, Cues(*map(torch.from_numpy, cues))
+    """Without a frame, and in tables of its own."""
+    sheets, cues = blank_sheets(vigour, shows, games.objects.shape[1])
+    sketch_all(maps, art, games, every := np.ones(len(vigour), bool), lens_of(shows), sheets)
+    cue_all(maps, rules, games, every, shows, lens_of(shows), vigour, sheets, cues)
+    return sheets, cues
 
 
 class Artist:
-    def __init__(
-        self, pictures: Pictures, wad: str, shows: Shows, dtype: torch.dtype = torch.float32
-    ) -> None:
+    def __init__(self, pictures: Pictures, wad: str, shows: Shows) -> None:
         self.pictures, self.names, self.shows = pictures, pictures.names[wad], shows
-        self._dtype = dtype
+        shades = np.pad(pictures.art.shades, ((0, 0), (0, 0), (0, 1))).view("<i4").ravel()
+        self._tables, self.dtype = (pictures.art, lens_of(shows), shades, NORMALS), torch.float32
+        self._easels = dict[int, Any]()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_easels": {}}
+
+    def on(self, device: torch.device, dtype: torch.dtype) -> "Artist":
+        """One who draws games whose tables are tensors."""
+        twin, denoiser = copy.copy(self), copy.deepcopy(self.pictures.denoiser)
+        twin.pictures = self.pictures._replace(denoiser=torch.nn.Module.to(denoiser, device))
+        twin._tables, twin.dtype = placed(self._tables, device), dtype
+        return twin
 
     def blank(self, games: int) -> Canvas:
-        return blank_canvas(games, self.pictures.denoiser, self.shows)
+        return blank_canvas(np.zeros(games), self.shows, self.pictures.denoiser.config["channels"])
 
-    @torch.inference_mode()
     def draw(
-        self, rules: Rules, maps: Maps, games: Games, dice: Dice, canvas: Canvas, steps: int
-    ) -> None:
-        """The next `canvas`, in place. One of denoising `steps` is the student's."""
-        art, _, denoiser = self.pictures
-        for first in range(0, len(games.row), _SLICE):
-            rows = slice(first, first + _SLICE)
-            own = rows_of(canvas, rows)
-            sheets, cues = sketch(art, rules, maps, rows_of(games, rows), self.shows, own.vigour)
-            is_fast = self._dtype != torch.float32 and len(own.vigour) >= _LEAST_FAST_GAMES
-            with torch.autocast("cpu", self._dtype, is_fast) if is_fast else nullcontext():
-                latents = torch.from_numpy(own.latents)
-                reading = denoiser.read(cues, latents, multiple=_CELLS_UNIT if is_fast else 1)
-                places = reading.places()
-                noise = torch.empty(len(places[0]), latents.shape[2])
-                noise_all(_NORMALS, rows_of(dice, rows), *(x.numpy() for x in (*places, noise)))
-                drawn = (
-                    DDIM(denoiser, steps)(reading, noise)
-                    if steps > 1
-                    else denoiser.at_once(noise, reading)
-                )
-                latents.zero_()[places] = drawn
-                own_games = reading.games[: reading.drawn].numpy()
-                self.paint(sheets, own, own_games, reading.cells.numpy(), drawn)
-
-    def paint(
         self,
-        sheets: Sheets,
+        rules: Rules,
+        maps: Maps,
+        games: Games,
+        dice: Dice,
         canvas: Canvas,
-        games: np.ndarray,
-        cells: np.ndarray,
-        rows: torch.Tensor,
+        steps: int,
+        wanted: Any = None,
     ) -> None:
-        """A latent's `rows` [N + B, C], of which the first are those `cells` of those `games`.
-        Any cells beyond the games are padding."""
-        (art, _, denoiser), count = self.pictures, len(cells)
-        paint, wholes = denoiser.decoder(rows[:count]).float().numpy(), rows[count:].numpy()
-        runs, frames = games.searchsorted(np.arange(len(wholes) + 1)), canvas.frames
-        lit = art.shades.ravel(), sheets.pixels, _lights(wholes), _tints(wholes * self.shows.tints)
-        lens, cells = lens_of(self.shows), np.ascontiguousarray(cells)
-        if not self.shows.effects:
-            paint[cells < lens.weapon_cell] = 0
-        paint_all(*lit, runs, cells, paint, lens, frames.reshape(len(frames), -1))
+        """The next `canvas` of the games that are `wanted` [B], or of all, in place. One of
+        denoising `steps` is the student's."""
+        wanted = np.ones(len(games.row), bool) if wanted is None else wanted
+        (art, lens, *_), is_numpy = self._tables, not device_of(wanted)
+        size = _CPU_GAMES if is_numpy else _GPU_GAMES
+        for rows in (slice(first, first + size) for first in range(0, len(wanted), size)):
+            if is_numpy and not wanted[rows].any():
+                continue
+            own, some, which = rows_of(canvas, rows), rows_of(games, rows), wanted[rows]
+            sheets, cues, work = self._easel(wanted[:size], games.objects.shape[1])
+            sketch_all(maps, art, some, which, lens, sheets)
+            cue_all(maps, rules, some, which, self.shows, lens, own.vigour, sheets, cues)
+            if is_numpy and steps == 1:
+                imagine_all(*work, which, cues, rows_of(dice, rows), NORMALS, own)
+                paint = work[-1].reshape(-1, CELL, CELL, 4)
+            else:
+                cues = rows_of(cues, slice(len(which)))
+                paint = self._denoise(which, cues, rows_of(dice, rows), own, steps)
+            self.paint(sheets, own, which, paint)
+
+    def _easel(self, like: Any, slots: int) -> tuple[Sheets, Cues, Any]:
+        """This thread's scratch, for as many games as another table has."""
+        size, easel = self._easels.get(threading.get_ident(), (None, None))
+        if size != (len(like), slots):
+            denoiser, work = self.pictures.denoiser, None
+            if not device_of(like):
+                work = student_scratch(len(like), denoiser.config, packed_student(denoiser))
+            easel = *blank_sheets(like, self.shows, slots), work
+            self._easels[threading.get_ident()] = (len(like), slots), easel
+        return easel
+
+    @torch.no_grad()
+    def _denoise(self, wanted: Any, cues: Cues, dice: Dice, canvas: Canvas, steps: int) -> Any:
+        """As `imagine_all`, for any device and any number of steps -> the paint."""
+        denoiser, device = self.pictures.denoiser, device_of(wanted)
+        wanted, latents, patches = map(torch.as_tensor, (wanted[:, None], *canvas[:2]))
+        noise_all(noise := torch.empty_like(latents), self._tables[3], dice)
+        last = latents * F.pad(patches > 0, (0, 1), value=True)[..., None]
+        kind = "cuda" if latents.is_cuda else "cpu"
+        with torch.autocast(kind, self.dtype, self.dtype != torch.float32, cache_enabled=False):
+            reading = denoiser.read(Cues(*map(torch.as_tensor, cues)), last, every=bool(device))
+            noise, count = noise[places := reading.places()], len(reading.games)
+            drawn = (
+                DDIM(denoiser, steps)(reading, noise)
+                if steps > 1
+                else denoiser.at_once(noise, reading)
+            )
+            paint = denoiser.decoder(drawn[:count]).mul_(255).round_().clamp_(0, 255).byte()
+        last[places], numbers = drawn, torch.zeros_like(patches)
+        rows = torch.arange(1, 1 + count, dtype=patches.dtype, device=patches.device)
+        numbers[reading.games, reading.cells] = rows * reading.picked[:, 0]
+        latents.copy_(last.where(wanted[..., None], latents))
+        patches.copy_(numbers.where(wanted, patches))
+        return paint if device else paint.numpy()
+
+    def paint(self, sheets: Sheets, canvas: Canvas, wanted: Any, paint: Any) -> None:
+        """The frames, from the sketches and the `canvas`'s own latents and patches."""
+        _, lens, shades, _ = self._tables
+        light_all(canvas.latents, lights := new_table(wanted, (LIGHTS,), "int32"))
+        rows: Any = canvas.frames.reshape(*canvas.frames.shape[:2], -1)
+        frames = rows, rows.view(lights.dtype)
+        paint_all(shades, lights, sheets.pixels, wanted, self.shows, lens, canvas, paint, frames)
         if self.shows.buffers:
-            label_all(sheets, runs, cells, paint, lens, canvas)
-
-
-def _lights(wholes: np.ndarray) -> np.ndarray:
-    """As `paint_all` takes them. A flash is a whole number of LIGHT_UNITs."""
-    flash, dusk, inverse = np.nan_to_num(wholes.T[: WHOLE.veil, :, None]).clip(0, SHADES)
-    flickers, shade = np.divmod(np.arange(ON_BAR // SHADE_UNIT), FLICKERS // SHADE_UNIT)
-    shades = (shade - LIGHT_UNIT * flash.round() + flickers * LIGHT_UNIT * dusk).round()
-    shades = np.where(inverse > 0.5, SHADES, shades.clip(0, SHADES - 1))
-    return np.pad(3 * COLOURS * shades.astype(np.int32), ((0, 0), (0, 1)))
-
-
-def _tints(wholes: np.ndarray) -> np.ndarray:
-    tints = TINT_UNIT * wholes[:, WHOLE.veil : len(WHOLE)]
-    veil = tints[:, :1].clip(max=1) * (tints[:, :1] > _FAINTEST)
-    return np.hstack([1 - veil, 255 * tints[:, 1:].clip(0, veil) + 0.5])
+            label_all(sheets, wanted, paint, lens, canvas)

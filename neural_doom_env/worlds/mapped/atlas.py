@@ -1,6 +1,6 @@
 """The maps that a batch plays, laid out when they are first wanted; and which maps a base knows."""
 
-from collections.abc import Callable, Set
+from collections.abc import Callable, Iterable, Set
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ from neural_doom_env.worlds.mapped.state import (
 )
 from neural_doom_env.worlds.mapped.step import Base
 
-_SPARE_ROWS = 2048  # beyond one for each game. After so many maps, the oldest are forgotten
+SPARE_ROWS = 2048  # beyond one for each game. After so many maps, the oldest are forgotten
 
 
 def lacks(level: Map, skill: int, known: Vocabulary) -> str:
@@ -38,32 +38,39 @@ def lacks(level: Map, skill: int, known: Vocabulary) -> str:
 
 
 class Atlas:
-    """`read` gives a name and a map for each place in the env's list."""
+    """`read` gives a name and a map for each place in the env's list, which has that `size`."""
 
     maps: Maps
+    starts: Games  # for each row of those
 
     def __init__(
         self,
         base: Base,
         read: Callable[[int], tuple[str, Map]],
+        size: int,
         skill: int,
         late_tics: int,
         games: int,
         art: Names | None = None,
     ) -> None:
-        self._late_tics, self._art = late_tics, art
-        self._base, self._read, self._skill, self._most = base, read, skill, games + _SPARE_ROWS
-        self._rows, self._starts = dict[int, int](), list[Games]()  # by place, oldest first; by row
+        self.size, self._late_tics, self._art = size, late_tics, art
+        self._base, self._read, self._skill, self._most = base, read, skill, games + SPARE_ROWS
+        self._rows = dict[int, int]()  # by place, oldest first
+        self.rows([0], np.zeros(0))
 
-    def start(self, place: int, in_use: np.ndarray) -> Games:
-        """A batch of one. The rows `in_use` keep their maps."""
-        if place not in self._rows:
-            self._add(place, in_use)
-        return self._starts[self._rows[place]]
+    def rows(self, places: Iterable[int], in_use: np.ndarray) -> list[int]:
+        """Each one's. Other rows that are `in_use` keep their maps."""
+        rows = list[int]()
+        for place in places:
+            if place not in self._rows:
+                self._add(place, np.r_[in_use, rows])
+            rows.append(self._rows[place])
+        return rows
 
-    def start_with(self, place: int, in_use: np.ndarray, change: Callable[[Map], Map]) -> Games:
-        """With other things, or another start."""
-        row, (name, level) = self.start(place, in_use).row, self._read(place)
+    def start_with(self, place: int, change: Callable[[Map], Map]) -> Games:
+        """A batch of one, with other things. Its map must have been laid out."""
+        name, level = self._read(place)
+        row = np.array([self._rows[place]], np.int32)
         return self._begin(change(level), name)[1]._replace(row=row)
 
     def _begin(self, level: Map, name: str) -> tuple[Maps, Games]:
@@ -84,8 +91,13 @@ class Atlas:
         if row == self._most:
             row = self._rows.pop(next(x for x, own in self._rows.items() if own not in in_use))
         elif row == 0:
-            self.maps = maps
+            self.maps, self.starts = maps, start
         elif row == len(self.maps.lines):
-            self.maps = joined([self.maps, rows_of(self.maps, slice(self._most - row))])
-        self.maps, start.row[0], self._rows[place] = with_rows(self.maps, [row], maps), row, row
-        self._starts[row : row + 1] = [start]
+            more = slice(self._most - row)
+            self.maps = joined([self.maps, rows_of(self.maps, more)])
+            self.starts = joined([self.starts, rows_of(self.starts, more)])
+        start.row[0] = self._rows[place] = row
+        self.maps, self.starts = (
+            with_rows(self.maps, [row], maps),
+            with_rows(self.starts, [row], start),
+        )

@@ -1,4 +1,9 @@
-"""Save and load a base. The kernels trust every index in it, so loading checks them all."""
+"""Save and load a base. The kernels trust every index in it, so loading checks them all.
+
+`base.json` has the kinds, specials and skills that it knows, its networks' sizes, the names of its
+pictures, the other files' SHA-256, and its origin. `dynamics.safetensors` has the network in fp16,
+and its options and measured rules in fp32. With pictures, there are `art` and `denoiser` too.
+"""
 
 import functools
 import hashlib

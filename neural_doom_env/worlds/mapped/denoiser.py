@@ -6,7 +6,7 @@ the whole frame. Most cells need no paint, so a gate picks those that might. The
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from diffusers import ConfigMixin, ModelMixin
@@ -14,27 +14,32 @@ from diffusers.configuration_utils import register_to_config
 from torch import Tensor, nn
 
 from neural_doom_env.kernels.drawing.fields import (
-    ACROSS,
+    BAR_CELLS,
     CELL,
     CELLS,
     CUE_CODES,
     CUE_FLAGS,
     CUE_SCALES,
+    DIGITS,
+    DOUBTFUL,
+    GATE_UNIT,
     MARK,
     NUMERALS,
+    PATCH,
+    USUAL_CELLS,
 )
-from neural_doom_env.worlds.mapped.dynamics import Block, Reader
+from neural_doom_env.worlds.mapped.dynamics import Block, Reader, sum_by_game
 
-_DOUBTFUL = -2.5  # the gate's logit, from which a cell is drawn
-_SCENE = {name: size for name, size in CUE_CODES.items() if not name.startswith("digit")}
-_DIGITS, _BAR_CELLS = len(CUE_CODES) - len(_SCENE), 3 * ACROSS
+_SCENE = dict(list(CUE_CODES.items())[:-DIGITS])
 _POWERS = 4  # of the signal's weight, which tell the time
 
 
 class Cues(NamedTuple):
-    codes: Tensor  # [B, CUE_CODES] int32
-    numbers: Tensor  # [B, CUE_SCALES + CUE_FLAGS]
-    marks: Tensor  # [B, CELLS, MARK]
+    """Kernels fill them as arrays, and networks read them as tensors."""
+
+    codes: Any  # [B, CUE_CODES] int32
+    numbers: Any  # [B, CUE_SCALES + CUE_FLAGS]
+    marks: Any  # [B, CELLS, MARK]
 
 
 class Reading(NamedTuple):
@@ -45,18 +50,18 @@ class Reading(NamedTuple):
     cells: Tensor  # [N]
     parts: Tensor  # [N, width]
     wholes: Tensor  # [B, wide]
-    drawn: int  # any cells after so many repeat the last, as padding
+    picked: Tensor  # [N, 1]. A GPU reads all cells, since to count those would wait
 
     def places(self) -> tuple[Tensor, Tensor]:
         """Each row's game and cell [N + B]."""
-        games = torch.arange(len(self.wholes))
+        games = torch.arange(len(self.wholes), device=self.games.device)
         return torch.cat([self.games, games]), torch.cat(
             [self.cells, torch.full_like(games, CELLS)]
         )
 
 
 def likely(gates: Tensor) -> Tensor:
-    return gates > _DOUBTFUL
+    return gates > DOUBTFUL
 
 
 class Core(nn.Module):
@@ -72,11 +77,11 @@ class Core(nn.Module):
     def forward(self, noisy: Tensor, time: Tensor, reading: Reading) -> Tensor:
         """Rows [N + B, C] at their times [N + B] -> the clean ones."""
         signal, count = (torch.pi / 2 * time).cos()[:, None], len(reading.games)
-        told = torch.cat([noisy, signal ** torch.arange(1, _POWERS + 1)], 1)
+        told = torch.cat([noisy, signal ** torch.arange(1, _POWERS + 1, device=time.device)], 1)
         parts = self.first(reading.parts + self.part_in(told[:count]))
-        sums = torch.zeros(len(reading.wholes), parts.shape[1])
-        sums = sums.index_add(0, reading.games[: reading.drawn], parts[: reading.drawn].float())
-        wholes = self.whole(reading.wholes + self.whole_in(told[count:]) + self.gather(sums / 64))
+        own = parts.float() * reading.picked
+        sums = sum_by_game(own, reading.games, len(reading.wholes)) / USUAL_CELLS
+        wholes = self.whole(reading.wholes + self.whole_in(told[count:]) + self.gather(sums))
         parts = self.last(parts + self.tell(wholes).index_select(0, reading.games))
         drawn, kept = torch.cat([self.part_out(parts), self.whole_out(wholes)]).float().chunk(2, 1)
         return torch.addcmul(drawn, kept * signal, noisy)  # what is nearly clean is best left
@@ -93,7 +98,7 @@ class MapDenoiser(ModelMixin, ConfigMixin):
         super().__init__()
         self.cues = Reader(_SCENE, [*CUE_SCALES.values()], CUE_FLAGS, wide)
         # Only the status bar is told the digits. By them, the rest could learn its films by heart.
-        self.digits = nn.EmbeddingBag(NUMERALS * _DIGITS, _BAR_CELLS * local, mode="sum")
+        self.digits = nn.EmbeddingBag(NUMERALS * DIGITS, BAR_CELLS * local, mode="sum")
         nn.init.zeros_(self.digits.weight)
         self.before, self.frame = nn.Linear(channels, wide), Block(wide)
         self.layout = nn.Parameter(torch.randn(wide, CELLS * local) / wide)
@@ -104,28 +109,34 @@ class MapDenoiser(ModelMixin, ConfigMixin):
         self.core, self.student = (Core(channels, width, wide) for _ in range(2))
         self.decoder = nn.Sequential(
             *(nn.Linear(channels, width), nn.ReLU(True), nn.Linear(width, paint), nn.ReLU(True)),
-            *(nn.Linear(paint, CELL * CELL * 4), nn.Unflatten(1, (CELL, CELL, 4))),
+            *(nn.Linear(paint, PATCH), nn.Unflatten(1, (CELL, CELL, 4))),
         )
 
     def read(
-        self, cues: Cues, last: Tensor, pick: Callable[[Tensor], Tensor] = likely, multiple: int = 1
+        self,
+        cues: Cues,
+        last: Tensor,
+        pick: Callable[[Tensor], Tensor] = likely,
+        every: bool = False,
     ) -> Reading:
         """`last` [B, CELLS + 1, C] is the last frame's latent. `pick` says which cells to draw, and
-        their number is padded to a `multiple`."""
-        scene, digits = cues.codes.split([len(_SCENE), _DIGITS], 1)
+        only those are read, or else `every` one."""
+        scene, digits = cues.codes.split([len(_SCENE), DIGITS], 1)
         wholes = self.frame(self.cues(scene, cues.numbers) + self.before(last[:, CELLS]))
-        bar = self.digits(digits + NUMERALS * torch.arange(_DIGITS)).unflatten(1, (_BAR_CELLS, -1))
-        gates = 4 * (wholes @ self.gates + cues.marks @ self.marked).float() - 4
-        gates[:, -_BAR_CELLS:] += 4 * bar[..., 0]
-        count = len(picked := pick(gates).nonzero())
-        games, cells = torch.cat([picked, picked[-1:].repeat(-count % multiple, 1)]).unbind(1)
-        rows, local = games * CELLS + cells, (wholes @ self.layout).unflatten(1, (CELLS, -1))
-        local[:, -_BAR_CELLS:] += bar
+        firsts = NUMERALS * torch.arange(DIGITS, device=digits.device)
+        bar = self.digits(digits + firsts).unflatten(1, (BAR_CELLS, -1))
+        gates = GATE_UNIT * ((wholes @ self.gates + cues.marks @ self.marked).float() - 1)
+        gates[:, -BAR_CELLS:] += GATE_UNIT * bar[..., 0]
+        picked = pick(gates).flatten()
+        rows = torch.arange(len(picked), device=picked.device) if every else picked.nonzero()[:, 0]
+        games, cells = rows // CELLS, rows % CELLS
+        local = (wholes @ self.layout).unflatten(1, (CELLS, -1))
+        local[:, -BAR_CELLS:] += bar
         tables = (local, rows), (cues.marks, rows), (last, rows + games)
         own = torch.cat([x.flatten(0, 1).index_select(0, places) for x, places in tables], 1)
         parts = self.cell(own) + self.position.index_select(0, cells).to(local.dtype)
         parts += self.everywhere(wholes).index_select(0, games)
-        return Reading(gates, games, cells, parts, wholes, count)
+        return Reading(gates, games, cells, parts, wholes, picked[rows, None])
 
     def forward(self, noisy: Tensor, time: Tensor, reading: Reading) -> Tensor:
         return self.core(noisy, time, reading)

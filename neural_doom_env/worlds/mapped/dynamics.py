@@ -11,21 +11,26 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from neural_doom_env.kernels import fields
-from neural_doom_env.kernels.fields import KEPT, SPEEDS, TARGETS
+from neural_doom_env.kernels.fields import KEPT, NEVER, SPEEDS, TARGETS
+from neural_doom_env.kernels.networks.dynamics import (
+    CROSSED,
+    LEAST_RATE,
+    MOST_RATE,
+    USED,
+    USUAL_RATE,
+)
 
 # Each choice, with the columns of an event that its options fill.
 PLAYER_CHOICES = {"goes": 1, "weapon": 1, "shot": 4, "fired": 2, "harm": 1, "saved": 1}
 OBJECT_CHOICES = {"fate": 3, "move": 5, "facing": 1, "launch": 2, "rise": 1}
-NEVER = -50.0  # a log chance. With less, exp takes a slow path
+MOVER_GAIN = 2
 
 _SCALES = (0.25, 1.0, 4.0)  # each number is read through soft thresholds of these sizes
-_USUAL_RATE = -7.0  # the log of one source's rate of one size of harm, before training
 _MOVER_WIDTH = 64
-_LINES = [list(fields.PLAYER_CODES).index(name) for name in ("used", "crossed")]
 
 
 class Tokens(NamedTuple):
-    """B games, with N objects and M sectors among them."""
+    """B games, with N objects and M sectors among them. An object of kind 0 stands for nothing."""
 
     player_codes: Tensor
     player_numbers: Tensor
@@ -45,6 +50,14 @@ class Choices(Protocol):
 
     def shift(self, targets: Tensor, speeds: Tensor) -> None:
         """Logits [M, 1 + TARGETS] and [M, SPEEDS]. A sector stays, or goes towards a target."""
+
+
+def sum_by_game(rows: Tensor, games: Tensor, count: int) -> Tensor:
+    """[N, ...] -> [count, ...]. On a GPU, where `index_add` has no fixed order, each game has
+    equally many rows."""
+    if not rows.is_cpu:
+        return rows.unflatten(0, (count, -1)).sum(1)
+    return rows.new_zeros(count, *rows.shape[1:]).index_add(0, games, rows)
 
 
 class Reader(nn.Module):
@@ -88,6 +101,7 @@ class BaseDynamics(nn.Module):
         for name, columns in (PLAYER_CHOICES | OBJECT_CHOICES).items():
             self.register_buffer(f"{name}_options", torch.zeros(options[name], columns))
         self.register_buffer("speeds", torch.zeros(SPEEDS))
+        self.register_buffer("target_options", torch.arange(1.0 + TARGETS)[:, None], False)
         self.register_buffer("usual", torch.zeros(2 * width))
         self.register_buffer("whitening", torch.zeros(2 * width, 2 * width))
         kept, scales = len(fields.KEPT_FOR) * KEPT, list(fields.OBJECT_SCALES.values())
@@ -108,7 +122,12 @@ class BaseDynamics(nn.Module):
             nn.init.zeros_(each)
 
     def options(self, name: str) -> Tensor:
-        return self.get_buffer(f"{name}_options")
+        """[options, columns of an event]"""
+        return self.speeds[:, None] if name == "speed" else self.get_buffer(f"{name}_options")
+
+    def additions(self) -> dict[str, Tensor]:
+        """A script's tables, by the names that a CPU's kernel has for them."""
+        return {}
 
     def forward(self, tokens: Tokens, choices: Choices) -> tuple[Tensor, Tensor, Tensor]:
         """-> each object's share in the harm [N]; and the player's and their first vectors."""
@@ -122,7 +141,8 @@ class BaseDynamics(nn.Module):
 
         player, objects = self._read(tokens)
         player, objects = sensed = self.blocks["player"](player), self.blocks["object"](objects)
-        goes, touches = self.out["goes"](player), tokens.player_codes[:, _LINES].any(1, True)
+        goes, codes = self.out["goes"](player), tokens.player_codes[..., None]
+        touches = codes[:, USED] + codes[:, CROSSED] > 0
         is_possible = touches | (self.options("goes").T == 0)  # only a line leads away
         choose("goes", player, goes.where(is_possible, goes[:, :1] + NEVER))
         player = self.blocks["shot"](choose("shot", choose("weapon", player)))
@@ -135,7 +155,7 @@ class BaseDynamics(nn.Module):
             objects = choose(name, self.blocks[name](objects))
         choose("rise", choose("launch", objects))
         if len(tokens.mover_codes):
-            movers = 2 * self.shift(self.mover(tokens.mover_codes, tokens.mover_numbers))
+            movers = MOVER_GAIN * self.shift(self.mover(tokens.mover_codes, tokens.mover_numbers))
             choices.shift(self.target(movers), self.speed(movers))
         return blame[:, 0], *sensed
 
@@ -154,17 +174,19 @@ class BaseDynamics(nn.Module):
         """
 
         def rates(logits: Tensor) -> Tensor:
-            return (logits + _USUAL_RATE).clamp(-30, 4).exp()
+            return (logits + USUAL_RATE).clamp(LEAST_RATE, MOST_RATE).exp()
 
         frailty = self.frailty(player).index_select(0, tokens.object_games)
         own, theirs = rates(self.out["harm"](player)[:, 1:]), rates(self.threat(objects) + frailty)
-        each = own.index_add(0, tokens.object_games, theirs)
+        theirs = theirs * (tokens.object_codes[:, :1] > 0)
+        each = own + sum_by_game(theirs, tokens.object_games, len(own))
         total = each.sum(1, keepdim=True)
         logits = torch.cat([-total, (each / total * -torch.expm1(-total)).log()], 1)
         return logits, theirs.detach() / each.detach().index_select(0, tokens.object_games)
 
 
-def situations(player: Tensor, objects: Tensor, games: Tensor) -> Tensor:
+def situations(player: Tensor, objects: Tensor, tokens: Tokens) -> Tensor:
     """Each game's player, beside the mean of its objects [B, 2 * width]."""
-    counts = games.bincount(minlength=len(player)).clamp(min=1)[:, None]
-    return torch.cat([player, torch.zeros_like(player).index_add(0, games, objects) / counts], 1)
+    rows = F.pad(objects, (1, 0), value=1) * (tokens.object_codes[:, :1] > 0)
+    sums = sum_by_game(rows, tokens.object_games, len(player))
+    return torch.cat([player, sums[:, 1:] / sums[:, :1].clamp(min=1)], 1)

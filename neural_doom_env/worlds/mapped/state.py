@@ -1,6 +1,7 @@
 """A batch of games, each on its own map; what is sensed in them; and what happens in a step.
 
-Maps differ in size, so every table is padded with rows of zeros, which the kernels pass over.
+Maps differ in size, so every table is padded with rows of zeros, which the kernels pass over. On a
+GPU, the tables are tensors.
 """
 
 from collections.abc import Sequence
@@ -24,6 +25,7 @@ from neural_doom_env.kernels.fields import (
     SECTOR,
     TICS,
 )
+from neural_doom_env.kernels.launch import device_of, on_host, placed
 from neural_doom_env.kernels.launchers import put_down_all
 from neural_doom_env.objects import MONSTER
 from neural_doom_env.worlds.mapped.layout import Layout
@@ -67,6 +69,9 @@ class Senses(NamedTuple):
     mover_codes: np.ndarray  # [B, MOVERS, MOVER_CODES]
     mover_numbers: np.ndarray  # [B, MOVERS, TARGETS + KEPT]
     scratch: np.ndarray  # [B, FOCUS]
+    # Only a script reads these.
+    player_places: np.ndarray  # [B, 3]: x, y, and the steps since the start
+    object_places: np.ndarray  # [B, FOCUS, 3]: x, y, and its lives
 
 
 class Events(NamedTuple):
@@ -92,6 +97,8 @@ def blank_senses(games: int) -> Senses:
         codes(MOVERS, len(fields.MOVER_CODES)),
         numbers(MOVERS, fields.TARGETS + KEPT),
         numbers(FOCUS),
+        numbers(3),
+        numbers(FOCUS, 3),
     )
 
 
@@ -161,12 +168,20 @@ def joined(batches: Sequence[T]) -> T:
 def with_rows(tables: T, rows: Any, new: T) -> T:
     """Written in place, unless a table must grow to hold them."""
 
-    def write(old: np.ndarray, part: np.ndarray) -> np.ndarray:
-        shape = tuple(map(max, old.shape[1:], part.shape[1:]))
-        (table := _padded(old, shape))[rows] = _padded(part, shape)
+    def write(old: Any, part: np.ndarray) -> Any:
+        shape, device = tuple(map(max, old.shape[1:], part.shape[1:])), device_of(old)
+        table = old if old.shape[1:] == shape else placed(_padded(on_host(old), shape), device)
+        table[rows] = placed(_padded(part, shape), device)
         return table
 
     return type(tables)(*map(write, tables, new))
+
+
+def widened(tables: T, others: T) -> T:
+    """With room for any row of the `others`."""
+    if all(x.shape[1:] == y.shape[1:] for x, y in zip(tables, others, strict=True)):
+        return tables
+    return with_rows(tables, slice(0), on_host(rows_of(others, slice(0))))
 
 
 def _padded(table: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

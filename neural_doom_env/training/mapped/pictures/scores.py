@@ -15,7 +15,7 @@ from neural_doom_env.evaluation.fidelity import decibels, pixel_errors
 from neural_doom_env.evaluation.hud import HudReader
 from neural_doom_env.evaluation.perceptual import LpipsVgg
 from neural_doom_env.game.maps import freedoom
-from neural_doom_env.kernels.drawing.fields import BAR, CELLS, WHOLE
+from neural_doom_env.kernels.drawing.fields import BAR, CELL, CELLS, WHOLE
 from neural_doom_env.kernels.fields import COUNTER
 from neural_doom_env.status_bar import digits
 from neural_doom_env.training.mapped.collect import Plan
@@ -27,7 +27,8 @@ from neural_doom_env.training.mapped.pictures.films import (
     training_films,
 )
 from neural_doom_env.training.mapped.pictures.targets import departures
-from neural_doom_env.worlds.mapped.artist import Artist, Canvas, Pictures, blank_canvas, sketch
+from neural_doom_env.worlds.mapped.artist import Artist, Pictures, sketch
+from neural_doom_env.worlds.mapped.canvas import Canvas
 from neural_doom_env.worlds.mapped.screen import Shows
 from neural_doom_env.worlds.mapped.state import Games, blank_events, blank_senses, rows_of
 from neural_doom_env.worlds.mapped.step import Base, Dice, step
@@ -60,7 +61,7 @@ def drawings(
     """Each film's frames but its first, drawn in each way. The last latent has the real
     frame's light and tint, and the world's own cells."""
     artist = Artist(pictures, (freedoom.scenario(name) if name else SCENARIO).wad, Shows())
-    rules, whole, dreamed = base.rules_at(SKILL), blank_canvas(len(films), pictures.denoiser), None
+    rules, whole, dreamed = base.rules_at(SKILL), artist.blank(len(films)), None
     for now, own, maps, games in moments(base, films, artist.names, name or "MAP01"):
         count, canvas = len(own), rows_of(whole, slice(len(own)))
         dice = Dice(
@@ -74,10 +75,9 @@ def drawings(
         if dreamed:
             artist.draw(rules, maps, rows_of(dreamed, slice(count)), dice, ways["next frame"], 1)
             artist.draw(rules, maps, games, dice, ways["many steps"], MANY_STEPS)
-            none = np.zeros(0, int)
-            artist.paint(
-                sheets, ways["sketch alone"], none, none, torch.zeros(canvas.latents[:, 0].shape)
-            )
+            bare, no_paint = ways["sketch alone"], np.zeros((0, CELL, CELL, 4), np.uint8)
+            bare.forget(every := np.ones(count, bool))
+            artist.paint(sheets, bare, every, no_paint)
             for game, each in enumerate(own):
                 drawn = {
                     way: x.frames[game].copy() for way, x in (ways | {"true state": canvas}).items()

@@ -11,11 +11,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from neural_doom_env.kernels.drawing.fields import CELL, CELLS, WHOLE
+from neural_doom_env.kernels.drawing.fields import CELL, CELLS, PATCH, USUAL_CELLS, WHOLE
 from neural_doom_env.model.picture.sampler import DDIM, signal_and_noise
 from neural_doom_env.support.hardware import pick_dtype
 from neural_doom_env.training import loop
-from neural_doom_env.training.mapped.pictures.targets import PATCH, Tables
+from neural_doom_env.training.mapped.pictures.targets import Tables
 from neural_doom_env.training.presets import Schedule
 from neural_doom_env.worlds.mapped.denoiser import Cues, MapDenoiser, Reading, likely
 
@@ -168,7 +168,7 @@ def _round(gates: Tensor) -> Tensor:
 def _errors(errors: Tensor, reading: Reading) -> dict[str, Tensor]:
     """For each frame, over a usual number of cells."""
     cells, wholes = errors.square().split([len(reading.games), len(reading.wholes)])
-    size = 64 * wholes.numel()
+    size = USUAL_CELLS * wholes.numel()
     return {"cells": cells.sum() / size, "whole": _WHOLE_WEIGHT * wholes.sum() / size}
 
 

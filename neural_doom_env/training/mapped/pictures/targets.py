@@ -15,6 +15,7 @@ from neural_doom_env.kernels.drawing.fields import (
     FLICKERS,
     HEIGHT,
     LIGHT_UNIT,
+    PATCH,
     SHADE_UNIT,
     SHADES,
     TINT_UNIT,
@@ -29,7 +30,6 @@ from neural_doom_env.worlds.mapped.screen import Shows
 from neural_doom_env.worlds.mapped.step import Base
 
 Tables = dict[str, np.ndarray]
-PATCH = CELL * CELL * 4
 
 _FLASHES, _DUSKS = np.array([0, 4, 8, 24, 0]), np.arange(33)  # in shades. The last flash is inverse
 _STRIDE = 5  # of the pixels that are fitted
@@ -59,12 +59,12 @@ def targets(base: Base, art: Art, names: Names, films: Sequence[Film], shows: Sh
             patches.setdefault(x.tobytes(), len(patches)) for x in cells[is_painted]
         ]
         told = {
-            "codes": cues.codes.short(),
-            "numbers": cues.numbers.half(),
-            "marks": cues.marks.half(),
+            "codes": cues.codes.astype(np.int16),
+            "numbers": cues.numbers.astype(np.float16),
+            "marks": cues.marks.astype(np.float16),
         }
         rows = {"wholes": wholes, "paint": paint, "before": before + np.arange(len(own))}
-        parts.append(rows | {name: x.numpy() for name, x in told.items()})
+        parts.append(rows | told)
         before, count = count, count + len(own)
     tables = {name: np.concatenate([x[name] for x in parts]) for name in parts[0]}
     return tables | {"patches": np.frombuffer(b"".join(patches), np.uint8).reshape(-1, PATCH)}

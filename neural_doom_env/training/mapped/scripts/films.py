@@ -12,7 +12,6 @@ from neural_doom_env.training.mapped.scripts.recording import Film, Recorder
 from neural_doom_env.worlds.finding import OnBase
 from neural_doom_env.worlds.loading import load_artist, load_dynamics
 from neural_doom_env.worlds.mapped.art import dress
-from neural_doom_env.worlds.mapped.artist import blank_canvas
 from neural_doom_env.worlds.mapped.state import Maps, rows_of
 from neural_doom_env.worlds.mapped.step import Dice
 from neural_doom_env.worlds.mapped.terms import terms_of
@@ -27,7 +26,7 @@ def redrawn(world: OnBase, steps: int, seed: int) -> Iterator[tuple[Film, np.nda
     retelling = Retelling(base, [played for played, _ in films], ScriptEpisode)
     looks = dress(recorder.level, recorder.name, artist.names)
     maps = Maps(*(x[:1] for x in retelling.replay.maps[:2]), *(x[None] for x in looks))
-    canvas, frames = blank_canvas(len(retelling.order), artist.pictures.denoiser), []
+    canvas, frames = artist.blank(len(retelling.order)), []
     for step, games in retelling:
         count, games.row[:] = len(games.row), 0
         dice = Dice(np.arange(count), np.full(count, step), np.ones(count, np.float32))

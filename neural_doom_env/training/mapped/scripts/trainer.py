@@ -26,13 +26,13 @@ from neural_doom_env.training.mapped.scripts.examples import (
 )
 from neural_doom_env.training.mapped.scripts.recording import Recorder, record
 from neural_doom_env.training.mapped.scripts.starts import collect_starts, count_slots
-from neural_doom_env.training.mapped.scripts.tallies import measure_referee, moments_of
+from neural_doom_env.training.mapped.scripts.tallies import measure_referee
 from neural_doom_env.training.mapped.trainer import DynamicsStage
 from neural_doom_env.training.presets import Schedule
 from neural_doom_env.worlds.mapped.artist import Artist
 from neural_doom_env.worlds.mapped.scripts.dynamics import ScriptDynamics
 from neural_doom_env.worlds.mapped.scripts.files import Changes, NewKind, with_kinds
-from neural_doom_env.worlds.mapped.scripts.referee import Moments, Referee
+from neural_doom_env.worlds.mapped.scripts.referee import Referee
 from neural_doom_env.worlds.mapped.scripts.script import Script
 from neural_doom_env.worlds.mapped.step import Base
 from neural_doom_env.worlds.mapped.terms import terms_of
@@ -62,21 +62,20 @@ class ScriptStage(DynamicsStage):
         dynamics: ScriptDynamics,
         examples: tuple[Examples, Examples],
         referee: Referee,
-        moments: Moments,
+        features: Tensor,
         outcomes: Tensor,
     ) -> None:
         super().__init__(dynamics, *examples)
-        self.referee, self._moments, self._outcomes = referee, moments, outcomes
+        self.referee, self._features, self._outcomes = referee, features, outcomes
 
     def batch(self, size: int, rng: np.random.Generator, validation: bool) -> Any:
         rows = torch.from_numpy(rng.integers(len(self._outcomes), size=4 * size))
-        own = Moments(*(x[rows] for x in self._moments)), self._outcomes[rows]
-        return super().batch(size, rng, validation), *own
+        return super().batch(size, rng, validation), self._features[rows], self._outcomes[rows]
 
     def forward(self, batch: Any) -> dict[str, Tensor]:
         dynamics: Any = self.dynamics
         losses = self.score(*batch[0])[0]
-        losses["referee"] = F.cross_entropy(self.referee(batch[1], dynamics.box), batch[2])
+        losses["referee"] = F.cross_entropy(self.referee(batch[1]), batch[2])
         losses["change"] = dynamics.size() / (2 * _SPREAD**2 * len(self._outcomes))
         return losses | {"loss": torch.stack(list(losses.values())).sum()}
 
@@ -117,16 +116,15 @@ def learn_script(
     if arrivals.refills[0, COUNTER.bullets :].any():
         note_shots(base, episodes)
     cast = np.setdiff1d(each(episodes, lambda x: np.unique(x.kind)), [0]).astype(np.int32)
-    moments = Moments(*map(torch.cat, zip(*(moments_of(x, cast) for x in episodes), strict=True)))
     torch.manual_seed(seed)
-    referee, outcomes = measure_referee(episodes, moments, terms)
-
     dynamics.box.copy_(_box(episodes[0]))
+    referee, features, outcomes = measure_referee(episodes, cast, dynamics.box, terms)
+
     training = [x for n, x in enumerate(episodes, 1) if n % _HELD_OUT]
     held = episodes[_HELD_OUT - 1 :: _HELD_OUT] or training
     size_harms(base, episodes)
     examples = examples_of(base, training), examples_of(base, held)
-    stage = ScriptStage(dynamics, examples, referee, moments, outcomes)
+    stage = ScriptStage(dynamics, examples, referee, features, outcomes)
     schedule = Schedule(steps, _BATCH_SIZE, _LEARNING_RATE)
     loop.fit(stage, schedule, run, seed, loop.new_accelerator(cpu=True))
     stage.temper()

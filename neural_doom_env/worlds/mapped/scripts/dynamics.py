@@ -10,30 +10,16 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
-from neural_doom_env.kernels.fields import CLOCK, KINDS, LIVELY, OBJECT_CODES, OBJECT_SCALES
-from neural_doom_env.worlds.mapped.dynamics import NEVER, OBJECT_CHOICES, BaseDynamics, Tokens
+from neural_doom_env.kernels.fields import CLOCK, KINDS, LIVELY, NEVER, OBJECT_CODES
+from neural_doom_env.kernels.networks.dynamics import FAINTEST_END, STURDY, WOUND_UNIT, WOUNDS
+from neural_doom_env.kernels.places import AGE_UNIT, PLACE_FEATURES, RAMPS, WAVES
+from neural_doom_env.worlds.mapped.dynamics import OBJECT_CHOICES, BaseDynamics, Tokens
 
 RANK = 8
-_WAVES, _RAMPS = (0.5, 1.0, 2.0), (1.0, 4.0, 16.0)
-PLACE_FEATURES = 4 * len(_WAVES) + len(_RAMPS)
-_AGE_UNIT = 32  # steps
-_STURDY = -3  # the logit of a hit's being fatal, before training
-_FAINTEST = (
-    -7
-)  # logit of an end. A short recording cannot tell it from never, and waiting would pay
-_WOUNDS = [list(OBJECT_SCALES).index("wounds")]
 _LEAN = 8  # so that what never happens to a kind is soon ruled out
 # How many of an object's codes each kind has for itself, and how many kinds have them.
 _OWN_CODES = {"kind": (2, KINDS), "skill": (3, LIVELY)}
 _OWN_CODES |= {x: (CLOCK, LIVELY) for x, size in OBJECT_CODES.items() if size == CLOCK * LIVELY}
-
-
-def place_features(places: Tensor, box: Tensor, unit: float = _AGE_UNIT) -> Tensor:
-    """x, y and a count of `unit`s [N, 3] -> [N, PLACE_FEATURES]. `box` [2, 2] is the map's middle
-    and half its size."""
-    shares, count = (places[:, :2] - box[0]) / box[1], places[:, 2:] / unit
-    waves = (torch.pi * shares[..., None] * torch.tensor(_WAVES)).flatten(1)
-    return torch.cat([waves.sin(), waves.cos(), count / (count + torch.tensor(_RAMPS))], 1)
 
 
 class _LowRank(nn.Module):
@@ -49,7 +35,9 @@ class _LowRank(nn.Module):
 class ScriptDynamics(BaseDynamics):
     """Unlike the base, it knows where things are, how old the episode is, and who has come back."""
 
-    box: Tensor
+    box: Tensor  # [2, 2]: the map's middle, and half its size
+    waves: Tensor
+    ramps: Tensor
     _is_merged = False
 
     def __init__(self, base: BaseDynamics, copies: Mapping[int, int]) -> None:
@@ -68,8 +56,10 @@ class ScriptDynamics(BaseDynamics):
             if isinstance(layer, nn.Linear | nn.Embedding | nn.EmbeddingBag) and not is_of_sectors:
                 parametrize.register_parametrization(layer, "weight", _LowRank(*layer.weight.shape))
         self.register_buffer("box", torch.ones(2, 2))
+        self.register_buffer("waves", torch.pi * torch.tensor(WAVES), persistent=False)
+        self.register_buffer("ramps", torch.tensor(RAMPS), persistent=False)
         self.places = nn.Parameter(torch.zeros(2, PLACE_FEATURES, width))
-        self.frail = nn.Parameter(torch.zeros(len(_RAMPS) + 1, 1))
+        self.frail = nn.Parameter(torch.zeros(len(RAMPS) + 1, 1))
         self.leans = nn.ParameterDict(
             {x: torch.zeros(KINDS if x in OBJECT_CHOICES else 1, n) for x, n in options.items()}
         )
@@ -97,11 +87,22 @@ class ScriptDynamics(BaseDynamics):
         self._is_merged = True
         return self.requires_grad_(False)
 
+    def additions(self) -> dict[str, Tensor]:
+        leans = {f"{name}_leans": _LEAN * x for name, x in self.leans.items()}
+        own = {"box": self.box.view(1, -1), "frail": _LEAN * self.frail.T}
+        return leans | own | {"player_places": self.places[0], "object_places": self.places[1]}
+
+    def _describe(self, places: Tensor, unit: float) -> Tensor:
+        """x, y and a count of `unit`s [N, 3] -> [N, PLACE_FEATURES], as `describe_place` has it."""
+        shares, count = (places[:, :2] - self.box[0]) / self.box[1], places[:, 2:] / unit
+        waves = (shares[..., None] * self.waves).flatten(1)
+        return torch.cat([waves.sin(), waves.cos(), count / (count + self.ramps)], 1)
+
     def _read(self, tokens: Tokens) -> tuple[Tensor, Tensor]:
         player, objects = super()._read(tokens)
         return (
-            player.addmm(place_features(tokens.player_places, self.box), self.places[0]),
-            objects.addmm(place_features(tokens.object_places, self.box, 1), self.places[1]),
+            player.addmm(self._describe(tokens.player_places, AGE_UNIT), self.places[0]),
+            objects.addmm(self._describe(tokens.object_places, 1), self.places[1]),
         )
 
     def _lean(self, name: str, logits: Tensor, tokens: Tokens) -> Tensor:
@@ -111,12 +112,10 @@ class ScriptDynamics(BaseDynamics):
             return logits + own
         # The base knows from millions of steps what a shot hits. A script says if the hit is fatal.
         stays, ends, wounds = logits.split([1, 1, logits.shape[1] - 2], 1)
-        lives = tokens.object_places[:, 2:]
-        told = torch.cat(
-            [lives / (lives + torch.tensor(_RAMPS)), tokens.object_numbers[:, _WOUNDS] / 20], 1
-        )
-        fatal = own[:, 1:2] + own[:, 2:] / 4 + _STURDY + _LEAN * told @ self.frail
+        lives, hurt = tokens.object_places[:, 2:], tokens.object_numbers[:, WOUNDS, None]
+        told = torch.cat([lives / (lives + self.ramps), hurt / WOUND_UNIT], 1)
+        fatal = own[:, 1:2] + own[:, 2:] / 4 + STURDY + _LEAN * told @ self.frail
         ends = torch.cat([ends, wounds + F.logsigmoid(fatal)], 1).logsumexp(1, True)
         if self._is_merged:
-            ends = ends.where(ends - stays > _FAINTEST, NEVER)
+            ends = ends.where(ends - stays > FAINTEST_END, NEVER)
         return torch.cat([stays, ends, wounds + F.logsigmoid(-fatal)], 1)

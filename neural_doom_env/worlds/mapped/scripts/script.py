@@ -5,29 +5,16 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from neural_doom_env.kernels.fields import (
-    COUNTER,
-    GOES,
-    KIND,
-    KINDS,
-    LONG_AGO,
-    OBJECT,
-    PLAYER,
-    PLAYER_EVENT,
-    columns,
-)
-from neural_doom_env.kernels.launchers import choose_all, put_down_all
-from neural_doom_env.kernels.scripts.arrivals import TIMER, Arrivals, arrive_all, count_all
-from neural_doom_env.worlds.mapped.dynamics import NEVER
+from neural_doom_env.kernels.fields import KIND, OBJECT, PLAYER, columns
+from neural_doom_env.kernels.launchers import put_down_all
+from neural_doom_env.kernels.scripts.arrivals import TIMER, Arrivals
+from neural_doom_env.kernels.scripts.launchers import SCRATCH_ROWS
+from neural_doom_env.kernels.scripts.referee import Ruling
 from neural_doom_env.worlds.mapped.rules import Rules
-from neural_doom_env.worlds.mapped.scripts.referee import Moments, Referee
-from neural_doom_env.worlds.mapped.state import Events, Games, Maps, rows_of
-from neural_doom_env.worlds.mapped.step import Dice
+from neural_doom_env.worlds.mapped.scripts.referee import Referee
+from neural_doom_env.worlds.mapped.state import Games, Maps, rows_of
 
 THING = columns("kind x y z angle ambush")  # in whole units and degrees
-_PLACE = 2**19  # of the referee's luck: past the dynamics', and before the frames'
-_FAINTEST = -4.6  # log chance. A script is mostly sure, so less is the referee's own doubt
-_MOTION = [PLAYER.x, PLAYER.y, PLAYER.vx, PLAYER.vy]
 
 
 class Starts(NamedTuple):
@@ -38,10 +25,6 @@ class Starts(NamedTuple):
     poses: np.ndarray  # [N, 4]: x, y, z and the angle in radians
     counters: np.ndarray  # [N, COUNTER]
     tallies: np.ndarray  # [N, variables]
-
-
-def standing(games: Games) -> torch.Tensor:
-    return torch.from_numpy(np.concatenate([games.player[:, _MOTION], games.counters], 1))
 
 
 class Script(NamedTuple):
@@ -78,37 +61,8 @@ class Script(NamedTuple):
             tallies=starts.tallies,
         )
 
-    @torch.inference_mode()
-    def step(
-        self,
-        maps: Maps,
-        rules: Rules,
-        games: Games,
-        before: torch.Tensor,
-        dice: Dice,
-        events: Events,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """After the base's moves, given the `standing` before them -> its reward, and the chance
-        that it had of an ending [B]. An ending of its own is an exit among the `events`."""
-        count, roles = len(games.row), np.full(KINDS, -1, np.int32)
-        roles[self.cast], counts = range(len(self.cast)), np.zeros((2, count, len(self.cast)), "f")
-        count_all(games, roles, *counts)
-        now = games.player[:, PLAYER.now]
-        clocks = np.stack([now - LONG_AGO, now - games.player[:, PLAYER.shot_at]], 1)
-        moments = Moments(before, standing(games), *map(torch.from_numpy, (clocks, *counts)))
-
-        logits = self.referee(moments, self.box).log_softmax(1)
-        options = self.referee.options.numpy()
-        # Still logs here: `choose_all` makes chances of them in place.
-        chances = logits.where(logits > _FAINTEST, NEVER).numpy()
-        outcomes = np.zeros((count, 1, options.shape[1]), np.float32)
-        where = np.stack([np.arange(count), np.zeros(count, int), np.full(count, _PLACE)], 1)
-        choose_all(chances, options, where, dice, outcomes, 0, np.empty(count, np.int64))
-        goes = events.player[:, 0, PLAYER_EVENT.goes]
-        is_alive = games.counters[:, COUNTER.health] > 0
-        goes[outcomes[:, 0, 0] > 0] = GOES.out
-        outcomes[:, 0, 0] = is_alive & (goes == GOES.out)
-        changes = self.referee.changes(moments, torch.from_numpy(outcomes[:, 0])).numpy()
-        games.tallies[:] += changes[:, 1:]
-        arrive_all(maps, rules, games, self.arrivals, dice)
-        return changes[:, 0], chances @ options[:, 0]
+    def tables(self, games: int) -> tuple[Ruling, Arrivals, np.ndarray]:
+        """As `script_all` takes them, with scratch for so many games."""
+        ruling = self.referee.ruling(self.cast, self.box)
+        widest = max(max(x.shape) for x in ruling.layers)
+        return ruling, self.arrivals, np.zeros((games, SCRATCH_ROWS, widest), np.float32)

@@ -1,0 +1,1 @@
+"""Runs the base's kernels on CUDA. Only a GPU imports it."""

@@ -1,0 +1,48 @@
+"""A `Kernel` on CUDA: Numba compiles the same function, and it runs on torch's memory and stream.
+
+Each work item is a block. Most have one thread, since games branch too differently to share a warp.
+"""
+
+import contextlib
+import functools
+from typing import Any
+
+import torch
+from numba import cuda
+from numba.extending import overload
+from torch import Tensor
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from neural_doom_env.kernels.launch import Kernel, each, spread
+
+_BLOCKS_A_PROCESSOR = 32  # as many as it can hold
+
+
+def _each(count: int) -> range:
+    return range(cuda.blockIdx.x, count, cuda.gridDim.x)
+
+
+def _spread(first: int, end: int) -> range:
+    return range(first + (cuda.threadIdx.x - first) % cuda.blockDim.x, end, cuda.blockDim.x)
+
+
+overload(each, target="cuda", strict=False)(lambda count: _each)
+overload(spread, target="cuda", strict=False)(lambda first, end: _spread)
+
+
+@functools.cache
+def _compiled(kernel: Kernel) -> Any:
+    own = cuda.jit(kernel.function, launch_bounds=max(kernel.threads, 32))
+    with contextlib.suppress(RuntimeError):  # no folder is writable
+        own.enable_caching()
+    return own
+
+
+def launch(kernel: Kernel, arguments: tuple[Any, ...]) -> None:
+    """It never waits, so a CUDA graph can capture it."""
+    device = tree_leaves(arguments[0])[0].device
+    blocks = _BLOCKS_A_PROCESSOR * torch.cuda.get_device_properties(device).multi_processor_count
+    with torch.cuda.device(device), cuda.gpus[device.index]:
+        stream = cuda.external_stream(torch.cuda.current_stream().cuda_stream)
+        tables = tree_map_only(Tensor, lambda x: cuda.as_cuda_array(x, sync=False), arguments)
+        _compiled(kernel)[blocks, kernel.threads, stream](*tables)

@@ -1,0 +1,118 @@
+"""The base's two ways to run: a CPU's own networks, and tensors as on a GPU."""
+
+import copy
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from gymnasium.utils.env_checker import data_equivalence
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.utils._pytree import tree_map_only
+
+from neural_doom_env.errors import UserError
+from neural_doom_env.evaluation.dry_run import count_base_step
+from neural_doom_env.kernels import launch
+from neural_doom_env.kernels.networks.products import Layer, multiply, pack, scratch
+from neural_doom_env.kernels.networks.tiles import ADDS, RECTIFIES, SETS
+from neural_doom_env.worlds.mapped import devices
+
+NEURAL, CPU = "NeuralDoom-v0", torch.device("cpu")
+GAMES = [
+    {"scenario": "random_maps", "maps": range(3), "max_episode_steps": 12},
+    {"scenario": "deadly_corridor", "frame_skip": 8, "labels_buffer_enabled": True},
+]
+
+
+@launch.launcher()
+def multiply_all(net, x, out, mode):
+    multiply(net, 0, x, out, len(x), mode)
+
+
+@given(st.integers(1, 70), st.integers(1, 99), st.integers(1, 70), st.booleans(), st.integers(0, 2))
+def test_a_product_is_torchs(rows, inputs, outputs, rounds, mode):
+    random = torch.Generator().manual_seed(rows)
+    x, weights, before = (
+        torch.randn(shape, generator=random)
+        for shape in ((rows, inputs), (inputs + 1, outputs), (rows, outputs))
+    )
+    net, out = pack([Layer(weights[1:], weights[0])], rounds), scratch(rows, outputs)
+    out[:, :outputs], plain = before, x @ weights[1:] + weights[0]
+    multiply_all(net.with_scratch() if rounds else net, x.numpy(), out, mode)
+    wanted = {SETS: plain, ADDS: plain + before, RECTIFIES: plain.relu()}[mode]
+    assert out[:, :outputs] == pytest.approx(wanted.numpy(), abs=0.05 if rounds else 1e-4)
+
+
+def played(envs, steps=30):
+    actions = np.random.default_rng(0).integers(envs.single_action_space.n, size=(steps, 4))
+    return [envs.reset(seed=0), *map(envs.step, actions.repeat(2, 0)[:steps])]
+
+
+@pytest.mark.parametrize("game", GAMES, ids=lambda x: x["scenario"])
+def test_tensors_and_torch_play_the_cpus_own_episodes(game, make_vec):
+    own, placed = (make_vec(NEURAL, 4, **game) for _ in range(2))
+    placed.simulator.to(CPU)
+    first, second = played(own), played(placed)
+    assert np.any([step[2] | step[3] for step in first[1:]])  # so some start anew
+    for (seen, *rest), (other, *others) in zip(first, second, strict=True):
+        assert data_equivalence(rest, others)
+        assert np.array_equal(seen["gamevariables"], other["gamevariables"])
+        assert abs(seen["screen"] / 1 - other["screen"]).mean() < 0.5
+        assert np.mean(seen.get("labels", 0) != other.get("labels", 0)) < 0.002
+    own.restore_state(copy.deepcopy(placed).clone_state())
+    assert data_equivalence(*(x.step([1] * 4)[1:] for x in (own, placed)))
+
+
+def test_a_forecast_changes_no_episode(make_vec):
+    game = {"scenario": "deathmatch", "obs_type": "state"}
+    plain, told = (played(make_vec(NEURAL, 4, **game, details=x), 90) for x in (False, True))
+    assert np.allclose([x[0] for x in plain], [x[0] for x in told], atol=1e-5)
+
+
+@pytest.mark.parametrize("game", GAMES, ids=lambda x: x["scenario"])
+def test_a_step_on_a_device_needs_nothing_of_the_host(game, make_vec):
+    envs = make_vec(NEURAL, 4, **game, details=True, denoising_steps=2)
+    assert count_base_step(envs.simulator, torch.bfloat16)["launches"] > 10
+
+
+def test_the_order_of_a_blocks_threads_makes_no_difference(make_vec, monkeypatch):
+    """Each kernel that has several runs as plain Python, one thread after another, last first."""
+    envs = make_vec(NEURAL, 1, **GAMES[0] | {"screen_size": (30, 40), "screen_format": "GRAY8"})
+    envs.simulator.to(CPU)
+    checked, thread = set(), [0]
+
+    def spread(first, end):
+        return range(first + (thread[0] - first) % 3, end, 3)
+
+    def run(kernel, arguments):
+        tables = launch.on_host(arguments)
+        twins = tree_map_only(np.ndarray, np.copy, tables)
+        kernel.on_cpu(*tables)
+        if kernel.threads > 1 and kernel not in checked:
+            for thread[0] in (2, 1, 0):
+                kernel.function(*twins)
+            for own, twin in zip(*map(launch.tree_leaves, (tables, twins)), strict=True):
+                assert np.mean(np.isclose(own, twin, 1e-3)) > 0.97 or not np.size(own)
+            checked.add(kernel)
+
+    for module in ("launchers", "episodes", "drawing.launchers", "drawing.objects"):
+        monkeypatch.setattr(f"neural_doom_env.kernels.{module}.spread", spread)
+    monkeypatch.setitem(launch.RUNNERS, "cpu", run)
+    with np.errstate(all="ignore"):
+        envs.reset(seed=0)
+    assert len(checked) == 7
+
+
+def test_a_gpu_that_disagrees_with_the_cpu_is_left(monkeypatch):
+    def wrong(simulator, *_):
+        simulator.set_temperature("frame_temperature", [99] * len(simulator.games.row))
+
+    monkeypatch.setattr(devices, "may_use_cuda", lambda _: True)
+    monkeypatch.setattr(devices, "pick_device", lambda _: torch.device("cuda"))
+    monkeypatch.setattr(devices.MapSimulator, "to", wrong)
+    game = {"scenario": "my_way_home", "dtype": "float32"}
+    with pytest.warns(UserWarning, match="runs on the CPU, since .* the frames differ"):
+        assert gym.make_vec(NEURAL, 2, **game).simulator.device == CPU
+    with pytest.raises(UserError, match="cannot run on cuda: a GPU holds all its maps at once"):
+        gym.make_vec(NEURAL, 2, scenario="random_maps", dtype="float32", device="cuda")
