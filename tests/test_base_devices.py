@@ -80,22 +80,27 @@ def test_the_order_of_a_blocks_threads_makes_no_difference(make_vec, monkeypatch
     """Each kernel that has several runs as plain Python, one thread after another, last first."""
     envs = make_vec(NEURAL, 1, **GAMES[0] | {"screen_size": (30, 40), "screen_format": "GRAY8"})
     envs.simulator.to(CPU)
-    checked, thread = set(), [0]
+    checked, block = set(), {}
 
     def spread(first, end):
-        return range(first + (thread[0] - first) % 3, end, 3)
+        return range(first + (block["thread"] - first) % block["size"], end, block["size"])
+
+    def by_threads(kernel, tables, size):
+        twins = tree_map_only(np.ndarray, np.copy, tables)
+        for thread in reversed(range(size)):
+            block.update(thread=thread, size=size)
+            kernel.function(*twins)
+        return launch.tree_leaves(twins)
 
     def run(kernel, arguments):
         tables = launch.on_host(arguments)
-        twins = tree_map_only(np.ndarray, np.copy, tables)
-        kernel.on_cpu(*tables)
         if kernel.threads > 1 and kernel not in checked:
-            for thread[0] in (2, 1, 0):
-                kernel.function(*twins)
-            for own, twin in zip(*map(launch.tree_leaves, (tables, twins)), strict=True):
-                assert np.mean(np.isclose(own, twin, 1e-3)) > 0.97 or not np.size(own)
+            one, three = (by_threads(kernel, tables, size) for size in (1, 3))
+            assert all(map(np.array_equal, one, three)), kernel.function
             checked.add(kernel)
+        kernel.on_cpu(*tables)
 
+    envs.reset(seed=0)  # which compiles them with their own `spread`
     for module in ("launchers", "episodes", "drawing.launchers", "drawing.objects"):
         monkeypatch.setattr(f"neural_doom_env.kernels.{module}.spread", spread)
     monkeypatch.setitem(launch.RUNNERS, "cpu", run)

@@ -176,7 +176,7 @@ def test_every_flag_has_a_description(command):
     name = "import_dataset" if command == "import" else command
     pipeline = importlib.import_module(f"neural_doom_env.pipelines.{name}")
     kind = getattr(pipeline, f"{name.title().replace('_', '')}Settings")
-    body = ast.parse(inspect.getsource(kind)).body[0].body
+    body = [x for own in kind.__mro__[:-1] for x in ast.parse(inspect.getsource(own)).body[0].body]
     fields = [pair for pair in pairwise([*body, None]) if isinstance(pair[0], ast.AnnAssign)]
     assert fields and not [x.target.id for x, then in fields if not isinstance(then, ast.Expr)]
 

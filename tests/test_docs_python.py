@@ -54,4 +54,5 @@ def headings_of(page):
 def test_a_pages_links_lead_somewhere(page):
     for name, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / name if name else page
-        assert target.exists() and (not heading or heading in headings_of(target)), (name, heading)
+        assert target.exists(), name
+        assert not heading or heading in headings_of(target), heading
