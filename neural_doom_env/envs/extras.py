@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from neural_doom_env.errors import UserError, check_choice, check_count, suggestion
 from neural_doom_env.game.config_file import as_entries, is_setting
+from neural_doom_env.kernels.drawing.launchers import gray_all
 from neural_doom_env.scenario import GRAY, Scenario
 
 RESOLUTIONS = {
@@ -94,4 +95,8 @@ def with_frame_skip(scenario: Scenario, frame_skip: int | None) -> Scenario:
 
 def gray(frames: torch.Tensor) -> torch.Tensor:
     """[..., 3] -> [..., 1], both uint8, as the engine does it."""
-    return (frames.float() @ torch.tensor(GRAY, device=frames.device)[:, None]).short().byte()
+    if frames.is_cuda:  # where numba-cuda need not be installed
+        return (frames.float() @ torch.tensor(GRAY, device=frames.device)[:, None]).byte()
+    grays, height = torch.empty((*frames.shape[:-1], 1), dtype=torch.uint8), frames.shape[-3]
+    gray_all(*(x.reshape(-1, height, x.shape[-2:].numel()) for x in (frames, grays)))
+    return grays

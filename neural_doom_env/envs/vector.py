@@ -371,8 +371,10 @@ class NeuralDoomVectorEnv(GuardedArguments, VectorEnv):
         variables = carried[rows][..., self._observed]
         picture = self.simulator.outputs.picture[rows]
         if self.interface.extras.is_gray and picture.dtype == torch.uint8:
-            picture = gray(picture)
-        return self.interface.observation(convert(picture), convert(variables))
+            picture = converter(self._output, copy=False)(gray(picture))
+        else:
+            picture = convert(picture)
+        return self.interface.observation(picture, convert(variables))
 
     def _info(self, mask: Tensor, convert: Callable[[Tensor], Any]) -> dict[str, Any]:
         state, info = self.simulator.state, {}
