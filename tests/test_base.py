@@ -272,6 +272,14 @@ def test_a_duel_goes_as_in_doom(place, keys):
     )
 
 
+@pytest.mark.parametrize("keys", [(), ("TURN_LEFT",), AHEAD])
+def test_only_a_player_who_moves_takes_what_is_within_reach(keys):
+    levels = [corridor(0, (kind, 84)) for kind in ("HealthBonus", "ArmorBonus", "Clip")]
+    neural, real = both(levels, looping((keys, 1))._replace(steps=20), dreams=32)
+    assert real[:, 3].tolist() == [keys == AHEAD] * 3
+    assert neural[:, 3] == pytest.approx(real[:, 3], abs=0.1)
+
+
 def test_it_passes_the_checkers_and_has_its_twins_spaces_and_first_map(make):
     env, real = (make(x, **STATES, maps=range(50), details=True) for x in (NEURAL, "RealDoom-v0"))
     check_env(env), env_checker.check_env(env)

@@ -7,6 +7,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import safetensors.numpy
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from test_formats import SAMPLES
@@ -24,6 +25,10 @@ from neural_doom_env.training.mapped.scripts.arrivals import _smoothed
 from neural_doom_env.training.mapped.scripts.tallies import _sparse_fit
 from neural_doom_env.worlds.finding import SCRIPTS, any_world, shipped_scripts
 from neural_doom_env.worlds.loading import load_dynamics
+from neural_doom_env.worlds.mapped.checkpoint import base_folder, load_base
+from neural_doom_env.worlds.mapped.scripts.files import with_kinds
+from neural_doom_env.worlds.mapped.state import blank_senses
+from neural_doom_env.worlds.mapped.step import tokens_of
 
 NEURAL, REAL, STATES = "NeuralDoom-v0", "RealDoom-v0", {"checkpoint": "base", "obs_type": "state"}
 NEW = (
@@ -119,6 +124,16 @@ def test_a_weapon_that_the_base_cannot_draw_is_refused(tmp_path, capsys):
 def test_a_tally_pays_each_event_its_whole_worth(worths, seed):
     events = np.random.default_rng(seed).poisson(0.3, (400, 6)) * [1, -1, 1, 1, -1, 1.0]
     assert _sparse_fit(events, events @ worths).tolist() == pytest.approx(worths, abs=1e-3)
+
+
+@pytest.mark.parametrize("bias", [-100, 100])
+def test_a_script_can_unlearn_what_the_base_is_sure_of_harm(bias):
+    dynamics, senses = with_kinds(load_base(base_folder("base"))[0], {}).dynamics, blank_senses(1)
+    layer, senses.focus[:] = dynamics.out["harm"], -1
+    layer.bias.fill_(bias)
+    player = torch.ones(1, layer.in_features) / 100
+    dynamics._harm(player, player[:0], tokens_of(senses)[0])[0][0, 7].backward()
+    assert layer.parametrizations.weight[0].rows.grad[7].any()
 
 
 def test_a_timer_keeps_a_clocks_time_and_forgets_the_luck_of_dice():

@@ -105,12 +105,19 @@ def _is_in_peril(crowd: Crowd, focus: Any, slot: int) -> bool:
 
 
 @inner
+def _is_moving(player: Any) -> bool:
+    """Or pushing against a wall. A player who stands still touches nothing."""
+    dx, dy = player[PLAYER.x] - player[PLAYER.last_x], player[PLAYER.y] - player[PLAYER.last_y]
+    return box_gap(dx, dy) + box_gap(player[PLAYER.vx], player[PLAYER.vy]) > 0
+
+
+@inner
 def _is_active(ground: Ground, crowd: Crowd, slot: int) -> bool:
     own, player, group = crowd[0][slot], crowd[1], trait(crowd, slot, KIND.group)
     (x, y, _), now = place_of(crowd, slot), player[PLAYER.now]
     if group == ITEM:
         is_near = box_gap(x - player[PLAYER.x], y - player[PLAYER.y]) < 4 * _REACH
-        return is_near and passing(player, x, y, 0.0, 0.0)[0] < _REACH
+        return is_near and _is_moving(player) and passing(player, x, y, 0.0, 0.0)[0] < _REACH
     if group != MONSTER:
         return group == MISSILE or now - own[OBJECT.born_at] <= _YOUNG
     return (

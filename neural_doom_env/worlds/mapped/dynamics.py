@@ -167,6 +167,9 @@ class BaseDynamics(nn.Module):
         """A script's say in a choice."""
         return logits
 
+    def _bounded(self, rates: Tensor) -> Tensor:
+        return rates.clamp(LEAST_RATE, MOST_RATE)
+
     def _harm(self, player: Tensor, objects: Tensor, tokens: Tokens) -> tuple[Tensor, Tensor]:
         """Each object adds its own rate of each size of harm, and so does the player's own lot.
 
@@ -174,7 +177,7 @@ class BaseDynamics(nn.Module):
         """
 
         def rates(logits: Tensor) -> Tensor:
-            return (logits + USUAL_RATE).clamp(LEAST_RATE, MOST_RATE).exp()
+            return self._bounded(logits + USUAL_RATE).exp()
 
         frailty = self.frailty(player).index_select(0, tokens.object_games)
         own, theirs = rates(self.out["harm"](player)[:, 1:]), rates(self.threat(objects) + frailty)

@@ -105,6 +105,10 @@ class ScriptDynamics(BaseDynamics):
             objects.addmm(self._describe(tokens.object_places, 1), self.places[1]),
         )
 
+    def _bounded(self, rates: Tensor) -> Tensor:
+        """With a gradient beyond the bounds, to learn a harm that the base rules out."""
+        return super()._bounded(rates).detach() + (rates - rates.detach())
+
     def _lean(self, name: str, logits: Tensor, tokens: Tokens) -> Tensor:
         kinds, leans = tokens.object_codes[:, 0] // 2, self.leans[name]
         own = _LEAN * (leans.index_select(0, kinds) if name in OBJECT_CHOICES else leans)
