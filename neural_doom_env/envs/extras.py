@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from neural_doom_env.errors import UserError, check_choice, check_count, suggestion
 from neural_doom_env.game.config_file import as_entries, is_setting
-from neural_doom_env.kernels.drawing.launchers import gray_all
 from neural_doom_env.scenario import GRAY, Scenario
+from neural_doom_env.worlds.mapped.screen import resized
 
 RESOLUTIONS = {
     f"RES_{width}X{height}": (height, width)
@@ -97,6 +97,5 @@ def gray(frames: torch.Tensor) -> torch.Tensor:
     """[..., 3] -> [..., 1], both uint8, as the engine does it."""
     if frames.is_cuda:  # where numba-cuda need not be installed
         return (frames.float() @ torch.tensor(GRAY, device=frames.device)[:, None]).byte()
-    grays, height = torch.empty((*frames.shape[:-1], 1), dtype=torch.uint8), frames.shape[-3]
-    gray_all(*(x.reshape(-1, height, x.shape[-2:].numel()) for x in (frames, grays)))
-    return grays
+    batch = frames.numpy().reshape(-1, *frames.shape[-3:])
+    return torch.from_numpy(resized(batch, batch.shape[1:3], True)).view(*frames.shape[:-1], 1)
