@@ -106,7 +106,7 @@ def test_the_order_of_a_blocks_threads_makes_no_difference(make_vec, monkeypatch
     monkeypatch.setitem(launch.RUNNERS, "cpu", run)
     with np.errstate(all="ignore"):
         envs.reset(seed=0)
-    assert len(checked) == 7
+    assert len(checked) == 6
 
 
 def test_a_gpu_that_disagrees_with_the_cpu_is_left(monkeypatch):

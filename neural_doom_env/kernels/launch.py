@@ -36,9 +36,10 @@ overload(spread, target="cpu", strict=False)(lambda first, end: spread)
 class Kernel:
     """If its first table is NumPy's, all must be. Otherwise any may be a tensor."""
 
-    def __init__(self, function: Callable[..., None], threads: int = 1) -> None:
-        """On a GPU, each work item has so many `threads`."""
-        self.function, self.threads = function, threads
+    def __init__(self, function: Callable[..., None], threads: int = 1, items: int = 1) -> None:
+        """On a GPU, each work item has so many `threads`. Those that all take the same branches may
+        share a block, so many `items` at a time."""
+        self.function, self.threads, self.items = function, threads, items
         self.on_cpu = compiled(function, _nrt=False)
 
     def __call__(self, *arguments: Any) -> None:
@@ -65,8 +66,8 @@ class _Notice(event.Listener):
 event.register("numba:compile", _Notice())
 
 
-def launcher(threads: int = 1) -> Callable[[Callable[..., None]], Kernel]:
-    return functools.partial(Kernel, threads=threads)
+def launcher(threads: int = 1, items: int = 1) -> Callable[[Callable[..., None]], Kernel]:
+    return functools.partial(Kernel, threads=threads, items=items)
 
 
 def placed(tables: Any, device: torch.device | None) -> Any:

@@ -107,7 +107,7 @@ def _note_place(row: Any, column: int, count: float, place: Any) -> None:
     place[0], place[1], place[2] = row[column], row[column + 1], count
 
 
-@launcher()
+@launcher(items=32)
 def choose_all(
     logits: Any, options: Any, where: Any, dice: Any, events: Any, column: int, chosen: Any
 ) -> None:

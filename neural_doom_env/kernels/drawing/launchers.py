@@ -111,12 +111,11 @@ def cue_all(
         vigour[game] = left
 
 
-@launcher(threads=128)
-def noise_all(noise: Any, normals: Any, dice: Any) -> None:
-    """[B, CELLS + 1, C]"""
-    for game in each(len(noise)):
-        for cell in spread(0, CELLS + 1):
-            fill_noise(normals, dice, game, cell, noise[game, cell])
+@launcher(items=128)
+def noise_all(noise: Any, places: Any, normals: Any, dice: Any) -> None:
+    """[N, C], for the cells whose games and numbers are the `places`."""
+    for row in each(len(noise)):
+        fill_noise(normals, dice, places[0][row], places[1][row], noise[row])
 
 
 @launcher(threads=128)

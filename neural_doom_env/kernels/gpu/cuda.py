@@ -1,6 +1,6 @@
 """A `Kernel` on CUDA: Numba compiles the same function, and it runs on torch's memory and stream.
 
-Each work item is a block. Most have one thread, since games branch too differently to share a warp.
+Most work items have a block of one thread, since games branch too differently to share a warp.
 """
 
 import contextlib
@@ -19,7 +19,8 @@ _BLOCKS_A_PROCESSOR = 32  # as many as it can hold
 
 
 def _each(count: int) -> range:
-    return range(cuda.blockIdx.x, count, cuda.gridDim.x)
+    items = cuda.blockDim.y
+    return range(cuda.blockIdx.x * items + cuda.threadIdx.y, count, cuda.gridDim.x * items)
 
 
 def _spread(first: int, end: int) -> range:
@@ -32,7 +33,8 @@ overload(spread, target="cuda", strict=False)(lambda first, end: _spread)
 
 @functools.cache
 def _compiled(kernel: Kernel) -> Any:
-    own = cuda.jit(kernel.function, launch_bounds=max(kernel.threads, 32))
+    kernel.function.__qualname__ += "_cuda"  # or it would share the CPU's index in the cache
+    own = cuda.jit(kernel.function, launch_bounds=max(kernel.threads * kernel.items, 32))
     with contextlib.suppress(RuntimeError):  # no folder is writable
         own.enable_caching()
     return own
@@ -45,4 +47,4 @@ def launch(kernel: Kernel, arguments: tuple[Any, ...]) -> None:
     with torch.cuda.device(device), cuda.gpus[device.index]:
         stream = cuda.external_stream(torch.cuda.current_stream().cuda_stream)
         tables = tree_map_only(Tensor, lambda x: cuda.as_cuda_array(x, sync=False), arguments)
-        _compiled(kernel)[blocks, kernel.threads, stream](*tables)
+        _compiled(kernel)[blocks, (kernel.threads, kernel.items), stream](*tables)

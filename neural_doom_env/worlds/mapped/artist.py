@@ -8,7 +8,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from neural_doom_env.kernels.drawing.fields import CELL
+from neural_doom_env.kernels.drawing.fields import CELL, USUAL_CELLS
 from neural_doom_env.kernels.drawing.launchers import (
     cue_all,
     label_all,
@@ -38,7 +38,8 @@ from neural_doom_env.worlds.mapped.state import Games, Maps, rows_of
 from neural_doom_env.worlds.mapped.step import Dice
 
 # Games that are drawn at a time: a CPU's cache holds their sketches, and a GPU their cells.
-_CPU_GAMES, _GPU_GAMES = 32, 2048
+_CPU_GAMES, _GPU_GAMES = 32, 4096
+_SPARE_CELLS = 2**14  # in a GPU's room, beside the usual ones of each game
 
 
 class Pictures(NamedTuple):
@@ -122,24 +123,25 @@ class Artist:
     def _denoise(self, wanted: Any, cues: Cues, dice: Dice, canvas: Canvas, steps: int) -> Any:
         """As `imagine_all`, for any device and any number of steps -> the paint."""
         denoiser, device = self.pictures.denoiser, device_of(wanted)
-        wanted, latents, patches = map(torch.as_tensor, (wanted[:, None], *canvas[:2]))
-        noise_all(noise := torch.empty_like(latents), self._tables[3], dice)
-        last = latents * F.pad(patches > 0, (0, 1), value=True)[..., None]
+        wanted, latents, patches = map(torch.as_tensor, (wanted, *canvas[:2]))
+        latents *= F.pad(patches > 0, (0, 1), value=True)[..., None]
+        room = len(wanted) * USUAL_CELLS + _SPARE_CELLS if device else None
         kind = "cuda" if latents.is_cuda else "cpu"
         with torch.autocast(kind, self.dtype, self.dtype != torch.float32, cache_enabled=False):
-            reading = denoiser.read(Cues(*map(torch.as_tensor, cues)), last, every=bool(device))
-            noise, count = noise[places := reading.places()], len(reading.games)
+            reading = denoiser.read(Cues(*map(torch.as_tensor, cues)), latents, room=room)
+            before, count = latents[places := reading.places()], len(reading.games)
+            noise_all(noise := torch.empty_like(before), places, self._tables[3], dice)
             drawn = (
                 DDIM(denoiser, steps)(reading, noise)
                 if steps > 1
                 else denoiser.at_once(noise, reading)
             )
             paint = denoiser.decoder(drawn[:count]).mul_(255).round_().clamp_(0, 255).byte()
-        last[places], numbers = drawn, torch.zeros_like(patches)
+        latents[places] = drawn.where(wanted[places[0], None], before)
         rows = torch.arange(1, 1 + count, dtype=patches.dtype, device=patches.device)
-        numbers[reading.games, reading.cells] = rows * reading.picked[:, 0]
-        latents.copy_(last.where(wanted[..., None], latents))
-        patches.copy_(numbers.where(wanted, patches))
+        numbers = torch.zeros_like(patches)
+        numbers[reading.games, reading.cells] = rows * reading.picked
+        patches.copy_(numbers.where(wanted[:, None], patches))
         return paint if device else paint.numpy()
 
     def paint(self, sheets: Sheets, canvas: Canvas, wanted: Any, paint: Any) -> None:

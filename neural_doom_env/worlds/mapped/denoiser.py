@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
+import torch.nn.functional as F
 from diffusers import ConfigMixin, ModelMixin
 from diffusers.configuration_utils import register_to_config
 from torch import Tensor, nn
@@ -28,7 +29,7 @@ from neural_doom_env.kernels.drawing.fields import (
     PATCH,
     USUAL_CELLS,
 )
-from neural_doom_env.worlds.mapped.dynamics import Block, Reader, sum_by_game
+from neural_doom_env.worlds.mapped.dynamics import Block, Reader
 
 _SCENE = dict(list(CUE_CODES.items())[:-DIGITS])
 _POWERS = 4  # of the signal's weight, which tell the time
@@ -50,7 +51,7 @@ class Reading(NamedTuple):
     cells: Tensor  # [N]
     parts: Tensor  # [N, width]
     wholes: Tensor  # [B, wide]
-    picked: Tensor  # [N, 1]. A GPU reads all cells, since to count those would wait
+    picked: Tensor  # [N]: false for those that only fill its room
 
     def places(self) -> tuple[Tensor, Tensor]:
         """Each row's game and cell [N + B]."""
@@ -59,9 +60,19 @@ class Reading(NamedTuple):
             [self.cells, torch.full_like(games, CELLS)]
         )
 
+    def sums(self, rows: Tensor) -> Tensor:
+        """Of each game's picked cells [B, width]. On a GPU, `index_add` has no fixed order."""
+        cells, games = (torch.arange(len(x), device=rows.device) for x in (rows, self.wholes))
+        firsts, weights = torch.searchsorted(self.games, games), self.picked.to(rows.dtype)
+        return F.embedding_bag(cells, rows, firsts, mode="sum", per_sample_weights=weights)
+
 
 def likely(gates: Tensor) -> Tensor:
     return gates > DOUBTFUL
+
+
+def _likeliest(gates: Tensor, count: int) -> Tensor:
+    return gates.flatten().topk(min(count, gates.numel()), sorted=False).indices.sort().values
 
 
 class Core(nn.Module):
@@ -79,8 +90,7 @@ class Core(nn.Module):
         signal, count = (torch.pi / 2 * time).cos()[:, None], len(reading.games)
         told = torch.cat([noisy, signal ** torch.arange(1, _POWERS + 1, device=time.device)], 1)
         parts = self.first(reading.parts + self.part_in(told[:count]))
-        own = parts.float() * reading.picked
-        sums = sum_by_game(own, reading.games, len(reading.wholes)) / USUAL_CELLS
+        sums = reading.sums(parts) / USUAL_CELLS
         wholes = self.whole(reading.wholes + self.whole_in(told[count:]) + self.gather(sums))
         parts = self.last(parts + self.tell(wholes).index_select(0, reading.games))
         drawn, kept = torch.cat([self.part_out(parts), self.whole_out(wholes)]).float().chunk(2, 1)
@@ -117,10 +127,10 @@ class MapDenoiser(ModelMixin, ConfigMixin):
         cues: Cues,
         last: Tensor,
         pick: Callable[[Tensor], Tensor] = likely,
-        every: bool = False,
+        room: int | None = None,
     ) -> Reading:
-        """`last` [B, CELLS + 1, C] is the last frame's latent. `pick` says which cells to draw, and
-        only those are read, or else `every` one."""
+        """`last` [B, CELLS + 1, C] is the last frame's latent. `pick` says which cells to draw. To
+        count those, a GPU would wait, so it reads as many of the likeliest as it has `room` for."""
         scene, digits = cues.codes.split([len(_SCENE), DIGITS], 1)
         wholes = self.frame(self.cues(scene, cues.numbers) + self.before(last[:, CELLS]))
         firsts = NUMERALS * torch.arange(DIGITS, device=digits.device)
@@ -128,7 +138,7 @@ class MapDenoiser(ModelMixin, ConfigMixin):
         gates = GATE_UNIT * ((wholes @ self.gates + cues.marks @ self.marked).float() - 1)
         gates[:, -BAR_CELLS:] += GATE_UNIT * bar[..., 0]
         picked = pick(gates).flatten()
-        rows = torch.arange(len(picked), device=picked.device) if every else picked.nonzero()[:, 0]
+        rows = picked.nonzero()[:, 0] if room is None else _likeliest(gates, room)
         games, cells = rows // CELLS, rows % CELLS
         local = (wholes @ self.layout).unflatten(1, (CELLS, -1))
         local[:, -BAR_CELLS:] += bar
@@ -136,7 +146,7 @@ class MapDenoiser(ModelMixin, ConfigMixin):
         own = torch.cat([x.flatten(0, 1).index_select(0, places) for x, places in tables], 1)
         parts = self.cell(own) + self.position.index_select(0, cells).to(local.dtype)
         parts += self.everywhere(wholes).index_select(0, games)
-        return Reading(gates, games, cells, parts, wholes, picked[rows, None])
+        return Reading(gates, games, cells, parts, wholes, picked[rows])
 
     def forward(self, noisy: Tensor, time: Tensor, reading: Reading) -> Tensor:
         return self.core(noisy, time, reading)
