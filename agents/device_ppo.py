@@ -3,6 +3,7 @@
 Under torchrun, each process has its own games, and all average their gradients.
 """
 
+import time
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,6 +23,8 @@ from neural_doom_env.support.runs import load_state, save_state
 
 _CLIP, _VALUE_WEIGHT, _LONGEST_GRADIENT = 0.2, 0.5, 0.5
 _UPDATES = 8  # in a pass over a rollout
+_MOST_NOTED = 256  # returns of a rollout. A GPU's run ends millions of episodes
+_SAVING_SHARE = 0.05  # of the time
 
 
 class Recipe(NamedTuple):
@@ -37,9 +40,12 @@ class Recipe(NamedTuple):
 class Batch:
     """A vector env of either id that resets on the next step, as tensors on one device."""
 
-    def __init__(self, envs: VectorEnv, device: torch.device, bullet_price: float) -> None:
+    def __init__(
+        self, envs: VectorEnv, device: torch.device, bullet_price: float, kill_bonus: float = 0.0
+    ) -> None:
         self.envs, self.device, self.scenario = envs, device, envs.get_attr("scenario")[0]  # type: ignore[attr-defined]
         self._prices = bullet_cost(self.scenario, bullet_price), health_worth(self.scenario)
+        self._kill_bonus = kill_bonus
 
     def reset(self, seed: int) -> Any:
         seen, self.info = self.envs.reset(seed=seed)
@@ -53,20 +59,23 @@ class Batch:
         before = self.info
         seen, *results, self.info = self.envs.step(actions)
         reward, terminated, truncated = map(self.tensor, results)
-        ammo, health = (
+        ammo, health, kills = (
             (self.tensor(self.info[x]).clamp(min=0) - self.tensor(before[x]).clamp(min=0))
-            for x in ("ammo", "health")
+            for x in ("ammo", "health", "kills")
         )
-        bonus = (self._prices[0] * ammo.clamp(max=0) + self._prices[1] * health) * self.playing
+        bonus = self._prices[0] * ammo.clamp(max=0) + self._prices[1] * health
+        bonus = (bonus + self._kill_bonus * kills) * self.playing
         self.playing, self._totals = 1 - (terminated | truncated).float(), self._totals + reward
         self._returns.append(self._totals.where(self.playing == 0, torch.nan))
         self._totals = self._totals * self.playing
         return self.tensor(seen), reward + bonus, terminated
 
     def finished(self) -> list[float]:
-        """The game's own returns, of the episodes that have ended since the last call."""
+        """The game's own returns, of the episodes that have ended since the last call, or of an
+        even sample of them."""
         returns, self._returns = torch.cat(self._returns).cpu(), []
-        return returns[~returns.isnan()].tolist()
+        returns = returns[~returns.isnan()]
+        return returns[:: len(returns) // _MOST_NOTED + 1].tolist()
 
     def tensor(self, values: Any) -> Any:
         if isinstance(values, dict):
@@ -92,7 +101,7 @@ def optimize(
         optimizer.load_state_dict(state["optimizer"])
     done, curve = state["steps"], [CurvePoint(*point) for point in state["curve"]]
     torch.manual_seed(own_seed := seed + done + rank * games)
-    seen, spread = batch.reset(own_seed), state["spread"]
+    seen, spread, due = batch.reset(own_seed), state["spread"], 0.0
     with progress(f"PPO, {folder.name}", steps) as report, ExitStack() as stack:
         board = None if rank else stack.enter_context(SummaryWriter(str(folder), purge_step=done))
         while done < steps:
@@ -111,10 +120,11 @@ def optimize(
             report(done, recent_return(curve))
             if board and curve:
                 board.add_scalar("rollout/ep_rew_mean", np.mean([x for _, x in curve[-100:]]), done)
-            if board:
+            if board and ((began := time.monotonic()) >= due or done >= steps):
                 parts = {"network": network.state_dict(), "optimizer": optimizer.state_dict()}
                 figures = {"steps": done, "curve": list(map(tuple, curve)), "spread": float(spread)}
                 save_state(folder / "state.pt", parts | figures)
+                due = began + (time.monotonic() - began) / _SAVING_SHARE
     if not rank:
         write_curve(folder, curve)
     return done, curve

@@ -1,5 +1,7 @@
 """A recording's episodes end to end, as a pixels world learns from them. It reads no telemetry."""
 
+import copy
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,6 +17,9 @@ from neural_doom_env.model.pixels.head import SEEN_FRAMES
 from neural_doom_env.model.pixels.past import HISTORY, Log, Past
 from neural_doom_env.model.pixels.world import log_of
 from neural_doom_env.scenario import Scenario
+from neural_doom_env.support.jobs import shares
+
+_CHUNKS = 64
 
 
 class Step(NamedTuple):
@@ -63,11 +68,24 @@ class Timeline:
         self.log = Log(*map(torch.cat, zip(*logs, strict=True)))
         self.last_tics = torch.tensor(np.concatenate(endings)).float()  # -1 where no step follows
         self._drawn = self.log.age[1:].nonzero()[:, 0]  # the rows that have a next frame
+        self._held: Tensor | None = None
+
+    def on(self, device: torch.device) -> "Timeline":
+        """A GPU holds all of it, if that leaves it room to train."""
+        twin, size = copy.copy(self), 2 * math.prod(self.latents.shape)
+        if device.type != "cuda" or size > torch.cuda.mem_get_info(device)[0] / 4:
+            device = torch.device("cpu")
+        twin.log = Log(*(x.to(device) for x in self.log))
+        twin.last_tics, twin._drawn = self.last_tics.to(device), self._drawn.to(device)
+        twin._held = None
+        if device.type == "cuda":
+            twin._held = torch.from_numpy(self.latents[np.arange(len(self.latents))]).to(device)
+        return twin
 
     def windows(self, count: int, steps: int, rng: np.random.Generator) -> list[Step]:
         """Steps that follow each other, into the next episode where one ends."""
         places = rng.integers(len(self._drawn), size=count) + np.arange(steps)[:, None]
-        rows, log = self._drawn[places.ravel() % len(self._drawn)], self.log
+        rows, log = self._drawn[self._placed(places.ravel() % len(self._drawn))], self.log
         past = self.states(rows).acting(log.actions[rows])
         parts = (*past.told(log.events[rows], log.counters[rows + 1]), self._read(rows + 1))
         return [
@@ -77,10 +95,9 @@ class Timeline:
     def runs(self, count: int, steps: int, rng: np.random.Generator) -> Run:
         """So many runs of `steps` rows, each through any endings."""
         total, log = len(self.last_tics), self.log
-        rows = (
-            torch.from_numpy(rng.integers(total, size=(count, 1))) + torch.arange(steps)
-        ).ravel()
-        rows = rows % total
+        rows = self._placed(
+            (rng.integers(total, size=(count, 1)) + np.arange(steps)).ravel() % total
+        )
         both = self._context(rows, min(self.frames, SEEN_FRAMES))
         events, last_tics = log.events[rows], self.last_tics[rows]
         outcomes = torch.cat([events[:, :3], last_tics[:, None], events[:, 3:]], 1)
@@ -92,22 +109,32 @@ class Timeline:
         return self.log.at(rows, self._context(rows, self.frames), self.actions)
 
     def _context(self, rows: Tensor, frames: int) -> Tensor:
-        back = torch.arange(frames - 1, -1, -1).minimum(self.log.age[rows, None])
+        back = torch.arange(frames - 1, -1, -1, device=rows.device).minimum(
+            self.log.age[rows, None]
+        )
         return self._read(rows[:, None] - back)
 
+    def _placed(self, rows: np.ndarray) -> Tensor:
+        return torch.from_numpy(rows).to(self._drawn.device, non_blocking=True)
+
     def _read(self, rows: Tensor) -> Tensor:
+        if self._held is not None:
+            return self._held[rows].float()
         return torch.from_numpy(self.latents[rows.numpy()]).float()
 
 
 @torch.no_grad()
-def _encode(autoencoder: Any, episode: Episode) -> Iterator[np.ndarray]:
-    for start in range(0, episode.header.frames, CHUNK):
-        frames = torch.from_numpy(episode.frames(start, start + CHUNK)).to(autoencoder.device)
-        yield autoencoder.encode(to_pixels(frames)).half().cpu().numpy()
+def _encode(autoencoder: Any, episodes: list[Episode]) -> Iterator[np.ndarray]:
+    """A GPU is waited for only once in many chunks."""
+    places = [(x, start) for x in episodes for start in range(0, x.header.frames, CHUNK)]
+    for share in shares(places, _CHUNKS):
+        frames = (torch.from_numpy(x.frames(start, start + CHUNK)) for x, start in share)
+        pixels = (to_pixels(x.to(autoencoder.device, non_blocking=True)) for x in frames)
+        yield torch.cat([autoencoder.encode(x).half() for x in pixels]).cpu().numpy()
 
 
 def cached_latents(autoencoder: Any, episodes: list[Episode], path: Path) -> Rows:
     """The latents of all `episodes` [frames, C, H, W], read from `path`, which is made once."""
     frames = sum(episode.header.frames for episode in episodes)
-    chunks = (chunk for episode in episodes for chunk in _encode(autoencoder, episode))
+    chunks = _encode(autoencoder, episodes)
     return cached_rows(chunks, (frames, *autoencoder.config["latent_shape"]), path, "Encoding")

@@ -1,7 +1,7 @@
 """LPIPS on AlexNet and on VGG, and FVD. Each runs with its standard weights, or not at all."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from importlib import resources
 from pathlib import Path
 from typing import NamedTuple
@@ -124,21 +124,27 @@ class LpipsVgg:
 
     def features(self, frames: np.ndarray) -> list[Tensor]:
         """Frames [N, H, W, 3] uint8 -> each block's output, of length 1 at each place."""
-        x = (to_pixels(torch.tensor(frames, device=self.mean.device)) - self.mean) / self.deviation
-        features = []
+        return list(self.blocks(to_pixels(torch.tensor(frames, device=self.mean.device))))
+
+    def blocks(self, pixels: Tensor) -> Iterator[Tensor]:
+        """The same for pixels [N, 3, H, W], each only once it is asked for."""
+        x = (pixels - self.mean) / self.deviation
         for block in VGG_BLOCKS:
             for layer in block:
                 weight, bias = (self.weights[f"features.{layer}.{n}"] for n in ("weight", "bias"))
                 x = F.conv2d(x, weight, bias, padding=1).relu_()
-            features.append(F.normalize(x, dim=1))
+            yield F.normalize(x, dim=1)
             x = F.max_pool2d(x, 2)
-        return features
 
     def distance(self, first: list[Tensor], second: list[Tensor]) -> np.ndarray:
         """Between two lots of `features` -> [N]."""
-        blocks = zip(first, second, self.heads, strict=True)
+        return self.between(first, second).cpu().numpy()
+
+    def between(self, first: Iterable[Tensor], second: Iterable[Tensor]) -> Tensor:
+        """Over as many blocks as the `first` has."""
+        blocks = zip(first, second, self.heads, strict=False)
         parts = [F.conv2d((a - b).square(), head).mean((1, 2, 3)) for a, b, head in blocks]
-        return torch.stack(parts).sum(0).cpu().numpy()
+        return torch.stack(parts).sum(0)
 
 
 class VideoFeatures:

@@ -75,6 +75,8 @@ class BaseSettings:
     """Leave out LPIPS-VGG, whose weights are a download of 553 MB."""
     workers: int = 2
     """Processes that record and compare."""
+    device: str = "auto"
+    """Where the pictures are learned: `auto`, which is CUDA if there is one, or `cpu`."""
     seed: int = 0
     """Of training, and of the world's episodes."""
     save_scores: bool = False
@@ -177,6 +179,7 @@ def _learn(settings: BaseSettings) -> Path:
     flags = (f"--{name.replace('_', '-')} {x}" for name, x in made.items())
     command = " ".join(["neural-doom base", *flags])
     run, workers, seed = settings.out, settings.workers, settings.seed
+    device = pick_device(settings.device)
     with claim(run, "base", made):
         if not ((folder := run / "world") / BASE_FILE).exists():
             world, steps = learn_dynamics(run, settings.scale, settings.steps, workers, seed)
@@ -185,8 +188,9 @@ def _learn(settings: BaseSettings) -> Path:
         world, manifest = load_base(folder)
         if settings.films and not manifest.pictures:
             sizes = settings.films, settings.picture_steps
-            pictures, steps = learn_pictures(world, run, *sizes, workers, seed)
-            both = replace(manifest.provenance, real_steps=manifest.provenance.real_steps + steps)
+            pictures, steps = learn_pictures(world, run, *sizes, workers, seed, device)
+            steps += manifest.provenance.real_steps
+            both = replace(manifest.provenance, real_steps=steps, hardware=describe(device))
             manifest = replace(manifest, pictures=save_pictures(pictures, folder), provenance=both)
             write_json(folder / BASE_FILE, manifest)
     return folder

@@ -50,6 +50,7 @@ SEEING: dict[str, Any] = {"obs_type": "screen", "screen_size": SCREEN_SIZE}
 # shares none with training.
 _SEED_STRIDE = 1_000_000
 _SCORING_OFFSET = 900_000
+_LEAST_HORIZON = 16
 
 
 def training_seed(seed: int) -> int:
@@ -128,11 +129,10 @@ def train_on_device(
     folder.mkdir(parents=True, exist_ok=True)
     torch.manual_seed(seed)
     network = ActorCritic(new_policy(world[1], SEEING)).to(where)
-    recipe = Recipe(max(ppo.ROLLOUT_STEPS // envs, 8), rate_falls=rate_falls)
+    recipe = Recipe(max(ppo.ROLLOUT_STEPS // envs, _LEAST_HORIZON), rate_falls=rate_falls)
     with _batch_of(game, envs, arguments) as games:
-        done, curve = optimize(
-            network, Batch(games, where, bullet_price), recipe, steps, seed, folder
-        )
+        batch = Batch(games, where, bullet_price, recipe_of(world).kill_bonus)
+        done, curve = optimize(network, batch, recipe, steps, seed, folder)
     if not ranks()[0]:
         write_policy(network.policy, done, folder / "policy.safetensors")
     return curve

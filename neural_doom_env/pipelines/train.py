@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import warnings
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
@@ -14,6 +15,7 @@ from accelerate.utils import DistributedDataParallelKwargs
 from neural_doom_env.checkpoint import load_world, save_world
 from neural_doom_env.data.recording import Recording
 from neural_doom_env.errors import UserError
+from neural_doom_env.evaluation.perceptual import find_weights
 from neural_doom_env.manifest import MANIFEST_FILE, Provenance, check_world, find_world
 from neural_doom_env.pipelines import provenance
 from neural_doom_env.pipelines.games import is_same_game, with_objects
@@ -148,10 +150,17 @@ def _pixel_job(settings: TrainSettings, recording: Recording, base: Any) -> Job:
         settings.gradient_checkpointing,
         settings.decoder_crop,
         settings.only_autoencoder,
+        _vgg() if settings.preset == "gpu" and preset.decoder_schedule else None,
     )
     noted = {name: without_folders(x) for name, x in msgspec.to_builtins(preset).items()}
     checked = hashes and not settings.only_autoencoder
     return Job("pixels", trainer, noted, {"pretrained model": hashes} if checked else {})
+
+
+def _vgg() -> Path:
+    if weights := find_weights("LPIPS-VGG", None, offline=False):
+        return weights
+    raise UserError("--preset gpu tunes its decoder with timm/vgg16.tv_in1k, whose download failed")
 
 
 def _accelerator(device: torch.device) -> Accelerator:

@@ -1,12 +1,15 @@
-"""Fine-tune the decoder alone, with MSE, as the paper does for the HUD. No latent changes."""
+"""Fine-tune the decoder alone, as the paper does for the HUD. No latent changes."""
 
+import itertools
 from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from neural_doom_env.data.episode import Episode, random_frames
+from neural_doom_env.evaluation.perceptual import LpipsVgg
 from neural_doom_env.kernels.frames import to_frames, to_pixels
 from neural_doom_env.model.picture.autoencoder import CELL
 from neural_doom_env.model.pixels.autoencoder import cells_of
@@ -18,6 +21,9 @@ from neural_doom_env.training.rarity import Rarity
 
 _BOTTOM_SHARE = 0.7  # of the crops, since that is where a HUD lies
 _SHOWN_FRAMES, _MOST_COMPARED = 2, 128
+_SQUARE, _FINE_BLOCKS = 64, 3
+_LOOKS_WEIGHT, _GRAIN_WEIGHT = 0.01, 0.15
+_DREAM_NOISE = 0.1  # a dreamed latent is never exact
 
 
 class DecoderStage(Stage):
@@ -78,6 +84,38 @@ class CellDecoderStage(DecoderStage):
             latents = self.model.encode_cells(cells, 255)
         drawn, rows = some_cells(self.model, latents, odds)
         return {"loss": (drawn - cells.flatten(0, 1)[rows] / 255).square().mean()}
+
+
+class GrainStage(CellDecoderStage):
+    """A squared error is least for the mean of all the grains that a wall might have, which is
+    flat. So some squares of each batch must also look right to VGG's first blocks."""
+
+    def __init__(self, vgg: LpipsVgg, *others: Any) -> None:
+        super().__init__(*others)
+        self._vgg = vgg
+
+    def forward(self, frames: Tensor) -> dict[str, Tensor]:
+        with torch.no_grad():
+            real, weights = to_pixels(frames), self.rarity(frames)[:, None]
+            latents = self.model.encode(real)
+            weights = F.interpolate(F.avg_pool2d(weights, CELL, ceil_mode=True), real.shape[2:])
+        drawn = self.model.decode(latents + _DREAM_NOISE * torch.randn_like(latents)).float()
+        error = ((drawn - real).square() * weights).mean() / weights.mean()
+        shares = (1.6 * torch.rand(2) - 0.3).clamp(0, 1).tolist()  # or edges would be seldom seen
+        top, left = (
+            round(x * max(n - _SQUARE, 0)) for x, n in zip(shares, real.shape[2:], strict=True)
+        )
+        squares = (x[..., top : top + _SQUARE, left : left + _SQUARE] for x in (drawn, real))
+        own, true = (list(itertools.islice(self._vgg.blocks(x), _FINE_BLOCKS)) for x in squares)
+        # Where the grain's place is in doubt, its amount is not.
+        amounts = ([F.avg_pool2d(x, CELL >> n) for n, x in enumerate(y)] for y in (own, true))
+        looks, grain = (self._vgg.between(*x).float().mean() for x in ((own, true), amounts))
+        figures = {"error": error.detach(), "looks": looks.detach(), "grain": grain.detach()}
+        return {"loss": error + _LOOKS_WEIGHT * looks + _GRAIN_WEIGHT * grain} | figures
+
+    def sample_frames(self) -> np.ndarray:
+        frames = self.batch(32, np.random.default_rng(1), True)[::8].to(self.model.device)
+        return grid([x.cpu().numpy() for x in (frames, to_frames(self._redraw(frames)))])
 
 
 def compare_bars(

@@ -65,19 +65,20 @@ def fit(
     A batch is shared between the processes, and each takes its share in `accumulate` parts. Only
     the first process writes.
     """
-    folder, first = run / stage.name, accelerator.is_main_process
+    folder, first, device = run / stage.name, accelerator.is_main_process, accelerator.device
+    is_cuda, unchecked = device.type == "cuda", list[Tensor]()
     size = -(-schedule.batch_size // (accelerator.num_processes * accumulate))
     folder.mkdir(exist_ok=True)
-    stage.to(accelerator.device)
+    stage.to(device)
     optimizer = _optimizer(stage, schedule)
-    average = EMAModel(stage.parameters(), decay=_AVERAGING)
+    average = EMAModel(stage.parameters(), decay=_AVERAGING, foreach=is_cuda)
     parts: dict[str, Any] = {"model": stage, "optimizer": optimizer, "average": average}
     done = 0
     if state := load_state(folder / "state.pt"):
         done = state["step"]
         for name, part in parts.items():
             part.load_state_dict(state[name])
-        average.to(accelerator.device)
+        average.to(device)
     narrow = [name for name, x in stage.named_buffers() if x.dtype == torch.int16]
     _retype(stage, narrow, torch.int32)  # neither NCCL nor Gloo can send int16
     model, stepper = accelerator.prepare(stage, optimizer)
@@ -87,11 +88,12 @@ def fit(
 
     def fetch(step: int) -> tuple[int, list[Any]]:
         rng = np.random.default_rng((seed, step, accelerator.process_index))
-        return int(rng.integers(2**62)), [stage.batch(size, rng, False) for _ in range(accumulate)]
+        noise_seed = int(rng.integers(2**62))
+        return noise_seed, [stage.batch(size, rng, False) for _ in range(accumulate)]
 
     steps, due = range(done + 1, schedule.steps + 1), time.monotonic() + _SAVE_SECONDS
     with (
-        contextlib.closing(fetched(fetch, steps, _ahead(accelerator.device))) as batches,
+        contextlib.closing(fetched(fetch, steps, _ahead(device))) as batches,
         SummaryWriter(str(folder), purge_step=done + 1)
         if first
         else contextlib.nullcontext() as board,
@@ -106,29 +108,30 @@ def fit(
                 with (
                     accelerator.no_sync(model) if number < accumulate else contextlib.nullcontext()
                 ):
-                    figures = model.train()(send_to_device(piece, accelerator.device))
+                    figures = model.train()(send_to_device(piece, device, non_blocking=is_cuda))
                     accelerator.backward(figures["loss"] / accumulate)
                 losses.append(figures["loss"].detach().float())
             length = accelerator.clip_grad_norm_(model.parameters(), 1.0)
-            loss, length = torch.stack([torch.stack(losses).mean(), length]).tolist()  # one wait
-            for what, value in (("loss", loss), ("gradient", length)):
-                if not np.isfinite(value):
-                    raise FloatingPointError(f"the {stage.name} {what} is {value} at step {step}")
+            unchecked.append(torch.stack([torch.stack(losses).mean(), length]))
             stepper.step()
             stepper.zero_grad()
             average.step(stage.parameters())
 
+            last = step == schedule.steps
+            validates = last or step % max(schedule.steps // _VALIDATIONS, _LOG_STEPS) == 0
+            if is_cuda and step % _LOG_STEPS and not validates:
+                continue  # the host may run ahead of the GPU
+            loss, unchecked = _checked(unchecked, stage.name, step), []
             if not board:
                 continue
             report(step, f"loss {loss:.4f}")
-            last = step == schedule.steps
             if step % _LOG_STEPS == 0:
                 for name, value in figures.items():
                     board.add_scalar(f"train/{name}", value.item(), step)
-            if last or step % max(schedule.steps // _VALIDATIONS, _LOG_STEPS) == 0:
+            if validates:
                 average.store(stage.parameters())
                 average.copy_to(stage.parameters())
-                _validate(stage, size, accelerator.device, board, folder, step)
+                _validate(stage, size, device, board, folder, step)
                 average.restore(stage.parameters())
             if (began := time.monotonic()) >= due or last:
                 states = {name: part.state_dict() for name, part in parts.items()}
@@ -140,6 +143,16 @@ def fit(
     _retype(stage, narrow, torch.int16)
     stage.eval()
     accelerator.free_memory()
+
+
+def _checked(figures: list[Tensor], name: str, step: int) -> float:
+    """The loss and the gradient's length, of each step up to this one -> the last loss."""
+    values = torch.stack(figures).tolist()
+    for number, own in enumerate(values, step + 1 - len(values)):
+        for what, value in zip(("loss", "gradient"), own, strict=True):
+            if not np.isfinite(value):
+                raise FloatingPointError(f"the {name} {what} is {value} at step {number}")
+    return values[-1][0]
 
 
 def _retype(stage: Stage, buffers: list[str], dtype: torch.dtype) -> None:

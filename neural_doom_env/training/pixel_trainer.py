@@ -13,6 +13,7 @@ import torch
 from neural_doom_env.checkpoint import describe_network
 from neural_doom_env.data.recording import Recording, Split
 from neural_doom_env.data.timeline import Timeline, cached_latents, outcomes_of
+from neural_doom_env.evaluation.perceptual import LpipsVgg
 from neural_doom_env.manifest import FORMAT_VERSION, Manifest, Provenance, Sampling
 from neural_doom_env.model.pixels.autoencoder import CellAutoencoder, cells_in
 from neural_doom_env.model.pixels.denoiser import ColumnDenoiser
@@ -25,7 +26,12 @@ from neural_doom_env.reports.pictures import write_picture
 from neural_doom_env.support.hardware import describe
 from neural_doom_env.training.autoencoder_stage import AutoencoderStage
 from neural_doom_env.training.classes import representatives
-from neural_doom_env.training.decoder_stage import CellDecoderStage, DecoderStage, compare_bars
+from neural_doom_env.training.decoder_stage import (
+    CellDecoderStage,
+    DecoderStage,
+    GrainStage,
+    compare_bars,
+)
 from neural_doom_env.training.denoiser_stage import DenoiserStage
 from neural_doom_env.training.head_stage import HeadStage
 from neural_doom_env.training.loop import fit
@@ -51,6 +57,7 @@ class PixelTrainer:
     recompute: bool = False
     decoder_crop: int | None = None
     only_autoencoder: bool = False
+    vgg: Path | None = None  # its weights, for a decoder that is to draw grain
 
     def train(
         self,
@@ -112,9 +119,8 @@ class PixelTrainer:
         episodes = self.episodes[split] if split else self.episodes[0][index::count]
         cache = self.out / f"{SPLITS[split]}{f'-{index}-of-{count}' * (count > 1)}.latents"
         latents, preset = cached_latents(self.autoencoder, episodes, cache), self.preset
-        return Timeline(
-            episodes, latents, self.scenario, preset.context_frames, preset.context_actions
-        )
+        sizes = preset.context_frames, preset.context_actions
+        return Timeline(episodes, latents, self.scenario, *sizes).on(self.accelerator.device)
 
     def _autoencoder(self) -> Any:
         preset, size = self.preset, [self.scenario.height, self.scenario.width]
@@ -135,11 +141,15 @@ class PixelTrainer:
         return model.to(self.accelerator.device, memory_format=torch.channels_last).eval()
 
     def _tune_decoder(self, schedule: Schedule) -> None:
-        stage = (
-            CellDecoderStage(self.autoencoder, *self.episodes, self.preset.surveyed_frames)
-            if isinstance(self.autoencoder, CellAutoencoder)
-            else DecoderStage(self.autoencoder, *self.episodes, self.decoder_crop)
-        )
+        model, (train, validation) = self.autoencoder, self.episodes
+        stage: DecoderStage
+        if not isinstance(model, CellAutoencoder):
+            stage = DecoderStage(model, train, validation, self.decoder_crop)
+        elif self.vgg:
+            vgg = LpipsVgg(self.vgg, self.accelerator.device)
+            stage = GrainStage(vgg, model, train, validation, self.preset.surveyed_frames)
+        else:
+            stage = CellDecoderStage(model, train, validation, self.preset.surveyed_frames)
         shows = self.scenario.is_level and self.accelerator.is_main_process
         before = stage.bars(schedule.batch_size) if shows else None
         self._fit(stage, schedule)
@@ -208,7 +218,11 @@ class PixelTrainer:
     @torch.no_grad()
     def _starts(self, head: PixelHead) -> dict[str, Past]:
         """Episodes' first states; and any states, with what the head remembers on reaching them."""
-        timeline, rng, starts = self.timelines[0], np.random.default_rng(self.seed), {}
+        timeline, rng, starts = (
+            self.timelines[0].on(torch.device("cpu")),
+            np.random.default_rng(self.seed),
+            {},
+        )
         log, preset = timeline.log, self.preset
         for kind, rows, count in (
             ("episode", log.age == 0, preset.episode_starts),

@@ -168,25 +168,21 @@ _CPU = Preset(
     recorded_starts=16,
 )
 
+# Its networks are nearly as small, so that any CPU plays them.
 _GPU = replace(
     _CPU,
-    latent_channels=8,
-    context_frames=4,
-    autoencoder={"encoder_width": 128, "width": 256},
-    denoiser={"width": 512, "reading_blocks": 8, "drawing_blocks": 3},
-    reward_head={"column_width": 24, "width": 256, "memory_width": 128},
-    surprises=1024,
-    autoencoder_schedule=Schedule(10_000, 64, 3e-3),
-    decoder_schedule=Schedule(2000, 64, 1e-3),
-    denoiser_schedule=Schedule(15_000, 512, 2e-3),
-    student_schedule=Schedule(20_000, 1024, 2e-3),
-    head_schedule=Schedule(4000, 4096, 3e-3, weight_decay=0.1),
-    recorded_starts=512,
+    autoencoder={"encoder_width": 96, "width": 160, "blocks": 2},
+    autoencoder_schedule=Schedule(4000, 64, 5e-3),
+    decoder_schedule=Schedule(4000, 48, 3e-3),
+    denoiser_schedule=Schedule(3000, 1024, 5e-3),
+    student_schedule=Schedule(6000, 2048, 4e-3),
+    head_schedule=Schedule(2000, 4096, 4e-3, weight_decay=0.1),
+    episode_starts=48,
 )
 
 _STABLE_DIFFUSION = "CompVis/stable-diffusion-v1-4"
 _GAMENGEN = replace(
-    _GPU,
+    _CPU,
     pretrained=_STABLE_DIFFUSION,
     pretrained_autoencoder=_STABLE_DIFFUSION,
     latent_channels=4,
@@ -195,6 +191,9 @@ _GAMENGEN = replace(
     recipe=Recipe("v", context_dropout=0.1, plain_loss=True, denoising_steps=4, guidance=1.5),
     autoencoder={},
     denoiser={},
+    reward_head={"column_width": 24, "width": 256, "memory_width": 128},
+    surprises=1024,
+    head_schedule=Schedule(4000, 4096, 3e-3, weight_decay=0.1),
     autoencoder_schedule=None,
     decoder_schedule=Schedule(10_000, 128, 2e-5, 0.0, "adafactor"),
     denoiser_schedule=Schedule(700_000, 128, 2e-5, 0.0, "adafactor"),

@@ -29,7 +29,12 @@ class CellAutoencoder(ModelMixin, ConfigMixin):
 
     @register_to_config
     def __init__(
-        self, latent_shape: list[int], size: list[int], encoder_width: int, width: int
+        self,
+        latent_shape: list[int],
+        size: list[int],
+        encoder_width: int,
+        width: int,
+        blocks: int = 0,
     ) -> None:
         super().__init__()
         channels, rows, columns = latent_shape
@@ -46,6 +51,7 @@ class CellAutoencoder(ModelMixin, ConfigMixin):
         )
         self.position = nn.Parameter(torch.zeros(rows, columns, width))
         self.middle, self.out = nn.Linear(width, width), nn.Linear(width, CELL * CELL * 3)
+        self.deeper = nn.ModuleList(nn.Linear(width, width) for _ in range(blocks))
 
     @staticmethod
     def decodes_with(parameter: str) -> bool:
@@ -77,6 +83,8 @@ class CellAutoencoder(ModelMixin, ConfigMixin):
             else table
             for table in (_SPREAD * self.out.weight.T, usual + _SPREAD * self.out.bias)
         )
+        for block in self.deeper:
+            vectors = vectors + block(vectors.relu())
         return (self.middle(vectors.relu()).relu_() @ weight).add_(offset)
 
     def decode(self, latents: Tensor, shrink: int = 1) -> Tensor:

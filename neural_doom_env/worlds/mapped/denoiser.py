@@ -5,7 +5,6 @@ flashes, flickers and tints. A latent has a row for each cell of 8 by 8 pixels, 
 the whole frame. Most cells need no paint, so a gate picks those that might. The rest are free.
 """
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
@@ -33,6 +32,7 @@ from neural_doom_env.worlds.mapped.dynamics import Block, Reader
 
 _SCENE = dict(list(CUE_CODES.items())[:-DIGITS])
 _POWERS = 4  # of the signal's weight, which tell the time
+_CERTAIN = 99  # as a gate's logit
 
 
 class Cues(NamedTuple):
@@ -65,14 +65,6 @@ class Reading(NamedTuple):
         cells, games = (torch.arange(len(x), device=rows.device) for x in (rows, self.wholes))
         firsts, weights = torch.searchsorted(self.games, games), self.picked.to(rows.dtype)
         return F.embedding_bag(cells, rows, firsts, mode="sum", per_sample_weights=weights)
-
-
-def likely(gates: Tensor) -> Tensor:
-    return gates > DOUBTFUL
-
-
-def _likeliest(gates: Tensor, count: int) -> Tensor:
-    return gates.flatten().topk(min(count, gates.numel()), sorted=False).indices.sort().values
 
 
 class Core(nn.Module):
@@ -123,22 +115,23 @@ class MapDenoiser(ModelMixin, ConfigMixin):
         )
 
     def read(
-        self,
-        cues: Cues,
-        last: Tensor,
-        pick: Callable[[Tensor], Tensor] = likely,
-        room: int | None = None,
+        self, cues: Cues, last: Tensor, room: int | None = None, needed: Tensor | bool = False
     ) -> Reading:
-        """`last` [B, CELLS + 1, C] is the last frame's latent. `pick` says which cells to draw. To
-        count those, a GPU would wait, so it reads as many of the likeliest as it has `room` for."""
+        """`last` [B, CELLS + 1, C] is the last frame's latent. It picks the likely cells, and any
+        that are `needed`. To count them, a GPU would wait, so it fills a `room` with the likeliest.
+        """
         scene, digits = cues.codes.split([len(_SCENE), DIGITS], 1)
         wholes = self.frame(self.cues(scene, cues.numbers) + self.before(last[:, CELLS]))
         firsts = NUMERALS * torch.arange(DIGITS, device=digits.device)
         bar = self.digits(digits + firsts).unflatten(1, (BAR_CELLS, -1))
         gates = GATE_UNIT * ((wholes @ self.gates + cues.marks @ self.marked).float() - 1)
         gates[:, -BAR_CELLS:] += GATE_UNIT * bar[..., 0]
-        picked = pick(gates).flatten()
-        rows = picked.nonzero()[:, 0] if room is None else _likeliest(gates, room)
+        odds = (gates.detach() + _CERTAIN * needed).flatten()
+        picked = odds > DOUBTFUL
+        if room is None:
+            rows = picked.nonzero()[:, 0]
+        else:
+            rows = odds.topk(min(room, len(odds)), sorted=False).indices.sort().values
         games, cells = rows // CELLS, rows % CELLS
         local = (wholes @ self.layout).unflatten(1, (CELLS, -1))
         local[:, -BAR_CELLS:] += bar

@@ -4,35 +4,36 @@ import contextlib
 import copy
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from neural_doom_env.kernels.drawing.fields import CELL, CELLS, PATCH, USUAL_CELLS, WHOLE
+from neural_doom_env.kernels.drawing.fields import CELL, PATCH, USUAL_CELLS, WHOLE
 from neural_doom_env.model.picture.sampler import DDIM, signal_and_noise
-from neural_doom_env.support.hardware import pick_dtype
+from neural_doom_env.support.hardware import has_bf16
 from neural_doom_env.training import loop
 from neural_doom_env.training.mapped.pictures.targets import Tables
 from neural_doom_env.training.presets import Schedule
-from neural_doom_env.worlds.mapped.denoiser import Cues, MapDenoiser, Reading, likely
+from neural_doom_env.worlds.mapped.denoiser import Cues, MapDenoiser, Reading
 
 SIZES = {"channels": 32, "width": 96, "wide": 256, "local": 12, "paint": 192}
 TEACHING_STEPS = 6  # of the samples that the student copies
 
-_PATCHES, _FRAMES = 2048, 192  # in a batch
+_PATCHES, _FRAMES = 2048, 192  # in a CPU's batch
+_GPU_BATCHES = 6  # in one of a GPU's, whose step takes no longer for it
 _SLACK = 0.06  # the noise that a decoder must bear
 _CONTEXT_NOISE = 0.7  # at most, on the last latent: the denoiser must not just copy it
 _WHOLE_WEIGHT = 6  # in cells
-_HELD_OUT, _ROUND = 25, 512
+_HELD_OUT = 25
 
 
 class Footage:
     """The targets of many films. Every so many frames are for validation."""
 
-    def __init__(self, parts: list[Tables]) -> None:
+    def __init__(self, parts: list[Tables], device: torch.device) -> None:
         frames, patches = (
             np.cumsum([0, *(len(x[name]) for x in parts)]) for name in ("paint", "patches")
         )
@@ -46,14 +47,14 @@ class Footage:
         }
         counts = self.tables["paint"].flatten().bincount(minlength=patches[-1]).numpy() ** 0.7
         self._sums = np.r_[counts[1:].sum() / 20, counts[1:]].cumsum()  # the first is the empty one
+        self.tables, self.device = {name: x.to(device) for name, x in self.tables.items()}, device
 
     def __len__(self) -> int:
         return len(self.tables["paint"])
 
     def patches(self, size: int, rng: np.random.Generator) -> Tensor:
-        return (
-            self.tables["patches"][self._sums.searchsorted(rng.random(size) * self._sums[-1])] / 255
-        )
+        """Their rows."""
+        return torch.from_numpy(self._sums.searchsorted(rng.random(size) * self._sums[-1]))
 
     def frames(self, size: int, rng: np.random.Generator, validation: bool) -> Tensor:
         runs = rng.integers(len(self) // _HELD_OUT + 1, size=size)
@@ -61,11 +62,8 @@ class Footage:
             (_HELD_OUT * runs + rng.integers(1, _HELD_OUT, size) * (not validation)) % len(self)
         )
 
-
-def _fast() -> Any:
-    return torch.autocast(
-        "cpu", enabled=pick_dtype("auto", torch.device("cpu"), _FRAMES) == torch.bfloat16
-    )
+    def fast(self) -> Any:
+        return torch.autocast(self.device.type, torch.bfloat16, has_bf16(self.device))
 
 
 class AutoencoderStage(loop.Stage):
@@ -87,8 +85,9 @@ class AutoencoderStage(loop.Stage):
     def batch(self, size: int, rng: np.random.Generator, validation: bool) -> Tensor:
         return self._footage.patches(size, rng)
 
-    def forward(self, patches: Tensor) -> dict[str, Tensor]:
-        with _fast():
+    def forward(self, rows: Tensor) -> dict[str, Tensor]:
+        patches = self._footage.tables["patches"][rows] / 255
+        with self._footage.fast():
             latents = self.encode(patches)
             paint = self.decoder(latents + _SLACK * torch.randn_like(latents)).float()
         true = patches.view(-1, CELL * CELL, 4)
@@ -105,71 +104,51 @@ class AutoencoderStage(loop.Stage):
         }
 
 
-class Batch(NamedTuple):
-    cues: Cues
-    last: Tensor  # [B, CELLS + 1, C]
-    paint: Tensor  # [B, CELLS]: rows of the patches
-    wholes: Tensor  # [B, C]
-
-
 class DenoiserStage(loop.Stage):
     name = "denoiser"
 
     def __init__(self, denoiser: MapDenoiser, footage: Footage, latents: Tensor) -> None:
         """`latents` are those of the footage's patches."""
         super().__init__()
-        self.denoiser, self._footage, self._latents = denoiser, footage, latents
+        self.denoiser, self.footage, self._latents = denoiser, footage, latents
         self._wholes = F.pad(footage.tables["wholes"], (0, latents.shape[1] - len(WHOLE)))
 
-    def batch(self, size: int, rng: np.random.Generator, validation: bool) -> Batch:
-        tables, rows = self._footage.tables, self._footage.frames(size, rng, validation)
-        cues = Cues(
-            tables["codes"][rows].int(),
-            tables["numbers"][rows].float(),
-            tables["marks"][rows].float(),
-        )
-        before, last = tables["before"][rows], torch.zeros(size, CELLS + 1, self._latents.shape[1])
-        paint = tables["paint"][before] * (before != rows)[:, None]
-        painted = paint.nonzero().unbind(1)
-        doubt = torch.from_numpy(_CONTEXT_NOISE * rng.random((size, 1), np.float32))
-        own = self._latents[paint[painted]]
-        last[painted] = own + doubt[painted[0]] * torch.from_numpy(
-            rng.standard_normal(own.shape, np.float32)
-        )
-        last[:, CELLS] = self._wholes[before] * (before != rows)[:, None]
-        last[:, CELLS] += (
-            doubt / 2 * torch.from_numpy(rng.standard_normal(last[:, CELLS].shape, np.float32))
-        )
-        return Batch(cues, last, tables["paint"][rows], self._wholes[rows])
+    def batch(self, size: int, rng: np.random.Generator, validation: bool) -> Tensor:
+        return self.footage.frames(size, rng, validation)
 
-    def forward(self, batch: Batch) -> dict[str, Tensor]:
-        with _fast():
-            reading = self.denoiser.read(
-                batch.cues, batch.last, lambda x: _round(x + 99 * (batch.paint > 0))
-            )
-            clean = torch.cat(
-                [self._latents[batch.paint[reading.games, reading.cells]], batch.wholes]
-            )
-            time = (1.25 * torch.rand(len(batch.wholes))).clamp(max=1)[reading.places()[0]]
+    def read(self, rows: Tensor, needed: Tensor | bool = False) -> Reading:
+        """Of those frames, after a noisy last one. The `needed` cells [B, CELLS] are among it."""
+        tables, before = self.footage.tables, self.footage.tables["before"][rows]
+        codes, numbers, marks = (tables[name][rows] for name in Cues._fields)
+        follows, doubt = (before != rows)[:, None], torch.rand(len(rows), 1, 1, device=rows.device)
+        paint, whole = tables["paint"][before] * follows, self._wholes[before] * follows
+        last = torch.cat([self._latents[paint], whole[:, None]], 1)
+        shares = F.pad((paint > 0).float(), (0, 1), value=0.5)[..., None]
+        last += _CONTEXT_NOISE * doubt * shares * torch.randn_like(last)
+        cues, room = Cues(codes.int(), numbers.float(), marks.float()), len(rows) * USUAL_CELLS
+        return self.denoiser.read(cues, last, room, needed)
+
+    def forward(self, rows: Tensor) -> dict[str, Tensor]:
+        paint, wholes = self.footage.tables["paint"][rows], self._wholes[rows]
+        with self.footage.fast():
+            reading = self.read(rows, paint > 0)
+            clean = torch.cat([self._latents[paint[reading.games, reading.cells]], wholes])
+            time = (1.25 * torch.rand_like(wholes[:, 0])).clamp(max=1)[reading.places()[0]]
             signal, noise = signal_and_noise(time[:, None], self.denoiser.noise_shift)
             drawn = self.denoiser(signal * clean + noise * torch.randn_like(clean), time, reading)
-        gates = F.binary_cross_entropy_with_logits(reading.gates, (batch.paint > 0).float())
+        gates = F.binary_cross_entropy_with_logits(reading.gates, (paint > 0).float())
         losses = _errors(drawn - clean, reading) | {"gates": gates}
         return losses | {"loss": losses["cells"] + losses["whole"] + gates}
-
-
-def _round(gates: Tensor) -> Tensor:
-    """The likely cells, and a few more. In bf16, each new shape of a product is compiled anew."""
-    count = min(-(-int(likely(gates).sum()) // _ROUND) * _ROUND, gates.numel())
-    best = gates.flatten().topk(count, sorted=False).indices
-    return torch.zeros(gates.numel(), dtype=torch.bool).index_fill(0, best, True).view_as(gates)
 
 
 def _errors(errors: Tensor, reading: Reading) -> dict[str, Tensor]:
     """For each frame, over a usual number of cells."""
     cells, wholes = errors.square().split([len(reading.games), len(reading.wholes)])
     size = USUAL_CELLS * wholes.numel()
-    return {"cells": cells.sum() / size, "whole": _WHOLE_WEIGHT * wholes.sum() / size}
+    return {
+        "cells": (cells * reading.picked[:, None]).sum() / size,
+        "whole": _WHOLE_WEIGHT * wholes.sum() / size,
+    }
 
 
 class StudentStage(loop.Stage):
@@ -181,16 +160,16 @@ class StudentStage(loop.Stage):
         super().__init__()
         self._teacher, self.student = (teacher,), copy.deepcopy(teacher.denoiser.core)
 
-    def batch(self, size: int, rng: np.random.Generator, validation: bool) -> Batch:
+    def batch(self, size: int, rng: np.random.Generator, validation: bool) -> Tensor:
         return self._teacher[0].batch(size, rng, validation)
 
-    def forward(self, batch: Batch) -> dict[str, Tensor]:
-        denoiser = self._teacher[0].denoiser
-        with _fast():
+    def forward(self, rows: Tensor) -> dict[str, Tensor]:
+        [teacher] = self._teacher
+        with teacher.footage.fast():
             with torch.no_grad():
-                reading = denoiser.read(batch.cues, batch.last, _round)
-                noise = torch.randn(len(reading.games) + len(batch.wholes), batch.wholes.shape[1])
-                sample = DDIM(denoiser, TEACHING_STEPS)(reading, noise)
+                reading, channels = teacher.read(rows), teacher.denoiser.config["channels"]
+                noise = torch.randn(len(reading.games) + len(rows), channels, device=rows.device)
+                sample = DDIM(teacher.denoiser, TEACHING_STEPS)(reading, noise)
             losses = _errors(
                 self.student(noise, noise.new_ones(len(noise)), reading) - sample, reading
             )
@@ -212,13 +191,9 @@ def train_denoiser(footage: Footage, steps: int, run: Path, seed: int) -> MapDen
     """`steps` are the denoiser's."""
 
     def fit(stage: loop.Stage, share: float, size: int, rate: float) -> None:
-        loop.fit(
-            stage,
-            Schedule(max(round(share * steps), 1), size, rate),
-            run,
-            seed,
-            loop.new_accelerator(cpu=True),
-        )
+        is_cpu = footage.device.type == "cpu"
+        schedule = Schedule(max(round(share * steps), 1), size * (is_cpu or _GPU_BATCHES), rate)
+        loop.fit(stage, schedule, run, seed, loop.new_accelerator(cpu=is_cpu))
 
     torch.manual_seed(seed)
     denoiser = MapDenoiser(**SIZES)
@@ -230,4 +205,4 @@ def train_denoiser(footage: Footage, steps: int, run: Path, seed: int) -> MapDen
     fit(teacher := DenoiserStage(denoiser, footage, latents), 1, _FRAMES, 0.004)
     fit(student := StudentStage(teacher), 0.15, _FRAMES, 0.002)
     denoiser.student = student.student
-    return denoiser.requires_grad_(False)
+    return denoiser.requires_grad_(False).cpu()

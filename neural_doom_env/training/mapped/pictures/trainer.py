@@ -9,6 +9,7 @@ from pathlib import Path
 
 import msgspec
 import safetensors.numpy
+import torch
 
 from neural_doom_env.game.maps import freedoom
 from neural_doom_env.game.wad import find_wad
@@ -32,7 +33,7 @@ _SHOWS = (*[Shows(), Shows(), Shows(bar=False)] * 5, Shows(weapon=False), Shows(
 
 
 def learn_pictures(
-    base: Base, run: Path, films: int, steps: int, workers: int, seed: int
+    base: Base, run: Path, films: int, steps: int, workers: int, seed: int, device: torch.device
 ) -> tuple[Pictures, int]:
     """-> them, and how many real steps were filmed."""
     art, names = learn_art(base, run, min(films, _REEL), workers)
@@ -44,7 +45,7 @@ def learn_pictures(
         if not path.exists()
     ]
     run_jobs("Filming", jobs, workers)
-    footage = Footage(list(map(safetensors.numpy.load_file, reels)))
+    footage = Footage(list(map(safetensors.numpy.load_file, reels)), device)
     return Pictures(art, names, train_denoiser(footage, steps, run, seed)), len(footage)
 
 
