@@ -101,12 +101,12 @@ def test_the_order_of_a_blocks_threads_makes_no_difference(make_vec, monkeypatch
         kernel.on_cpu(*tables)
 
     envs.reset(seed=0)  # which compiles them with their own `spread`
-    for module in ("launchers", "episodes", "drawing.launchers", "drawing.objects"):
+    for module in ("launchers", "episodes", "drawing.launchers", "drawing.objects", "drawing.cues"):
         monkeypatch.setattr(f"neural_doom_env.kernels.{module}.spread", spread)
     monkeypatch.setitem(launch.RUNNERS, "cpu", run)
     with np.errstate(all="ignore"):
         envs.reset(seed=0)
-    assert len(checked) == 6
+    assert len(checked) == 7
 
 
 def test_a_gpu_that_disagrees_with_the_cpu_is_left(monkeypatch):

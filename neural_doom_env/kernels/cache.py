@@ -12,7 +12,7 @@ from numba.extending import register_jitable
 
 
 @functools.cache
-def _digest(folder: Path) -> str:
+def digest(folder: Path) -> str:
     """Of its sources, and of those that all kernels share."""
     paths = sorted({*folder.glob("*.py"), *Path(__file__).parent.glob("*.py")})
     return hashlib.sha256(b"".join(map(Path.read_bytes, paths))).hexdigest()[:12]
@@ -21,7 +21,7 @@ def _digest(folder: Path) -> str:
 def compiled(function: Callable[..., Any], **options: Any) -> Any:
     # Numba watches only a function's own file, and would miss a constant or a helper in another.
     # It names its cache after the function.
-    function.__qualname__ += f"_{_digest(Path(function.__code__.co_filename).parent)}"
+    function.__qualname__ += f"_{digest(Path(function.__code__.co_filename).parent)}"
     kernel = njit(nogil=True, error_model="numpy", **options)(function)
     with contextlib.suppress(RuntimeError):  # no folder is writable
         kernel.enable_caching()

@@ -23,6 +23,7 @@ _BOTTOM_SHARE = 0.7  # of the crops, since that is where a HUD lies
 _SHOWN_FRAMES, _MOST_COMPARED = 2, 128
 _SQUARE, _FINE_BLOCKS = 64, 3
 _LOOKS_WEIGHT, _GRAIN_WEIGHT = 0.01, 0.15
+_VARIETY = 0.5
 _DREAM_NOISE = 0.1  # a dreamed latent is never exact
 
 
@@ -93,12 +94,14 @@ class GrainStage(CellDecoderStage):
     def __init__(self, vgg: LpipsVgg, *others: Any) -> None:
         super().__init__(*others)
         self._vgg = vgg
+        # Or all the cells of a wall would have one grain, like wallpaper.
+        self.model.position.data += _VARIETY * torch.randn_like(self.model.position)
 
     def forward(self, frames: Tensor) -> dict[str, Tensor]:
         with torch.no_grad():
             real, weights = to_pixels(frames), self.rarity(frames)[:, None]
             latents = self.model.encode(real)
-            weights = F.interpolate(F.avg_pool2d(weights, CELL, ceil_mode=True), real.shape[2:])
+            weights = F.max_pool2d(weights, 5, 1, 2)  # what lies around a monster counts as it does
         drawn = self.model.decode(latents + _DREAM_NOISE * torch.randn_like(latents)).float()
         error = ((drawn - real).square() * weights).mean() / weights.mean()
         shares = (1.6 * torch.rand(2) - 0.3).clamp(0, 1).tolist()  # or edges would be seldom seen

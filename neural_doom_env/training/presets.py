@@ -176,7 +176,7 @@ _GPU = replace(
     decoder_schedule=Schedule(4000, 48, 3e-3),
     denoiser_schedule=Schedule(3000, 1024, 5e-3),
     student_schedule=Schedule(6000, 2048, 4e-3),
-    head_schedule=Schedule(2000, 4096, 4e-3, weight_decay=0.1),
+    head_schedule=Schedule(1500, 2048, 4e-3, weight_decay=0.1),
     episode_starts=48,
 )
 

@@ -38,6 +38,7 @@ from neural_doom_env.kernels.fields import (
     columns,
 )
 from neural_doom_env.kernels.geometry import Ground
+from neural_doom_env.kernels.launch import spread
 from neural_doom_env.kernels.senses import clock
 
 _CODE, _NUMBER = columns(" ".join(CUE_CODES)), columns(" ".join(CUE_SCALES))
@@ -106,7 +107,7 @@ def cue_changes(taken_at: float, now: float, lost: float, codes: Any, numbers: A
 
 @inner
 def mark_cells(depths: Any, lens: Any, marks: Any) -> None:
-    for cell in range(CELLS):
+    for cell in spread(0, CELLS):
         column = lens.xs[cell % ACROSS * CELL + CELL // 2]
         row = lens.ys[cell // ACROSS * CELL + CELL // 2]
         marks[cell, MARK.near] = _USUAL / (_USUAL + depths[column, row]) if row < lens.rows else 0
@@ -125,7 +126,7 @@ def mark_wound(camera: Camera, own: Any, age: int, depths: Any, lens: Any, marks
     horizon = rows / 2 + (camera[5] - lens.rows / 2) * FOCAL_Y / camera[8]
     y = horizon - (own[OBJECT.z] + _CHEST - camera[2]) * FOCAL_Y / depth
     reach = CELL + _SPLASH * FOCAL_X / depth
-    for cell in range(rows // CELL * ACROSS):
+    for cell in spread(0, rows // CELL * ACROSS):
         column, row = cell % ACROSS * CELL + CELL // 2, cell // ACROSS * CELL + CELL // 2
         dx, dy = (column - x) / reach, (row - y) / reach
         if dx * dx + dy * dy < 1 and depths[lens.xs[column], lens.ys[row]] > depth - _SPLASH:

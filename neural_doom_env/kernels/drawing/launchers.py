@@ -70,7 +70,7 @@ def sketch_all(maps: Any, art: Any, games: Any, wanted: Any, lens: Any, sheets: 
                 draw_object(ground, art, planes, camera, objects[slot], slot, now, sheet, fars)
 
 
-@launcher()
+@launcher(threads=32)
 def cue_all(
     maps: Any,
     rules: Any,
@@ -98,17 +98,18 @@ def cue_all(
             age = now - thing[OBJECT.born_at if was == MONSTER else OBJECT.wounded_at]
             if age < _BLEEDS:
                 mark_wound(camera, thing, whole(age), depths, lens, marks)
-        for column in range(len(depths)):  # of those in view, one near the middle
-            own = sheets.flickers[game, column]
-            is_nearer = flickering < 0 or column < len(depths) // 2
-            flickering = own if own >= 0 and is_nearer else flickering
-        ammo = whole(rules.ammo[whole(counters[COUNTER.weapon])])
-        left = counters[COUNTER.health] + counters[COUNTER.armor]
-        cue_weapon(player, counters, shows, codes)
-        cue_player(player, counters, games.kept[game], ammo, shows.bar, codes, numbers)
-        cue_scene(ground, maps.planes[games.row[game]], sector, flickering, now, codes, numbers)
-        cue_changes(taken_at, now, max(vigour[game] - left, 0), codes, numbers)
-        vigour[game] = left
+        for _ in spread(0, 1):
+            for column in range(len(depths)):  # of those in view, one near the middle
+                own = sheets.flickers[game, column]
+                is_nearer = flickering < 0 or column < len(depths) // 2
+                flickering = own if own >= 0 and is_nearer else flickering
+            ammo = whole(rules.ammo[whole(counters[COUNTER.weapon])])
+            left = counters[COUNTER.health] + counters[COUNTER.armor]
+            cue_weapon(player, counters, shows, codes)
+            cue_player(player, counters, games.kept[game], ammo, shows.bar, codes, numbers)
+            cue_scene(ground, maps.planes[games.row[game]], sector, flickering, now, codes, numbers)
+            cue_changes(taken_at, now, max(vigour[game] - left, 0), codes, numbers)
+            vigour[game] = left
 
 
 @launcher(items=128)

@@ -5,6 +5,7 @@ Most work items have a block of one thread, since games branch too differently t
 
 import contextlib
 import functools
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -13,9 +14,12 @@ from numba.extending import overload
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from neural_doom_env.kernels.cache import digest
 from neural_doom_env.kernels.launch import Kernel, each, spread
 
 _BLOCKS_A_PROCESSOR = 32  # as many as it can hold
+_THREADS_A_PROCESSOR = 1024  # to hide the wait for memory. It leaves each 64 registers
+_WARP = 32
 
 
 def _each(count: int) -> range:
@@ -33,8 +37,9 @@ overload(spread, target="cuda", strict=False)(lambda first, end: _spread)
 
 @functools.cache
 def _compiled(kernel: Kernel) -> Any:
-    kernel.function.__qualname__ += "_cuda"  # or it would share the CPU's index in the cache
-    own = cuda.jit(kernel.function, launch_bounds=max(kernel.threads * kernel.items, 32))
+    kernel.function.__qualname__ += f"_{digest(Path(__file__).parent)}"  # its cache's name
+    threads = max(kernel.threads * kernel.items, _WARP)
+    own = cuda.jit(kernel.function, launch_bounds=(threads, _THREADS_A_PROCESSOR // threads))
     with contextlib.suppress(RuntimeError):  # no folder is writable
         own.enable_caching()
     return own
