@@ -1,5 +1,5 @@
 #!/bin/sh
-# The GPU tests, then the whole benchmark as JSON, straight from the checkout.
+# The GPU tests, then a short benchmark as JSON, straight from the checkout.
 # Usage: [PYTHON=python3] [DEVICE=cpu] tests/gpu.sh [FOLDER]. DEVICE=cpu rehearses it with no GPU.
 set -eu
 python=${PYTHON:-python3}
@@ -16,7 +16,7 @@ if [ -d wheels ] && ! "$python" -m pip show --quiet neural-doom 2>/dev/null; the
     export PYTHONPATH="$packages${PYTHONPATH:+:$PYTHONPATH}"
 fi
 
-name=gpu sizes="1 16 128 512 1280 4096"
+name=gpu sizes="256 4096"
 if [ "$NEURAL_DOOM_TEST_DEVICE" = cpu ]; then
     name=rehearsal sizes="1 16"
 else
@@ -26,11 +26,11 @@ fi
 status=0
 "$python" -m pytest -p no:cacheprovider tests/test_gpu.py || status=$?
 # shellcheck disable=SC2086
-"$python" -m neural_doom_env bench --full --device "$NEURAL_DOOM_TEST_DEVICE" --seconds 2 \
+"$python" -m neural_doom_env bench --output torch --device "$NEURAL_DOOM_TEST_DEVICE" --seconds 1 \
     --batch-sizes $sizes --json >"$out/.partial-$name.json"
 mv "$out/.partial-$name.json" "$out/$name.json"
 # shellcheck disable=SC2086
-"$python" -m neural_doom_env bench --full --device "$NEURAL_DOOM_TEST_DEVICE" --seconds 2 \
+"$python" -m neural_doom_env bench --output torch --device "$NEURAL_DOOM_TEST_DEVICE" --seconds 1 \
     --scenario random_maps --maps 0:64 --batch-sizes $sizes --json >"$out/.partial-$name.json"
 mv "$out/.partial-$name.json" "$out/$name-base.json"
 echo "The benchmarks are in $out/$name.json and $out/$name-base.json"

@@ -17,6 +17,7 @@ from neural_doom_env.kernels import launch
 from neural_doom_env.kernels.networks.products import Layer, multiply, pack, scratch
 from neural_doom_env.kernels.networks.tiles import ADDS, RECTIFIES, SETS
 from neural_doom_env.worlds.mapped import devices
+from neural_doom_env.worlds.mapped.artist import sketch
 
 NEURAL, CPU = "NeuralDoom-v0", torch.device("cpu")
 GAMES = [
@@ -121,3 +122,18 @@ def test_a_gpu_that_disagrees_with_the_cpu_is_left(monkeypatch):
         assert gym.make_vec(NEURAL, 2, **game).simulator.device == CPU
     with pytest.raises(UserError, match="cannot run on cuda: a GPU holds all its maps at once"):
         gym.make_vec(NEURAL, 2, scenario="random_maps", dtype="float32", device="cuda")
+
+
+def test_a_gpus_room_holds_the_likeliest_cells_and_spare_ones_change_nothing(make_vec):
+    envs = make_vec(NEURAL, 4, **GAMES[0])
+    played(envs, 8)
+    batch = envs.simulator.batch
+    (art, _, denoiser), (_, rules, maps, _) = batch.artist.pictures, batch.fixed
+    cues = sketch(art, rules, maps, batch.games, batch.artist.shows, batch.canvas.vigour)[1]
+    told = cues._make(map(torch.as_tensor, cues)), torch.as_tensor(batch.canvas.latents)
+    exact = denoiser.read(*told)
+    roomy, tight = (denoiser.read(*told, room=len(exact.games) + more) for more in (99, -9))
+    own, spare = (denoiser.at_once(torch.ones(len(x.games) + 4, 32), x) for x in (exact, roomy))
+    torch.testing.assert_close(own, spare[torch.cat([roomy.picked, torch.ones(4).bool()])])
+    gates = [x.gates[x.games, x.cells].sort().values for x in (exact, tight)]
+    assert torch.equal(gates[0][9:], gates[1])

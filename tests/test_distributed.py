@@ -148,6 +148,8 @@ def test_an_empty_recording_is_named(level_recording, tmp_path):
 
 def test_the_gpu_preset_trains_and_steps_at_320x240(tmp_path, make, monkeypatch):
     from msgspec.structs import replace
+    from safetensors.torch import save_file
+    from test_perceptual import narrow_vgg
 
     from neural_doom_env.pipelines.record import RecordSettings, record
 
@@ -160,7 +162,13 @@ def test_the_gpu_preset_trains_and_steps_at_320x240(tmp_path, make, monkeypatch)
     record(RecordSettings(tmp_path / "recording", "freedoom_e1m1", 0, 12, **recorded))
     stages = ("autoencoder", "decoder", "denoiser", "head", "student")
     short = {f"{stage}_steps": 1 for stage in stages} | {"batch_size": 2, "device": "cpu"}
-    train(TrainSettings((tmp_path / "recording",), tmp_path / "train", "gpu", **short))
+    settings = TrainSettings((tmp_path / "recording",), tmp_path / "train", "gpu", **short)
+    monkeypatch.setattr("neural_doom_env.pipelines.train.find_weights", lambda *_, **__: None)
+    with pytest.raises(ValueError, match=r"vgg16.*download failed"):
+        train(settings)
+    save_file(narrow_vgg().state_dict(prefix="features."), vgg := tmp_path / "vgg.safetensors")
+    monkeypatch.setattr("neural_doom_env.pipelines.train.find_weights", lambda *_, **__: vgg)
+    train(settings)
     env = make("NeuralDoom-v0", checkpoint=tmp_path / "train", device="cpu")
     env.reset(seed=0)
     assert env.step(3)[0]["screen"].shape == (240, 320, 3)

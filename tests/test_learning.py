@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import pytest
+import torch
 
 from neural_doom_env.agents import make_ppo, make_vec_env
 from neural_doom_env.cli.main import main
@@ -67,3 +68,20 @@ sys.exit(main(["transfer", *sys.argv[1:]]))
     first, second = ((tmp_path / f"o-{rank}").read_text().split() for rank in (0, 1))
     assert first[0] == second[0] and first[1] != second[1]
     assert read_result(tmp_path / "o/result.json").agents[0].steps == 256
+
+
+def test_the_device_learner_is_paid_the_recipes_bonus_for_kills(tmp_path, monkeypatch):
+    from neural_doom_env.pipelines import players
+
+    def play(network, batch, *_):
+        batch.reset(0)
+        for _ in range(20):
+            before, shoots = batch.info["kills"], batch.scenario.action("ATTACK")
+            reward = batch.step(torch.full((32,), shoots))[1]
+            paid.extend(reward[batch.info["kills"] > before].tolist())
+        return 0, []
+
+    paid, arguments = [], players.game_arguments("deadly_corridor", None)["neural"]
+    monkeypatch.setattr(players, "optimize", play)
+    players.train_on_device("neural", arguments, 32, 1, 0, tmp_path, "cpu", 0, True)
+    assert min(paid) > 800

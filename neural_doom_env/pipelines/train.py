@@ -150,7 +150,7 @@ def _pixel_job(settings: TrainSettings, recording: Recording, base: Any) -> Job:
         settings.gradient_checkpointing,
         settings.decoder_crop,
         settings.only_autoencoder,
-        _vgg() if settings.preset == "gpu" and preset.decoder_schedule else None,
+        _vgg() if preset.draws_grain else None,
     )
     noted = {name: without_folders(x) for name, x in msgspec.to_builtins(preset).items()}
     checked = hashes and not settings.only_autoencoder

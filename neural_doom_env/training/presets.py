@@ -48,6 +48,12 @@ class Preset(Record, frozen=True):
     pretrained: str | None = None  # Stable Diffusion's U-Net, in place of our denoiser
     pretrained_autoencoder: str | None = None
 
+    @property
+    def draws_grain(self) -> bool:
+        """Only a decoder with further blocks can, and it needs VGG to learn it."""
+        is_own = self.decoder_schedule and not self.pretrained_autoencoder
+        return bool(is_own and self.autoencoder.get("blocks"))
+
 
 class MappedPreset(Record, frozen=True):
     """A mapped world's. It is the same for every arena."""
