@@ -175,7 +175,7 @@ def toy_size(tmp_path, monkeypatch):
         for name, value in constants.items():
             monkeypatch.setattr(f"neural_doom_env.{module}.{name}", value)
     monkeypatch.setitem(MAPPED_PRESETS, "cpu", MAPPED_PRESETS["debug"])
-    for name in ("cpu", "gpu", "ablation"):
+    for name in ("cpu", "sharp", "gpu", "ablation"):
         monkeypatch.setitem(PRESETS, name, replace(PRESETS["debug"], recipe=PRESETS[name].recipe))
 
 

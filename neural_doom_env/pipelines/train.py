@@ -160,7 +160,7 @@ def _pixel_job(settings: TrainSettings, recording: Recording, base: Any) -> Job:
 def _vgg() -> Path:
     if weights := find_weights("LPIPS-VGG", None, offline=False):
         return weights
-    raise UserError("--preset gpu tunes its decoder with timm/vgg16.tv_in1k, whose download failed")
+    raise UserError("this preset tunes its decoder with timm/vgg16.tv_in1k, whose download failed")
 
 
 def _accelerator(device: torch.device) -> Accelerator:

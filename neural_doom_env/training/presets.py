@@ -174,16 +174,24 @@ _CPU = Preset(
     recorded_starts=16,
 )
 
-# Its networks are nearly as small, so that any CPU plays them.
-_GPU = replace(
+_SHARP = replace(
     _CPU,
     autoencoder={"encoder_width": 96, "width": 160, "blocks": 2},
+    autoencoder_schedule=Schedule(4000, 32, 5e-3),
+    decoder_schedule=Schedule(2000, 16, 3e-3),
+    denoiser_schedule=Schedule(1500, 256, 5e-3),
+    student_schedule=Schedule(6000, 384, 4e-3),
+    head_schedule=Schedule(1500, 2048, 4e-3, weight_decay=0.1),
+    episode_starts=48,
+)
+
+# The same networks, so that any CPU plays them.
+_GPU = replace(
+    _SHARP,
     autoencoder_schedule=Schedule(4000, 64, 5e-3),
     decoder_schedule=Schedule(4000, 48, 3e-3),
     denoiser_schedule=Schedule(3000, 1024, 5e-3),
     student_schedule=Schedule(6000, 2048, 4e-3),
-    head_schedule=Schedule(1500, 2048, 4e-3, weight_decay=0.1),
-    episode_starts=48,
 )
 
 _STABLE_DIFFUSION = "CompVis/stable-diffusion-v1-4"
@@ -221,4 +229,11 @@ _ABLATION = replace(
     episode_starts=16,
 )
 
-PRESETS = {"debug": _DEBUG, "cpu": _CPU, "gpu": _GPU, "gamengen": _GAMENGEN, "ablation": _ABLATION}
+PRESETS = {
+    "debug": _DEBUG,
+    "cpu": _CPU,
+    "sharp": _SHARP,
+    "gpu": _GPU,
+    "gamengen": _GAMENGEN,
+    "ablation": _ABLATION,
+}
