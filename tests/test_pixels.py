@@ -106,3 +106,16 @@ def test_only_a_network_that_the_base_has_can_be_kept(recording, tmp_path):
     base = {"base_world": "defend_the_center", "keep": ("reward_head",)}
     with pytest.raises(UserError, match=r"no reward_head that can be kept: .*dynamics"):
         train(TrainSettings((recording,), tmp_path, **base))
+
+
+def test_the_shipped_basic_seldom_loses_its_monster(make_vec):
+    """The player strafes at random. In the real game, the monster's blue is then always in view."""
+    envs, rng = make_vec("NeuralDoom-v0", 64, checkpoint="basic-pixels"), np.random.default_rng(1)
+    envs.reset(seed=1)
+    actions, seen = np.zeros(64, int), []
+    for _ in range(40):
+        actions = np.where(rng.random(64) < 0.4, rng.choice([0, 2, 3], 64), actions)
+        wall = envs.step(actions)[0]["screen"][:, 48:76].astype(int)
+        seen.append((wall[..., 2] - wall[..., :2].max(-1) > 15).sum((1, 2)) >= 3)
+    lost = ~np.lib.stride_tricks.sliding_window_view(seen, 8, axis=0).any(-1)
+    assert lost.any(0).mean() < 0.2

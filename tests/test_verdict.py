@@ -4,6 +4,7 @@ import copy
 import json
 import re
 import shlex
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -161,18 +162,20 @@ def test_a_world_that_never_saw_its_goal_says_so(evaluated, quick_verdict, short
     assert fit is False and "never reached the game's goal" in text and "--preset debug" in text
 
 
-def test_it_plays_on_until_it_finds_the_monster_that_basics_pixels_world_loses(
-    evaluated, quick_verdict, monkeypatch
-):
+def test_it_plays_on_until_it_finds_that_good_shots_miss(evaluated, quick_verdict, monkeypatch):
+    world = copy.deepcopy(load_world(checkpoint="basic-pixels"))
+    head = world.reward_head
+    head.out["kills"][-1].bias.sub_(7 * head.get_buffer("kills_options")[:, 0])
+    save_world(world, Path("tough"))
     monkeypatch.setattr("neural_doom_env.evaluation.players._SCRIPTS", {"no-op": [()]})
     agents = {"shipped agent": find_world(None, "basic-pixels")[0] / "agent.safetensors"}
     monkeypatch.setattr("neural_doom_env.pipelines.verdict._policies", lambda *_: agents)
     flags = [*quick_verdict, "--minutes", 10]
-    fit, text, checks = evaluated("--checkpoint", "basic-pixels", *flags)
+    fit, text, checks = evaluated("--checkpoint", "tough", *flags)
     assert fit is False and "The shipped agent gets" in text
     assert max(check["samples"] for check in checks if check["group"] == "seeing") > 8
     advice = shlex.split(re.search("`neural-doom (.*)`", text)[1])
-    assert advice == ["improve", "--checkpoint", "basic-pixels", "--agent", "shipped"]
+    assert advice == ["improve", "--checkpoint", "tough", "--agent", "shipped"]
 
 
 def test_scripts_come_from_their_seed():

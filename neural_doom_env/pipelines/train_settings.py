@@ -40,10 +40,11 @@ class CommonFlags:
     """The run's folder. The same command resumes it."""
     preset: str = "cpu"
     """`debug` tries the pipeline in seconds.
-    `cpu` is what ships. On one core, a script takes 2 to 4 minutes and a mapped arena 8 to 14.
-    A level takes about 55 minutes, and a pixels world 35.
-    For pixels, `ablation` is the paper's design at that size.
-    `gpu` and `gamengen` are pixels worlds for GPUs, and have never been timed."""
+    `cpu` is what mostly ships. On one core, a script takes 2 to 4 minutes and a mapped arena 8 to
+    14. A level takes about 55 minutes, and a pixels world 35.
+    For pixels, `ablation` is the paper's design at that size. `sharp` takes about an hour and
+    draws grain, with the help of VGG-16, a download of 553 MB.
+    `gpu`, which is `sharp` with larger batches, and `gamengen` have never been timed."""
     seed: int = 0
     """Fixes every random choice."""
     device: str = "auto"

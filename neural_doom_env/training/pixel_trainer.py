@@ -193,18 +193,19 @@ class PixelTrainer:
 
     def _student(self) -> Any:
         teacher, recipe, model = self.denoiser, self.preset.recipe, self._earlier("student")
-        shared = self.timelines, self.autoencoder.decode
+        decode = self.autoencoder.decode
         stage: Any
         if isinstance(teacher, UnetDenoiser):
             model = self._saving_memory(model or copy.deepcopy(teacher).requires_grad_())
             sampling = Sampling(recipe.denoising_steps, guidance=recipe.guidance)
-            stage = CopyingStage(model, Painter(teacher, None, sampling), *shared)
+            stage = CopyingStage(model, Painter(teacher, None, sampling), self.timelines, decode)
         elif model:
-            stage = FollowingStage(model, *shared)
+            stage = FollowingStage(model, self.timelines, decode, self.preset.is_sharp)
         else:
             model = ColumnStudent(describe_network(teacher).config, self.preset.surprises)
             self._saving_memory(model.denoiser).load_state_dict(teacher.state_dict())
-            stage = FollowingStage(model.to(self.accelerator.device), *shared)
+            model.to(self.accelerator.device)
+            stage = FollowingStage(model, self.timelines, decode, self.preset.is_sharp)
             stage.find_surprises()
         self._fit(stage, self.preset.student_schedule)
         return model

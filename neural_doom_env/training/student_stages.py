@@ -23,16 +23,20 @@ _SURVEY_STEPS = 16  # for each surprise
 
 class FollowingStage(DrawingStage):
     """The column student, on its own rollouts. At each step it draws the surprises that really
-    came, so it stays beside the recording while it meets its own mistakes. But those would also
-    bring back whatever fades. So some rollouts go on from its guesses, and it learns to do that."""
+    came, so it stays beside the recording while it meets its own mistakes. But they also bring
+    back whatever fades. For it to learn that, some rollouts go on `unaided`, from its guesses."""
 
     name = "student"
 
     def __init__(
-        self, model: ColumnStudent, timelines: tuple[Timeline, Timeline], decode: Callable
+        self,
+        model: ColumnStudent,
+        timelines: tuple[Timeline, Timeline],
+        decode: Callable,
+        unaided: bool,
     ) -> None:
         super().__init__(timelines, _ROLLOUT, decode)
-        self.model = model
+        self.model, self.unaided = model, unaided
 
     @torch.no_grad()
     def find_surprises(self) -> None:
@@ -54,7 +58,9 @@ class FollowingStage(DrawingStage):
     def forward(self, window: list[Step]) -> dict[str, Tensor]:
         last: Any = None
         parts, first = [], window[0].target
-        unaided = (torch.rand(len(first), 1, 1, 1, device=first.device) * 3 - 1).clamp(0, 1)
+        shares = torch.zeros(len(first), 1, 1, 1, device=first.device)
+        if self.unaided:
+            shares.uniform_(-1, 2).clamp_(0, 1)
         for step in window:
             past, target = step.after(*last) if last else step
             level = _CONTEXT_NOISE * torch.rand(len(target), device=target.device) ** 2
@@ -63,10 +69,7 @@ class FollowingStage(DrawingStage):
             parts.append(
                 torch.stack([distance(to_columns(drawn), real), distance(guess, real), chances])
             )
-            last = (
-                past.latents,
-                drawn.lerp(guess.float().transpose(1, 2).reshape_as(drawn), unaided),
-            )
+            last = past.latents, drawn.lerp(guess.float().mT.reshape_as(drawn), shares)
         drawn, guess, chances = torch.stack(parts).mean(0)
         figures = {"drawn": drawn, "guess": guess, "chances": chances}
         return {"loss": drawn + guess / 2 + chances} | {k: x.detach() for k, x in figures.items()}
