@@ -127,10 +127,11 @@ class Timeline:
 def _encode(autoencoder: Any, episodes: list[Episode]) -> Iterator[np.ndarray]:
     """A GPU is waited for only once in many chunks."""
     places = [(x, start) for x in episodes for start in range(0, x.header.frames, CHUNK)]
+    device = autoencoder.device
     for share in shares(places, _CHUNKS):
         frames = (torch.from_numpy(x.frames(start, start + CHUNK)) for x, start in share)
-        pixels = (to_pixels(x.to(autoencoder.device, non_blocking=True)) for x in frames)
-        yield torch.cat([autoencoder.encode(x).half() for x in pixels]).cpu().numpy()
+        pixels = (to_pixels(x.to(device, non_blocking=device.type == "cuda")) for x in frames)
+        yield torch.cat([autoencoder.encode(x) for x in pixels]).half().cpu().numpy()
 
 
 def cached_latents(autoencoder: Any, episodes: list[Episode], path: Path) -> Rows:

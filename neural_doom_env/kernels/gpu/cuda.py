@@ -18,7 +18,7 @@ from neural_doom_env.kernels.cache import digest
 from neural_doom_env.kernels.launch import Kernel, each, spread
 
 _BLOCKS_A_PROCESSOR = 32  # as many as it can hold
-_THREADS_A_PROCESSOR = 1024  # to hide the wait for memory. It leaves each 64 registers
+_THREADS_A_PROCESSOR = 512  # to hide the wait for memory. Each has 128 registers, and spills little
 _WARP = 32
 
 
