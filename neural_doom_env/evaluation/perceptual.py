@@ -1,7 +1,7 @@
 """LPIPS on AlexNet and on VGG, and FVD. Each runs with its standard weights, or not at all."""
 
 import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from importlib import resources
 from pathlib import Path
 from typing import NamedTuple
@@ -140,9 +140,9 @@ class LpipsVgg:
         """Between two lots of `features` -> [N]."""
         return self.between(first, second).cpu().numpy()
 
-    def between(self, first: Iterable[Tensor], second: Iterable[Tensor]) -> Tensor:
+    def between(self, first: list[Tensor], second: list[Tensor]) -> Tensor:
         """Over as many blocks as the `first` has."""
-        blocks = zip(first, second, self.heads, strict=False)
+        blocks = zip(first, second, self.heads[: len(first)], strict=True)
         parts = [F.conv2d((a - b).square(), head).mean((1, 2, 3)) for a, b, head in blocks]
         return torch.stack(parts).sum(0)
 

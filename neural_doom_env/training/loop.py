@@ -88,8 +88,7 @@ def fit(
 
     def fetch(step: int) -> tuple[int, list[Any]]:
         rng = np.random.default_rng((seed, step, accelerator.process_index))
-        noise_seed = int(rng.integers(2**62))
-        return noise_seed, [stage.batch(size, rng, False) for _ in range(accumulate)]
+        return int(rng.integers(2**62)), [stage.batch(size, rng, False) for _ in range(accumulate)]
 
     steps, due = range(done + 1, schedule.steps + 1), time.monotonic() + _SAVE_SECONDS
     with (

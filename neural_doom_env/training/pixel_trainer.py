@@ -219,11 +219,8 @@ class PixelTrainer:
     @torch.no_grad()
     def _starts(self, head: PixelHead) -> dict[str, Past]:
         """Episodes' first states; and any states, with what the head remembers on reaching them."""
-        timeline, rng, starts = (
-            self.timelines[0].on(torch.device("cpu")),
-            np.random.default_rng(self.seed),
-            {},
-        )
+        timeline = self.timelines[0].on(torch.device("cpu"))
+        rng, starts = np.random.default_rng(self.seed), {}
         log, preset = timeline.log, self.preset
         for kind, rows, count in (
             ("episode", log.age == 0, preset.episode_starts),

@@ -23,7 +23,7 @@ SIZES = {"channels": 32, "width": 96, "wide": 256, "local": 12, "paint": 192}
 TEACHING_STEPS = 6  # of the samples that the student copies
 
 _PATCHES, _FRAMES = 2048, 192  # in a CPU's batch
-_GPU_BATCHES = 6  # in one of a GPU's, whose step takes no longer for it
+_GPU_BATCHES = 6  # of those, in one of a GPU's
 _SLACK = 0.06  # the noise that a decoder must bear
 _CONTEXT_NOISE = 0.7  # at most, on the last latent: the denoiser must not just copy it
 _WHOLE_WEIGHT = 6  # in cells
