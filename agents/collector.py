@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecMonitor
 
-from neural_doom_env.evaluation.players import Player
+from neural_doom_env.evaluation.players import Player, random_scripts
 from neural_doom_env.scenario import Scenario
 from neural_doom_env.support.progress import progress
 
@@ -80,6 +80,24 @@ class Habits(gym.Wrapper):
 
     def _seen(self, screen: np.ndarray) -> np.ndarray:
         return screen[:, ::-1].copy() if self._mirrored else screen
+
+
+class Loops(gym.Wrapper):
+    """Overrules every action, with a new loop of keys for each episode."""
+
+    def __init__(self, env: gym.Env, scenario: Scenario, seed: tuple[int, ...]) -> None:
+        super().__init__(env)
+        self._scenario, self._rng = scenario, np.random.default_rng(seed)
+        env.set_wrapper_attr("policy", "blind")
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        [self._loop] = random_scripts(self._scenario, 1, int(self._rng.integers(2**62))).values()
+        self._steps = 0
+        return self.env.reset(seed=seed, options=options)
+
+    def step(self, _: Any) -> Any:
+        self._steps += 1
+        return self.env.step(self._loop(None, np.array([self._steps - 1]))[0])
 
 
 def collecting_envs(make_env: Callable[[int], gym.Env], count: int) -> VecEnv:

@@ -23,6 +23,7 @@ from neural_doom_env.manifest import (
     find_world,
 )
 from neural_doom_env.model.legacy import world as legacy
+from neural_doom_env.model.legacy.column_student import ColumnStudent
 from neural_doom_env.model.legacy.denoiser import Denoiser
 from neural_doom_env.model.legacy.starts import unpack
 from neural_doom_env.model.legacy.student import Student
@@ -37,7 +38,7 @@ from neural_doom_env.model.pixels.denoiser import ColumnDenoiser
 from neural_doom_env.model.pixels.head import PixelHead
 from neural_doom_env.model.pixels.past import Past
 from neural_doom_env.model.pixels.stable_diffusion import StableAutoencoder, UnetDenoiser
-from neural_doom_env.model.pixels.student import ColumnStudent
+from neural_doom_env.model.pixels.student import ColumnDrawer
 from neural_doom_env.model.pixels.world import PixelWorld, as_counters
 from neural_doom_env.model.state.dynamics import Dynamics
 from neural_doom_env.model.state.games import Games
@@ -66,7 +67,7 @@ _KINDS: dict[str, tuple[Any, dict[str, list[Any]]]] = {
             "autoencoder": [CellAutoencoder, StableAutoencoder],
             "denoiser": [ColumnDenoiser, UnetDenoiser],
             "reward_head": [PixelHead],
-            "student": [ColumnStudent, UnetDenoiser],
+            "student": [ColumnDrawer, ColumnStudent, UnetDenoiser],
         },
     ),
     "screen": (World, legacy.NETWORKS),

@@ -39,7 +39,7 @@ def test_a_shipped_world_is_small_and_measured(name):
         assert manifest.scores[command]["world_hash"] == manifest.world_hash
 
 
-@pytest.mark.parametrize(("kind", "mib"), [("mapped", 38), ("pixels", 10)])
+@pytest.mark.parametrize(("kind", "mib"), [("mapped", 38), ("pixels", 14)])
 def test_the_shipped_worlds_fit(kind, mib):
     worlds = dict(find_world(None, name) for name in shipped_checkpoints())
     paths = [path for x, world in worlds.items() if world.kind == kind for path in x.iterdir()]

@@ -157,7 +157,7 @@ def test_the_gpu_preset_trains_and_steps_at_320x240(tmp_path, make, monkeypatch)
     # Its shapes are all there, but one block of each stands for several.
     blocks = {"reading_blocks": 1, "drawing_blocks": 1, "width": 64}
     gpu = replace(PRESETS["gpu"], denoiser=PRESETS["gpu"].denoiser | blocks, recorded_starts=2)
-    monkeypatch.setitem(PRESETS, "gpu", replace(gpu, surveyed_frames=4, surprises=8))
+    monkeypatch.setitem(PRESETS, "gpu", replace(gpu, surveyed_frames=4))
     recorded = {"envs": 2, "policy": "random", "resolution": "320x240"}
     record(RecordSettings(tmp_path / "recording", "freedoom_e1m1", 0, 12, **recorded))
     stages = ("autoencoder", "decoder", "denoiser", "head", "student")

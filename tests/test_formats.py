@@ -152,9 +152,16 @@ def test_recording_3_of_another_game():
     assert episode.array("rewards").sum() == 8
 
 
-def test_world_4_pixels(make):
-    env = make("NeuralDoom-v0", checkpoint=SAMPLES / "world-4-pixels", device="cpu")
+@pytest.mark.parametrize(
+    ("name", "world_hash", "pixels"),
+    [
+        ("world-4-pixels", "5d4ce33b6042b6a5", (49.346, 23.635)),
+        ("world-4-surprises", "ab0623ab171af9e3", (49.635, 24.061)),
+    ],
+)
+def test_world_4_pixels(make, name, world_hash, pixels):
+    env = make("NeuralDoom-v0", checkpoint=SAMPLES / name, device="cpu")
     env.reset(seed=0)
     screen = env.step(1)[0]["screen"]
-    assert env.unwrapped.world_hash == "5d4ce33b6042b6a5"
-    assert (screen.mean(), screen.std()) == pytest.approx((49.346, 23.635), abs=0.02)
+    assert env.unwrapped.world_hash == world_hash
+    assert (screen.mean(), screen.std()) == pytest.approx(pixels, abs=0.02)

@@ -7,16 +7,25 @@ import gymnasium as gym
 import minari
 import numpy as np
 import pytest
+import torch
 from gymnasium.utils.env_checker import check_env
 from minari.data_collector import EpisodeBuffer
 from msgspec.structs import replace
+from test_formats import SAMPLES
 from toy_game import lane_in
 
 from neural_doom_env import compare
+from neural_doom_env.checkpoint import load_world
 from neural_doom_env.cli.main import main
 from neural_doom_env.data.recording import Recording
+from neural_doom_env.data.timeline import Timeline, cached_latents
 from neural_doom_env.envs.other import describe_env
 from neural_doom_env.errors import UserError
+from neural_doom_env.evaluation.clips import replay
+from neural_doom_env.manifest import Sampling
+from neural_doom_env.model.pixels.world import Painter
+from neural_doom_env.pipelines import improve
+from neural_doom_env.training import pixel_starts
 from neural_doom_env.training.presets import PRESETS
 
 RANDOM = ["--policy", "random", "--learn-steps", 0, "--envs", 2]
@@ -31,12 +40,13 @@ def lanes(tmp_path_factory):
     out = tmp_path_factory.mktemp("lanes")
     flags = ["--env", "toy_game:Lanes-v0", *RANDOM, "--play-steps", 1500, "--out", out / "data"]
     assert run("record", *flags) == 0
-    steps = {"autoencoder": 150, "head": 150, "denoiser": 60, "student": 80}
+    steps = {"autoencoder": 150, "head": 150, "denoiser": 180, "student": 60}
     flags = [word for stage, count in steps.items() for word in (f"--{stage}-steps", count)]
     flags += ["--preset", "debug", "--batch-size", 128, "--recording", out / "data"]
     with pytest.MonkeyPatch.context() as patch:
         head = {"column_width": 8, "width": 32, "memory_width": 4}
-        patch.setitem(PRESETS, "debug", replace(PRESETS["debug"], reward_head=head, surprises=16))
+        sizes = {"reward_head": head, "denoiser": PRESETS["debug"].denoiser | {"choices": 16}}
+        patch.setitem(PRESETS, "debug", replace(PRESETS["debug"], **sizes))
         patch.setattr("neural_doom_env.training.loop._validate", lambda *_: None)
         assert run("train", *flags, "--width", 32, "--out", out / "run") == 0
     return out
@@ -63,6 +73,49 @@ def test_the_world_learns_the_rules_and_the_luck(lanes, make_vec):
     assert all((move[hit] == lanes_on).mean() > 0.25 for lanes_on in (1, 2))
 
 
+@torch.no_grad()
+def test_from_the_same_noise_the_student_draws_what_its_teacher_does(lanes):
+    world = load_world(checkpoint=lanes / "run")
+    real = replay(world, Recording([lanes / "data"]).episodes[0])
+    told = real.at(slice(1, None))._replace(latents=real.at(slice(-1)).latents)
+    teacher, student = (
+        Painter(world.denoiser, own, Sampling(steps))
+        for own, steps in ((None, 8), (world.student, 1))
+    )
+    luck = torch.Generator().manual_seed(0)
+    noise, other = torch.randn(2, len(told.age), teacher.normals, generator=luck)
+    same, apart = (
+        (student(told, noise) - teacher(told, x)).square().mean() for x in (noise, other)
+    )
+    assert same < apart / 4
+
+
+def test_half_of_the_recorded_starts_come_shortly_before_a_reward(lanes, monkeypatch):
+    monkeypatch.setattr(pixel_starts, "_LEAD", 1)
+    world, episodes = load_world(checkpoint=lanes / "run"), Recording([lanes / "data"]).episodes
+    latents = cached_latents(world.autoencoder, episodes, lanes / "all.latents")
+    timeline = Timeline(episodes, latents, world.manifest.scenario, 2, 4)
+    timeline.log.events[:, -1] = timeline.log.age == 17
+    starts = pixel_starts.choose_starts(timeline, world.reward_head, 3, 8, 0)
+    assert starts["recorded"].age[:4].tolist() == [17] * 4 and len(starts["recorded"].age) == 8
+    assert sorted(lane_in(world.decode(starts["episode"].latents[:, -1])).tolist()) == [0, 1, 2]
+
+
+@pytest.mark.parametrize(("rare", "start"), [(0.02, None), (0.9, "recorded")])
+def test_improve_dreams_from_recorded_starts_where_rewards_are_rare(
+    rare, start, tmp_path, monkeypatch
+):
+    def stop(game, arguments, *_):
+        assert arguments.get("start") == start
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(improve, "_RARE", rare)
+    monkeypatch.setattr(improve, "train_policy", stop)
+    flags = ["--env", "toy_game:Lanes-v0", "--real-steps", 600, "--rounds", 1, "--preset", "debug"]
+    assert run("improve", *flags, "--out", tmp_path) == 130
+    assert run("improve", *flags, "--scenario", "basic", "--out", tmp_path) == 2
+
+
 def test_a_player_who_looks_scores_in_both_games(lanes):
     result = compare(lane_in, checkpoint=lanes / "run", obs_type="screen", episodes=16)
     assert result.real.mean == 30
@@ -78,6 +131,16 @@ def test_evaluate_and_transfer(lanes, tmp_path, short_games, quick_verdict, monk
     assert result["fit"] is None and result["verdict"]["checks"][0]["neural"] > 0.5  # the scene
     assert result["reward"]["before_the_step"]["correlation"] > 0.8
     assert run("transfer", *world, "--steps", 1, "--envs", 4, "--out", tmp_path / "t") == 0
+
+
+def test_a_world_with_an_earlier_student_trains_on_from_that(lanes, tmp_path):
+    old = SAMPLES / "world-4-pixels"
+    flags = ["--base-world", old, "--warm-start", "--preset", "debug", "--denoiser-steps", 1]
+    assert run("train", "--recording", lanes / "data", *flags, "--out", tmp_path) == 0
+    before, after = load_world(checkpoint=old), load_world(checkpoint=tmp_path)
+    own, theirs = (x.past_in.weight for x in (after.denoiser, before.student.denoiser))
+    assert (own - theirs).norm() < (own - before.denoiser.past_in.weight).norm()
+    assert after.denoiser.surprises.usual.any()
 
 
 def test_a_world_imports_no_module(lanes, tmp_path):

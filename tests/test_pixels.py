@@ -3,7 +3,10 @@
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
+from neural_doom_env import compare
 from neural_doom_env import load_world as load_codec
 from neural_doom_env.checkpoint import load_world
 from neural_doom_env.cli.main import main
@@ -15,6 +18,7 @@ from neural_doom_env.evaluation.clips import replay
 from neural_doom_env.manifest import find_world
 from neural_doom_env.model.state.choices import Sampled
 from neural_doom_env.pipelines.train import TrainSettings, train
+from neural_doom_env.training.pixel_starts import typical
 from neural_doom_env.training.rarity import Rarity
 
 
@@ -64,7 +68,7 @@ def test_kind_picks_a_shipped_world_in_both_games_and_on_the_command_line(make, 
     env = make(env_id, scenario="basic", kind="pixels", obs_type="latent")
     assert env.reset(seed=0)[0].shape == find_world(None, "basic-pixels")[1].latent_shape
     for arguments, message in (
-        ({"scenario": "take_cover", "kind": "pixels"}, "'basic', 'defend_the_center', not"),
+        ({"scenario": "take_cover", "kind": "pixels"}, "'health_gathering', not"),
         ({"checkpoint": "basic", "kind": "pixels"}, "is a mapped world"),
         ({"kind": "screen"}, "kind must be one of"),
     ):
@@ -73,9 +77,16 @@ def test_kind_picks_a_shipped_world_in_both_games_and_on_the_command_line(make, 
     assert main(["info", "--kind", "pixels"]) == 0 and "--kind pixels" in capsys.readouterr().out
 
 
-def test_the_shipped_arena_pays_a_player_who_aims_and_not_a_blind_one():
-    from neural_doom_env import compare
+def test_the_shipped_walker_lives_on_medkits_that_it_sees(monkeypatch):
+    monkeypatch.setattr("neural_doom_env.pipelines.games.MOST_STEPS", 200)
+    seeing, blind = (
+        compare(agent, checkpoint="health_gathering-pixels", episodes=4).scores["neural"].length
+        for agent in ("shipped", lambda seen: np.ones(len(seen["screen"]), int))
+    )
+    assert seeing.mean > 180 and blind.mean < 130
 
+
+def test_the_shipped_arena_pays_a_player_who_aims_and_not_a_blind_one():
     kills = [
         compare(agent, kind="pixels", episodes=4).scores["neural"].kills_per_100_steps
         for agent in ("shipped", lambda seen: np.ones(len(seen["screen"]), int))
@@ -102,6 +113,22 @@ def test_a_base_worlds_decoder_is_tuned_on_request_and_no_latent_changes(
     assert not np.array_equal(old.decode(latents), new.decode(latents))
 
 
+def test_a_kept_student_keeps_the_denoiser_that_reads_for_it(recording, debug_world, tmp_path):
+    kept = {"base_world": str(debug_world), "keep": ("student",)}
+    made = train(TrainSettings((recording,), tmp_path, "debug", seed=1, **kept))
+    old, new = (find_world(None, x)[1].files for x in (debug_world, made["world"]))
+    same = {name.removesuffix(".safetensors") for name in old if old[name] == new[name]}
+    assert same >= {"denoiser", "student"} and "reward_head" not in same
+
+
+@given(st.integers(0, 999), st.integers(4, 24))
+def test_typical_starts_are_nearer_the_whole_than_chance_is(seed, count):
+    points = torch.tensor(np.random.default_rng(seed).uniform(size=(400, 1))).float()
+    chosen = typical(points, count)
+    assert len(set(chosen.tolist())) == count
+    assert abs(points[chosen].mean() - points.mean()) < points.std() / count**0.5 * 0.6
+
+
 def test_only_a_network_that_the_base_has_can_be_kept(recording, tmp_path):
     base = {"base_world": "defend_the_center", "keep": ("reward_head",)}
     with pytest.raises(UserError, match=r"no reward_head that can be kept: .*dynamics"):
@@ -118,4 +145,4 @@ def test_the_shipped_basic_seldom_loses_its_monster(make_vec):
         wall = envs.step(actions)[0]["screen"][:, 48:76].astype(int)
         seen.append((wall[..., 2] - wall[..., :2].max(-1) > 15).sum((1, 2)) >= 3)
     lost = ~np.lib.stride_tricks.sliding_window_view(seen, 8, axis=0).any(-1)
-    assert lost.any(0).mean() < 0.2
+    assert lost.any(0).mean() < 0.12

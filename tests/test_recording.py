@@ -32,6 +32,14 @@ def test_every_step_is_recorded(episodes):
     assert len({episode.header.seed for episode in episodes}) == len(episodes)
 
 
+def test_a_blind_player_repeats_a_new_loop_of_keys_in_each_episode(tmp_path):
+    record(RecordSettings(tmp_path, "health_gathering", 0, 1500, envs=1, policy="blind"))
+    whole = [x.array("actions") for x in Recording([tmp_path]).episodes[:-1]]
+    assert len({x[:90].tobytes() for x in whole}) > len(whole) / 2 > 2
+    for keys in whole:
+        assert any(np.array_equal(keys[n:], keys[:-n]) for n in range(1, min(len(keys), 121)))
+
+
 def test_an_episode_replays_in_the_engine(episodes, keep):
     episode, engine = episodes[0], keep(Engine(SCENARIO))
     engine.start(episode.header.seed)

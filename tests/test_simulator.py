@@ -74,7 +74,12 @@ def test_a_game_does_not_depend_on_its_neighbours(debug_world, mode, sequence):
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_a_traced_step_equals_a_plain_one_and_a_copy_plays_alone(dtype, monkeypatch):
     envs = NeuralDoomVectorEnv(
-        GAMES, kind="pixels", device="cpu", dtype=dtype, start="recorded", max_episode_steps=4
+        GAMES,
+        checkpoint="health_gathering-pixels",
+        device="cpu",
+        dtype=dtype,
+        start="recorded",
+        max_episode_steps=4,
     )
     envs.reset(seed=0)
     monkeypatch.setattr(simulator_module, "STEPS_BEFORE_TRACING", 1)

@@ -60,7 +60,7 @@ def test_a_run_stopped_in_every_stage_equals_an_unbroken_one(
     monkeypatch.setattr(loop, "_SAVE_SECONDS", 0)
     monkeypatch.setattr(loop, "save_state", save_and_stop)
     settings = TrainSettings((recording,), tmp_path, preset="debug", kind="pixels", device="cpu")
-    for _ in STAGES:
+    for _ in STAGES:  # the guess has too few steps to be stopped
         with pytest.raises(KeyboardInterrupt):
             train(settings)
     assert train(settings)["world_hash"] == find_world(None, debug_world)[1].world_hash
@@ -85,7 +85,7 @@ def test_every_stage_runs_in_bf16_whatever_this_cpu_has(recording, tmp_path):
 def test_each_stage_leaves_curves_and_pictures(debug_world):
     for stage in ("autoencoder", "head", "denoiser", "student"):
         assert list((debug_world.parent / stage).glob("events.out.tfevents.*"))
-    assert len(list(debug_world.parent.glob("*/samples.png"))) == 3
+    assert len(list(debug_world.parent.glob("*/samples.png"))) == 4
 
 
 def test_batches_fetched_ahead_give_the_same_weights(recording, debug_world, tmp_path, monkeypatch):

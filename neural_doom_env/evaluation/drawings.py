@@ -34,7 +34,9 @@ def draw_true_steps(
     steps = teacher_steps or world.manifest.sampling.denoising_steps
     student: Any = world.student if steps == 1 and not teacher_steps else None
     normals = getattr(student, "random_numbers", int(np.prod(world.manifest.latent_shape)))
-    guidance = world.manifest.sampling.guidance
+    if isinstance(world, PixelWorld):
+        sampling = Sampling(steps, guidance=world.manifest.sampling.guidance)
+        normals = (paint := Painter(world.denoiser, student, sampling)).normals
     for part in np.split(rows, range(size, len(rows), size)):
         noise = torch.randn(len(part), normals, generator=generator, device=generator.device)
         if isinstance(world, MappedWorld):
@@ -42,7 +44,6 @@ def draw_true_steps(
             latents = artist.next_latents(real.at(part), after, noise)
             frames.append(redraw(world, after._replace(latents=latents)))
         elif isinstance(world, PixelWorld):
-            paint = Painter(world.denoiser, student, Sampling(steps, guidance=guidance))
             told = real.at(part + 1)._replace(latents=real.at(part).latents)
             frames.append(world.decode(paint(told, noise)).cpu().numpy())
         else:

@@ -29,10 +29,11 @@ from neural_doom_env.evaluation.reward import measure_reward
 from neural_doom_env.evaluation.rollouts import measure_rollouts
 from neural_doom_env.evaluation.samplers import compare_samplers
 from neural_doom_env.evaluation.verdict import GROUPS
-from neural_doom_env.evaluation.wear import measure_wear
+from neural_doom_env.evaluation.wear import measure_pixel_wear, measure_wear
 from neural_doom_env.ids import IDS
 from neural_doom_env.manifest import Manifest, check_world
 from neural_doom_env.model.mapped import MappedWorld
+from neural_doom_env.model.pixels.world import PixelWorld
 from neural_doom_env.pipelines.games import is_same_game, world_and_recording, world_inputs
 from neural_doom_env.pipelines.level_checks import try_level
 from neural_doom_env.pipelines.verdict import try_world
@@ -42,6 +43,7 @@ from neural_doom_env.reports.verdict import HEADLINES, NO_TWIN, explain, goal_no
 from neural_doom_env.scenario import TICS_PER_SECOND
 from neural_doom_env.support.hardware import describe, pick_device
 from neural_doom_env.support.runs import claim
+from neural_doom_env.support.slices import is_large
 from neural_doom_env.support.storage import write_json
 from neural_doom_env.worlds.finding import OnBase, any_world, check_writable, note_scores
 
@@ -215,6 +217,8 @@ def _fidelity(
     if isinstance(world, MappedWorld):
         result |= measure_forecasts(world, episodes, seed)
         result["wear"] = measure_wear(world, episodes, seed, vgg)
+    if isinstance(world, PixelWorld) and not is_large(world.manifest):
+        result["wear"] = measure_pixel_wear(world, episodes, seed)
     if isinstance(world, MappedWorld) and world.terrain:
         runs = [x for x in recording.episodes if x.header.ending == "goal"]  # they are rare
         result |= try_level(world, settings.checkpoint, settings.device, runs, seed)

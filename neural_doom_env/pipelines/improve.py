@@ -14,9 +14,10 @@ from neural_doom_env.agents.policy_file import find_policy
 from neural_doom_env.agents.shaping import BULLET_PRICE
 from neural_doom_env.checkpoint import note_provenance
 from neural_doom_env.data.recording import Recording
+from neural_doom_env.envs.other import describe_env
 from neural_doom_env.errors import UserError, check_choice, check_count, check_seed
 from neural_doom_env.evaluation.episodes import Score
-from neural_doom_env.game.config_file import find_game, world_game
+from neural_doom_env.game.config_file import Game, find_game, world_game
 from neural_doom_env.game.engine import wad_hashes
 from neural_doom_env.manifest import AGENT_FILE, Provenance, check_world, find_world
 from neural_doom_env.pipelines import provenance
@@ -42,8 +43,12 @@ FORMAT_VERSION = 1
 _REAL_GAMES, _DREAM_GAMES = 4, 32  # four games always leave a validation episode
 _LEAST_STEPS = 100  # of a round
 
+# From its first state, an agent would never stumble on a rare reward. Many recorded ones are near.
+_RARE, _SHORT_DREAMS = 0.02, {"start": "recorded", "max_episode_steps": 64}
+
 # Shares of the preset's steps. So few real steps would be learned by heart in all of them.
 _SHARES = {"autoencoder": 0.4, "head": 0.3, "denoiser": 0.15, "student": 0.15}
+_PIXEL_SHARES = {"student": 0.3}
 
 
 class Round(Record, frozen=True):
@@ -83,6 +88,8 @@ class ImproveSettings:
     """`auto`, which is CUDA if there is one, or any torch device."""
     learner: Literal["ppo", "distilled"] = "ppo"
     """The last round's, as for `transfer`. `distilled` gets more from a mapped world."""
+    env: str | None = None
+    """In place of Doom: any Gymnasium id, as for `record`."""
 
     def __post_init__(self) -> None:
         for name in ("rounds", "dream_steps", "episodes"):
@@ -91,6 +98,8 @@ class ImproveSettings:
         check_seed(self.seed)
         check_choice("--preset", self.preset, PRESETS)
         check_choice("--learner", self.learner, ("ppo", "distilled"))
+        if self.env and (self.scenario or self.checkpoint):
+            raise UserError("--env takes no --scenario or --checkpoint")
         if self.agent == "shipped" and not self.checkpoint:
             raise UserError("--agent shipped needs a --checkpoint")
 
@@ -103,6 +112,7 @@ class ImproveSettings:
             "preset": self.preset,
             "seed": self.seed,
             "scenario": self.scenario and Path(self.scenario).name,
+            "env": self.env,
             "checkpoint": provenance.last_world(earlier) if earlier else None,
             "agent": AGENT_FILE
             if self.agent == "shipped"
@@ -117,7 +127,10 @@ def improve(settings: ImproveSettings) -> dict[str, Any]:
     device, out, world, base = pick_device(settings.device), settings.out, None, None
     if settings.checkpoint:
         world, base = find_world(settings.scenario, settings.checkpoint)
-    game = world_game(world, base) if world and base else find_game(settings.scenario)
+    if settings.env:
+        game = Game(describe_env(settings.env))
+    else:
+        game = world_game(world, base) if world and base else find_game(settings.scenario)
     scenario, earlier = game.scenario, base.provenance if base else provenance.NO_PROVENANCE
     policy = find_policy(settings.agent, world or out) if settings.agent else None
     kind = base.kind if base else None
@@ -176,7 +189,7 @@ def _round(
     collecting = RecordSettings(
         recordings / str(number), game, 0, steps, policy, _REAL_GAMES, seed, device
     )
-    record(dataclasses.replace(collecting, checkpoint=settings.checkpoint))
+    record(dataclasses.replace(collecting, checkpoint=settings.checkpoint, env=settings.env))
 
     fitting = TrainSettings(
         (recordings,), folder / "train", settings.preset, seed=seed, device=device
@@ -188,7 +201,8 @@ def _round(
     trained = train(dataclasses.replace(fitting, **changes))
 
     arguments, agent = game_arguments(None, trained["world"], device=device), folder / "agent"
-    shared = (arguments["neural"], _DREAM_GAMES, settings.dream_steps, seed, agent, device)
+    dream = arguments["neural"] | (_SHORT_DREAMS if _pays_rarely(Recording([recordings])) else {})
+    shared = (dream, _DREAM_GAMES, settings.dream_steps, seed, agent, device)
     if settings.learner == "distilled" and number == settings.rounds:
         distil_policy("neural", *shared, BULLET_PRICE)
     else:
@@ -208,6 +222,12 @@ def _round(
         scores,
         round(scores["real"].length.mean * settings.episodes),
     )
+
+
+def _pays_rarely(recording: Recording) -> bool:
+    """Only a world that learns its rewards has starts that lead up to them."""
+    paid = sum((x.array("rewards") > 0).sum() for x in recording.episodes)
+    return not recording.scenario.is_doom and 0 < paid < _RARE * recording.steps
 
 
 def _credit(world: Path, settings: ImproveSettings, rounds: int, base: Provenance) -> None:
@@ -236,8 +256,9 @@ def _stage_steps(settings: ImproveSettings, scenario: Scenario, kind: str | None
         "student": preset.student_schedule,
         "autoencoder": preset.autoencoder_schedule,
     }
+    shares = _SHARES | ({} if is_mapped else _PIXEL_SHARES)
     return {
-        f"{stage}_steps": max(round(schedule.steps * _SHARES[stage]), 1)
+        f"{stage}_steps": max(round(schedule.steps * shares[stage]), 1)
         for stage, schedule in schedules.items()
         if schedule
     }

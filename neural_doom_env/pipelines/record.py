@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 
 from neural_doom_env.agents import paper_collector
-from neural_doom_env.agents.collector import Habits, collecting_envs, play
+from neural_doom_env.agents.collector import Habits, Loops, collecting_envs, play
 from neural_doom_env.agents.explorer import Explorer, Lore
 from neural_doom_env.agents.human_reward import HumanLikeReward
 from neural_doom_env.agents.learning import learn
@@ -45,7 +45,7 @@ from neural_doom_env.support.runs import claim
 from neural_doom_env.support.storage import sha256
 from neural_doom_env.training.mapped_trainer import blocking_walls
 
-_UNTRAINED = ("random", "scripted")
+_UNTRAINED = ("random", "scripted", "blind")
 _REWARD_SCALE = 0.002  # brings the paper's reward to the size that `make_ppo` was tuned for
 _MOST_STEPS = 1050  # of an episode, which is held in memory until it ends
 
@@ -73,9 +73,10 @@ class RecordSettings:
     """Fixes every random choice."""
     device: str = "auto"
     """`auto`, which is CUDA if there is one, or any torch device."""
-    policy: Literal["ppo", "paper", "random", "scripted"] = "ppo"
+    policy: Literal["ppo", "paper", "random", "scripted", "blind"] = "ppo"
     """`ppo` learns quickly on a CPU, and `paper` is GameNGen's agent. `scripted` sees where objects
-    are, and has `ppo`'s bad habits. It and `random` only play, for both counts of steps."""
+    are, and has `ppo`'s bad habits. `blind` repeats a new loop of keys in each episode, and so
+    goes where no good player does. These two and `random` only play, for both counts of steps."""
     resolution: Literal["160x120", "320x240"] = "160x120"
     """Of the recorded frames."""
     wad: Path | None = None
@@ -94,7 +95,7 @@ class RecordSettings:
     """In place of Doom: any Gymnasium id with RGB frames and discrete actions."""
 
     def __post_init__(self) -> None:
-        check_choice("--policy", self.policy, ("ppo", "paper", "random", "scripted"))
+        check_choice("--policy", self.policy, ("ppo", "paper", *_UNTRAINED))
         check_choice("--resolution", self.resolution, ("160x120", "320x240"))
         check_count("--envs", self.games, most=MOST_ENGINES)
         check_seed(self.seed)
@@ -261,7 +262,7 @@ def _real(settings: RecordSettings, game: Game) -> RealDoomEnv:
     size = paper_collector.SCREEN_SIZE if paper else SCREEN_SIZE
     return RealDoomEnv(
         obs_type="state" if _seeks(settings, game.scenario) else "screen",
-        screen_size=None if settings.policy == "scripted" else size,
+        screen_size=None if settings.policy in ("scripted", "blind") else size,
         max_episode_steps=_MOST_STEPS if game.scenario.is_doom else MOST_STEPS,
         labels=True,
         automap=paper,
@@ -286,6 +287,8 @@ def _agents_env(
     if settings.policy == "random":
         recorder.policy = "random"
         return recorder
+    if settings.policy == "blind":
+        return Loops(recorder, scenario, seed)
     if settings.policy == "paper":
         return paper_collector.PaperAgent(HumanLikeReward(recorder), seed)
     if settings.policy == "scripted":

@@ -17,6 +17,7 @@ from neural_doom_env.data.recording import Recording
 from neural_doom_env.errors import UserError
 from neural_doom_env.evaluation.perceptual import find_weights
 from neural_doom_env.manifest import MANIFEST_FILE, Provenance, check_world, find_world
+from neural_doom_env.model.pixels.student import ColumnDrawer
 from neural_doom_env.pipelines import provenance
 from neural_doom_env.pipelines.games import is_same_game, with_objects
 from neural_doom_env.pipelines.train_settings import TrainSettings, without_folders
@@ -47,9 +48,10 @@ def train(settings: TrainSettings) -> dict[str, Any]:
 
         return train_script(settings)
     device, recording = pick_device(settings.device), Recording(settings.recording)
+    rollout = settings.rollout or 1
     for name in SPLITS:
-        if max(episode.header.frames for episode in recording.split(name)) <= settings.rollout:
-            raise UserError(f"no {name} episode is long enough for --rollout {settings.rollout}")
+        if max(episode.header.frames for episode in recording.split(name)) <= rollout:
+            raise UserError(f"no {name} episode is long enough for --rollout {rollout}")
     recording.check()
     if not recording.scenario.is_doom and recording.steps < LEAST_OTHER_STEPS:
         raise UserError(f"a world needs {LEAST_OTHER_STEPS} steps, and this has {recording.steps}")
@@ -131,6 +133,8 @@ def _mapped_job(settings: TrainSettings, recording: Recording, base: Any) -> Job
 def _pixel_job(settings: TrainSettings, recording: Recording, base: Any) -> Job:
     preset, kept = settings.resolved_preset(), settings.kept
     if base:
+        if "student" in kept and isinstance(base.student, ColumnDrawer):  # it reads through that
+            kept = [*kept, "denoiser"]
         _check_context(settings, preset, base)
         preset = msgspec.structs.replace(preset, pretrained_autoencoder=None)
     channels, hashes = base.manifest.latent_shape[0] if base else preset.latent_channels, []
@@ -147,7 +151,6 @@ def _pixel_job(settings: TrainSettings, recording: Recording, base: Any) -> Job:
         base,
         kept,
         settings.warm_start,
-        settings.rollout,
         settings.gradient_checkpointing,
         settings.decoder_crop,
         settings.only_autoencoder,

@@ -41,7 +41,7 @@ class CommonFlags:
     preset: str = "cpu"
     """`debug` tries the pipeline in seconds.
     `cpu` is what mostly ships. On one core, a script takes 2 to 4 minutes and a mapped arena 8 to
-    14. A level takes about 55 minutes, and a pixels world 35.
+    14. A level takes about 55 minutes, and a pixels world about half an hour.
     For pixels, `ablation` is the paper's design at that size. `sharp` takes about an hour and
     draws grain, with the help of VGG-16, a download of 553 MB.
     `gpu`, which is `sharp` with larger batches, and `gamengen` have never been timed."""
@@ -89,7 +89,8 @@ class WorldFlags:
     base_world: str | None = None
     """An earlier world of the same game and kind. Its autoencoder is kept."""
     keep: tuple[Role, ...] = ()
-    """More of its networks to keep. The others are trained anew."""
+    """More of its networks to keep. The others are trained anew. A pixels student keeps the
+    denoiser too."""
     warm_start: bool = False
     """The others start from its weights."""
 
@@ -100,14 +101,17 @@ class PixelsFlags:
 
     prediction: Prediction | None = None
     """What the denoiser predicts: the clean latent, or v as in the paper."""
-    rollout: int = 1
-    """Steps in a window of the denoiser's: after the first, it sees its own frames."""
+    rollout: int | None = None
+    """Steps in a window, in place of the preset's. After the first, it sees its own frames."""
     context_frames: int | None = None
     """Past latents that the denoiser sees."""
     context_noise: float | None = None
     """The most noise on them in training: 0.7, or 0 for none."""
     width: int | None = None
     """Of our own denoiser, in place of the preset's: a multiple of 8."""
+    surprises: int | None = None
+    """Classes of what can be new in a column, in place of 256. Where nothing ever comes into view
+    by chance, 0 keeps objects better."""
     pretrained: str | None = None
     """For `gamengen`: the hub id or folder of Stable Diffusion, or of a U-Net of its class."""
     pretrained_autoencoder: str | None = None
@@ -154,6 +158,7 @@ class TrainSettings(CommonFlags, ScriptFlags, WorldFlags, PixelsFlags):
             if (value := getattr(self, name)) is not None and (value < 8 or value % 8):
                 raise UserError(f"{_flag(name)} must be a multiple of 8, not {value}")
         check_count("--context-frames", self.context_frames or 1, most=MOST_CONTEXT)
+        check_count("--surprises", self.surprises or 0, least=0, most=4096)
         if not 0 <= (self.context_noise or 0) <= 10:
             raise UserError(f"--context-noise must be from 0 to 10, not {self.context_noise}")
         if self.pretrained and not PRESETS[self.preset].pretrained:
@@ -192,8 +197,10 @@ class TrainSettings(CommonFlags, ScriptFlags, WorldFlags, PixelsFlags):
                 changes[name] = replace(schedule, **_given(steps=steps, batch_size=self.batch_size))
             elif steps:
                 raise UserError(f"--{stage}-steps: this preset has no such stage")
-        changes["denoiser"] = preset.denoiser | _given(width=self.width)
-        recipe = _given(prediction=self.prediction, context_noise=self.context_noise)
+        changes["denoiser"] = preset.denoiser | _given(width=self.width, choices=self.surprises)
+        recipe = _given(
+            prediction=self.prediction, context_noise=self.context_noise, rollout=self.rollout
+        )
         return replace(preset, recipe=replace(preset.recipe, **recipe), **changes)
 
     def mapped_preset(self, scenario: Scenario) -> MappedPreset:

@@ -21,8 +21,8 @@ from neural_doom_env.training.rarity import Rarity
 
 _BOTTOM_SHARE = 0.7  # of the crops, since that is where a HUD lies
 _SHOWN_FRAMES, _MOST_COMPARED = 2, 128
-_SQUARE, _FINE_BLOCKS = 64, 3
-_LOOKS_WEIGHT, _GRAIN_WEIGHT = 0.01, 0.15
+_SQUARE, _SQUARES, _FINE_BLOCKS = 32, 3, 3
+_LOOKS_WEIGHT, _GRAIN_WEIGHT, _ROUGHNESS_WEIGHT = 0.02, 0.15, 2.0
 _VARIETY = 0.5
 _DREAM_NOISE = 0.1  # a dreamed latent is never exact
 
@@ -101,24 +101,42 @@ class GrainStage(CellDecoderStage):
         with torch.no_grad():
             real, weights = to_pixels(frames), self.rarity(frames)[:, None]
             latents = self.model.encode(real)
-            weights = F.max_pool2d(weights, 5, 1, 2)  # what lies around a monster counts as it does
+            weights = F.max_pool2d(weights, 3, 1, 1)  # or in doubt it would draw a monster fat
         drawn = self.model.decode(latents + _DREAM_NOISE * torch.randn_like(latents)).float()
         error = ((drawn - real).square() * weights).mean() / weights.mean()
-        shares = (1.6 * torch.rand(2) - 0.3).clamp(0, 1).tolist()  # or edges would be seldom seen
-        top, left = (
-            round(x * max(n - _SQUARE, 0)) for x, n in zip(shares, real.shape[2:], strict=True)
-        )
-        squares = (x[..., top : top + _SQUARE, left : left + _SQUARE] for x in (drawn, real))
+        ours, theirs = _squares(torch.stack([drawn, real]), weights)
+        squares = ours, theirs.detach()
         own, true = (list(itertools.islice(self._vgg.blocks(x), _FINE_BLOCKS)) for x in squares)
         # Where the grain's place is in doubt, its amount is not.
         amounts = ([F.avg_pool2d(x, CELL >> n) for n, x in enumerate(y)] for y in (own, true))
         looks, grain = (self._vgg.between(*x).float().mean() for x in ((own, true), amounts))
-        figures = {"error": error.detach(), "looks": looks.detach(), "grain": grain.detach()}
-        return {"loss": error + _LOOKS_WEIGHT * looks + _GRAIN_WEIGHT * grain} | figures
+        roughness = (_roughness(drawn) - _roughness(real)).square().mean()
+        figures = {"error": error, "looks": looks, "grain": grain, "roughness": roughness}
+        loss = error + _LOOKS_WEIGHT * looks + _GRAIN_WEIGHT * grain + _ROUGHNESS_WEIGHT * roughness
+        return {"loss": loss} | {name: x.detach() for name, x in figures.items()}
 
     def sample_frames(self) -> np.ndarray:
         frames = self.batch(32, np.random.default_rng(1), True)[::8].to(self.model.device)
         return grid([x.cpu().numpy() for x in (frames, to_frames(self._redraw(frames)))])
+
+
+def _roughness(pictures: Tensor) -> Tensor:
+    """[B, 3, H, W] -> each cell's mean step between neighbouring pixels, down and across."""
+    own = pictures[..., 1:, 1:]
+    steps = torch.cat([own - pictures[..., :-1, 1:], own - pictures[..., 1:, :-1]], 1)
+    return F.avg_pool2d(steps.abs(), CELL, ceil_mode=True)
+
+
+def _squares(pictures: Tensor, weights: Tensor) -> Tensor:
+    """[2, B, 3, H, W] -> [2, B * _SQUARES, 3, side, side], around pixels drawn by their weights."""
+    (height, width), side = weights.shape[2:], min(_SQUARE, *weights.shape[2:])
+    middles = torch.multinomial(weights.flatten(1), _SQUARES, replacement=True).tolist()
+    squares = []
+    for own, places in zip(pictures.unbind(1), middles, strict=True):
+        for y, x in (divmod(place, width) for place in places):
+            top, left = (min(max(a - side // 2, 0), n - side) for a, n in ((y, height), (x, width)))
+            squares.append(own[..., top : top + side, left : left + side])
+    return torch.stack(squares, 1)
 
 
 def compare_bars(

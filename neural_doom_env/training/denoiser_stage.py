@@ -1,10 +1,11 @@
-"""Train a pixels world's denoiser: teacher forcing, with noise on the context."""
+"""Train a pixels world's denoiser: teacher forcing with noise on the context, or its own frames."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from accelerate.utils import send_to_device
 from torch import Tensor
 
@@ -13,16 +14,20 @@ from neural_doom_env.kernels.frames import to_frames
 from neural_doom_env.manifest import Sampling
 from neural_doom_env.model.picture.sampler import clean_latent, signal_and_noise
 from neural_doom_env.model.pixels.denoiser import Reading
-from neural_doom_env.model.pixels.past import to_columns
+from neural_doom_env.model.pixels.past import Past, to_columns
+from neural_doom_env.model.pixels.surprises import softened
 from neural_doom_env.model.pixels.world import Painter
 from neural_doom_env.reports.pictures import grid
+from neural_doom_env.training.classes import centres
 from neural_doom_env.training.loop import Stage
 from neural_doom_env.training.presets import Recipe
 
 TEACHER_STEPS = 4  # as in the paper
 
 _LEAST_TIME = 0.05  # few-step sampling never goes lower
-_PURE_NOISE_SHARE = 0.2  # every sample starts there
+_PURE_NOISE_SHARE = 0.1  # every sample starts there
+_SURVEY_STEPS = 16  # for each surprise
+_FADE, _GHOST, _KNOTS = 0.8, 0.3, 6
 _TOP_LOSS_WEIGHT = 3.0
 _QUIET = 4.0  # a column's summed squared error below this is rounding
 _PICTURED_STEPS = (1, 2, 4, 8, 12, 16, 24, 32)
@@ -33,10 +38,27 @@ def noised(latents: Tensor, level: Tensor) -> Tensor:
     return latents + level.view(-1, 1, 1, 1, 1) * torch.randn_like(latents)
 
 
+def haunted(latents: Tensor, level: Tensor) -> Tensor:
+    """[B, K, C, H, W], faded in places, and with ghosts of another game, by each `level` [B].
+
+    White noise hardly touches a monster. From this, a denoiser learns to bring back what is faint
+    and to drop what is fainter, so that its own small errors do not add up.
+    """
+    knots = torch.rand(len(latents), 2, _KNOTS, device=latents.device)
+    shares = (F.interpolate(3 * knots - 1, latents.shape[-1], mode="linear")).clamp(0, 1)
+    fade, ghost = (shares * level[:, None, None])[:, :, None, None, None].unbind(1)
+    return latents * (1 - _FADE * fade) + _GHOST * ghost * latents.roll(1, 0)
+
+
 def distance(a: Tensor, b: Tensor) -> Tensor:
     """Between columns [B, columns, D]. It pulls as hard on a far monster as on a near one, and it
     is least for the likeliest outcome, where a squared error is least for a blur of them all."""
     return ((a - b).square().sum(-1) + _QUIET).sqrt().mean()
+
+
+def calm(past: Past) -> Tensor:
+    """A loss's weight [B, 1, 1, 1], or a near monster's flicker would drown out every far one."""
+    return 1 / (0.25 + past.latents[:, -1].square().mean((1, 2, 3), keepdim=True))
 
 
 class DrawingStage(Stage):
@@ -69,19 +91,15 @@ class DrawingStage(Stage):
 
 
 class DenoiserStage(DrawingStage):
-    """A window's first step sees real frames; any later ones see what the denoiser drew itself."""
+    """A window's first step sees real frames. Later ones see them as the denoiser has just drawn
+    them: with its own kind of mistakes, and yet of the same story as the recording."""
 
     name = "denoiser"
 
     def __init__(
-        self,
-        model: Any,
-        timelines: tuple[Timeline, Timeline],
-        rollout: int,
-        decode: Callable,
-        recipe: Recipe,
+        self, model: Any, timelines: tuple[Timeline, Timeline], decode: Callable, recipe: Recipe
     ) -> None:
-        super().__init__(timelines, rollout, decode)
+        super().__init__(timelines, recipe.rollout, decode)
         self.model, self.recipe = model, recipe
 
     def painter(self) -> Painter:
@@ -89,38 +107,63 @@ class DenoiserStage(DrawingStage):
 
     def forward(self, window: list[Step]) -> dict[str, Tensor]:
         last: Any = None
-        recipe, losses, errors = self.recipe, [], []
+        recipe, model, losses, errors = self.recipe, self.model, [], []
         for step in window:
             past, target = step.after(*last) if last else step
-            level, seen, time = torch.rand(3, len(target), device=target.device)
+            doubt, seen, time = torch.rand(3, len(target), device=target.device)
             seen = seen >= recipe.context_dropout
-            level = recipe.context_noise * level * seen
-            context = noised(past.latents, level) * seen.view(-1, 1, 1, 1, 1)
-            reading, time = (
-                self.model.read(past._replace(latents=context), level),
-                self._times(time),
-            )
-            signal, noise = signal_and_noise(time.view(-1, 1, 1, 1), self.model.noise_shift)
+            level = recipe.context_noise * doubt * seen
+            if len(window) > 1 and recipe.context_noise:
+                context = noised(haunted(past.latents, doubt), level * torch.rand_like(level) ** 2)
+            else:
+                context = noised(past.latents, level)
+            reading = model.read(past._replace(latents=context * seen.view(-1, 1, 1, 1, 1)), level)
+            reading, loss = self._told(reading, to_columns(target))
+            signal, noise = signal_and_noise(self._times(time).view(-1, 1, 1, 1), model.noise_shift)
             noisy = signal * target + noise * torch.randn_like(target)
-            output = self.model(noisy, time, reading)
-            error = (
-                clean_latent(output, noisy, signal, noise, self.model.prediction) - target
-            ) ** 2
-            weight = noise.pow(-2)  # this makes the loss that of v-prediction
+            output = model(noisy, self._times(time), reading)
+            last = past.latents, clean_latent(output, noisy, signal, noise, model.prediction)
+            error, weight = (last[1] - target) ** 2, noise.pow(-2)  # v-prediction's loss
             if not recipe.plain_loss:
-                # A busy screen counts less, or a near monster's flicker drowns out every far one.
-                busy = past.latents[:, -1].square().mean((1, 2, 3), keepdim=True)
-                weight = weight.clamp(max=_TOP_LOSS_WEIGHT) / (0.25 + busy)
-            losses.append((weight * error).mean())
+                weight = weight.clamp(max=_TOP_LOSS_WEIGHT) * calm(past)
+            losses.append((weight * error).mean() + loss)
             errors.append(error.detach().mean())
-            if isinstance(reading, Reading):
-                losses[-1] = losses[-1] + distance(reading.guess, to_columns(target)) / 16
-            if len(losses) < len(window):
-                with torch.no_grad():  # `output` has glimpsed the target, so sample as the env does
-                    last = past.latents, self.painter()(past, torch.randn_like(target).flatten(1))
         return {"loss": torch.stack(losses).mean(), "teacher_forced": errors[0]}
+
+    def _told(self, reading: Any, real: Tensor) -> tuple[Any, Tensor | float]:
+        """Of the surprises in the `real` columns; and the loss of its guess and of their odds."""
+        if not isinstance(reading, Reading):
+            return reading, 0.0
+        loss = distance(reading.guess, real)
+        if self.model.config["choices"] and self.name == DenoiserStage.name:
+            chosen, odds = self.model.surprises.follow(reading.tokens, real - reading.guess)
+            reading, loss = self.model.surprised(reading, chosen), loss + odds
+        return reading, loss / 16
 
     def _times(self, uniform: Tensor) -> Tensor:
         if self.recipe.plain_loss:
             return 1 - 0.999 * uniform
         return _LEAST_TIME + (1 - _LEAST_TIME) * (uniform / (1 - _PURE_NOISE_SHARE)).clamp(max=1)
+
+
+class GuessStage(DenoiserStage):
+    """A new denoiser's first steps. Only once it can guess can anything surprise it."""
+
+    name = "guess"
+
+    @torch.no_grad()
+    def find_surprises(self) -> None:
+        """They are the centres of what its guess leaves."""
+        model, usual, rng, found = (
+            self.model,
+            self.model.surprises.usual,
+            np.random.default_rng(0),
+            [],
+        )
+        for _ in range(_SURVEY_STEPS):
+            step = self.timelines[0].windows(len(usual), 1, rng)[0]
+            past, target = send_to_device(step, model.device)
+            guess = model.read(past, torch.zeros_like(past.age)).guess
+            found.append(softened(to_columns(target) - guess).flatten(0, 1).cpu())
+        middles = centres(torch.cat(found), len(usual))
+        usual.copy_(middles[middles.norm(dim=1).argsort()])

@@ -10,6 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from neural_doom_env.support.hardware import has_bf16
+
 _MOMENTUM = 0.95
 _BETAS = (0.9, 0.99)
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
@@ -55,12 +57,12 @@ def _orthogonal_momentum(gradients: list[Tensor], states: list[dict[str, Any]]) 
     x = torch.stack(torch._foreach_lerp(gradients, momenta, _MOMENTUM)).flatten(2)
     tall = x.shape[1] > x.shape[2]
     x = (x.mT if tall else x) / (x.norm(dim=(1, 2), keepdim=True) + 1e-12)
-    a, b, c = _NEWTON_SCHULZ
+    (a, b, c), x = _NEWTON_SCHULZ, x.bfloat16() if has_bf16(x.device) else x
     for _ in range(5):
         gram = x @ x.mT
         x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
     size = 0.2 * x.shape[2] ** 0.5  # that of an Adam update, so that one rate serves both
-    return list((size * (x.mT if tall else x)).reshape(-1, *gradients[0].shape))
+    return list((size * (x.mT if tall else x).float()).reshape(-1, *gradients[0].shape))
 
 
 def _adam(gradients: list[Tensor], states: list[dict[str, Any]]) -> list[Tensor]:

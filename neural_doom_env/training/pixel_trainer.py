@@ -3,25 +3,27 @@
 import copy
 import dataclasses
 import functools
+import math
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from msgspec.structs import replace
 
 from neural_doom_env.checkpoint import describe_network
 from neural_doom_env.data.recording import Recording, Split
 from neural_doom_env.data.timeline import Timeline, cached_latents, outcomes_of
 from neural_doom_env.evaluation.perceptual import LpipsVgg
 from neural_doom_env.manifest import FORMAT_VERSION, Manifest, Provenance, Sampling
+from neural_doom_env.model.legacy.column_student import ColumnStudent
 from neural_doom_env.model.pixels.autoencoder import CellAutoencoder, cells_in
 from neural_doom_env.model.pixels.denoiser import ColumnDenoiser
-from neural_doom_env.model.pixels.head import CHOICES, PixelHead, memories
-from neural_doom_env.model.pixels.past import Past
+from neural_doom_env.model.pixels.head import CHOICES, PixelHead
 from neural_doom_env.model.pixels.stable_diffusion import StableAutoencoder, UnetDenoiser
-from neural_doom_env.model.pixels.student import ColumnStudent
-from neural_doom_env.model.pixels.world import Painter, PixelWorld
+from neural_doom_env.model.pixels.student import ColumnDrawer
+from neural_doom_env.model.pixels.world import PixelWorld
 from neural_doom_env.reports.pictures import write_picture
 from neural_doom_env.support.hardware import describe
 from neural_doom_env.training.autoencoder_stage import AutoencoderStage
@@ -32,16 +34,17 @@ from neural_doom_env.training.decoder_stage import (
     GrainStage,
     compare_bars,
 )
-from neural_doom_env.training.denoiser_stage import DenoiserStage
+from neural_doom_env.training.denoiser_stage import DenoiserStage, GuessStage
 from neural_doom_env.training.head_stage import HeadStage
 from neural_doom_env.training.loop import fit
+from neural_doom_env.training.pixel_starts import choose_starts
 from neural_doom_env.training.presets import Preset, Schedule
 from neural_doom_env.training.pretrained import load_pretrained
-from neural_doom_env.training.student_stages import CopyingStage, FollowingStage
+from neural_doom_env.training.student_stage import StudentStage
 
 SPLITS: tuple[Split, Split] = ("train", "validation")
 
-_REMEMBERED = 64  # steps before a recorded start
+_GUESS_SHARE = 0.15  # of the denoiser's steps, and before them
 
 
 @dataclasses.dataclass(eq=False)
@@ -53,7 +56,6 @@ class PixelTrainer:
     base: PixelWorld | None = None
     kept: Collection[str] = ()
     warm_start: bool = False
-    rollout: int = 1
     recompute: bool = False
     decoder_crop: int | None = None
     only_autoencoder: bool = False
@@ -101,7 +103,10 @@ class PixelTrainer:
             most_counters=most_counters,
             **{role: describe_network(x) for role, x in networks.items()},  # type: ignore[arg-type]
         )
-        return PixelWorld(manifest, starts=self._starts(head.cpu().eval()), **networks)
+        counts = self.preset.episode_starts, self.preset.recorded_starts
+        timeline = self.timelines[0].on(torch.device("cpu"))
+        starts = choose_starts(timeline, head.cpu().eval(), *counts, seed)
+        return PixelWorld(manifest, starts=starts, **networks)
 
     def _network(self, role: str, train: Callable[[], Any]) -> Any:
         if role in self.kept:  # a copy, since loaded worlds are shared
@@ -175,6 +180,7 @@ class PixelTrainer:
 
     def _denoiser(self) -> Any:
         preset, model = self.preset, self._earlier("denoiser")
+        parts = self.timelines, self.autoencoder.decode, preset.recipe
         shared = self.shared | {
             "context_frames": preset.context_frames,
             "context_actions": preset.context_actions,
@@ -185,28 +191,29 @@ class PixelTrainer:
             model = UnetDenoiser(unet_config=describe_network(unet).config, **shared)
             model.start_from(unet)
             del unet
-        model = self._saving_memory(model or ColumnDenoiser(**shared, **preset.denoiser))
-        decode = self.autoencoder.decode
-        stage = DenoiserStage(model, self.timelines, self.rollout, decode, preset.recipe)
-        self._fit(stage, preset.denoiser_schedule)
+        student = self._earlier("student")
+        if not model or isinstance(student, ColumnStudent):
+            doubt = preset.recipe.context_noise * (preset.recipe.rollout > 1)
+            config = shared | preset.denoiser | (student.config["teacher"] if student else {})
+            model = self._saving_memory(ColumnDenoiser(**config | {"doubt": doubt}))
+            if student:  # in an earlier release's world, it has learned far more than its teacher
+                model.load_state_dict(student.denoiser.state_dict(), strict=False)
+            if model.config["choices"]:
+                steps = math.ceil(_GUESS_SHARE * preset.denoiser_schedule.steps)
+                guess = GuessStage(model, *parts)
+                self._fit(guess, replace(preset.denoiser_schedule, steps=steps))
+                guess.find_surprises()
+        self._fit(DenoiserStage(self._saving_memory(model), *parts), preset.denoiser_schedule)
         return model
 
     def _student(self) -> Any:
-        teacher, recipe, model = self.denoiser, self.preset.recipe, self._earlier("student")
-        decode = self.autoencoder.decode
-        stage: Any
+        teacher, model = self.denoiser.requires_grad_(False), self._earlier("student")
         if isinstance(teacher, UnetDenoiser):
             model = self._saving_memory(model or copy.deepcopy(teacher).requires_grad_())
-            sampling = Sampling(recipe.denoising_steps, guidance=recipe.guidance)
-            stage = CopyingStage(model, Painter(teacher, None, sampling), self.timelines, decode)
-        elif model:
-            stage = FollowingStage(model, self.timelines, decode, self.preset.is_sharp)
-        else:
-            model = ColumnStudent(describe_network(teacher).config, self.preset.surprises)
-            self._saving_memory(model.denoiser).load_state_dict(teacher.state_dict())
-            model.to(self.accelerator.device)
-            stage = FollowingStage(model, self.timelines, decode, self.preset.is_sharp)
-            stage.find_surprises()
+        elif not isinstance(model, ColumnDrawer):
+            model = ColumnDrawer.like(teacher)
+        decode, recipe = self.autoencoder.decode, self.preset.recipe
+        stage = StudentStage(model, teacher, self.timelines, decode, recipe)
         self._fit(stage, self.preset.student_schedule)
         return model
 
@@ -215,22 +222,3 @@ class PixelTrainer:
             denoiser.unet.enable_gradient_checkpointing()
         denoiser.recompute = self.recompute
         return denoiser
-
-    @torch.no_grad()
-    def _starts(self, head: PixelHead) -> dict[str, Past]:
-        """Episodes' first states; and any states, with what the head remembers on reaching them."""
-        timeline = self.timelines[0].on(torch.device("cpu"))
-        rng, starts = np.random.default_rng(self.seed), {}
-        log, preset = timeline.log, self.preset
-        for kind, rows, count in (
-            ("episode", log.age == 0, preset.episode_starts),
-            ("recorded", timeline.last_tics >= 0, preset.recorded_starts),
-        ):
-            chosen = torch.from_numpy(rng.permutation(rows.nonzero()[:, 0].numpy())[:count])
-            remembered = torch.zeros(len(chosen), head.config["memory_width"])
-            for memory, row in zip(remembered, chosen.tolist(), strict=True):
-                if len(way := torch.arange(row - min(int(log.age[row]), _REMEMBERED), row)):
-                    senses = head.sense(timeline.states(way).acting(log.actions[way]))
-                    memory.copy_(memories(senses, len(way))[-1])
-            starts[kind] = timeline.states(chosen)._replace(memory=remembered)
-        return starts

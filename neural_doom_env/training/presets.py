@@ -22,6 +22,8 @@ class Recipe(Record, frozen=True):
     context_noise: float = 0.7
     context_dropout: float = 0.0
     plain_loss: bool = False  # all noise levels and all frames count alike, as in the paper
+    rollout: int = 4  # steps in a window. After the first, a network sees its own frames
+    teaching_steps: int = 8  # of the samples that the student copies
     denoising_steps: int = 1
     guidance: float = 1.0
 
@@ -35,19 +37,18 @@ class Preset(Record, frozen=True):
     autoencoder: dict[str, int]
     denoiser: dict[str, int]
     reward_head: dict[str, int]
-    surprises: int  # the student's
     surveyed_frames: int  # for the usual colours
     autoencoder_schedule: Schedule | None  # a batch counts frames
     decoder_schedule: Schedule | None
-    denoiser_schedule: Schedule  # windows
-    student_schedule: Schedule | None  # steps
+    denoiser_schedule: Schedule  # in these two, windows
+    student_schedule: Schedule | None
     head_schedule: Schedule
     episode_starts: int
     recorded_starts: int
     recipe: Recipe = Recipe()
     pretrained: str | None = None  # Stable Diffusion's U-Net, in place of our denoiser
     pretrained_autoencoder: str | None = None
-    is_sharp: bool = False  # its decoder learns grain, and its student to bring back what fades
+    is_sharp: bool = False  # its decoder learns grain
 
 
 class MappedPreset(Record, frozen=True):
@@ -138,9 +139,8 @@ _DEBUG = Preset(
     context_frames=2,
     context_actions=4,
     autoencoder={"encoder_width": 8, "width": 8},
-    denoiser={"width": 16, "reading_blocks": 1, "drawing_blocks": 1},
+    denoiser={"width": 16, "reading_blocks": 1, "drawing_blocks": 1, "choices": 8},
     reward_head={"column_width": 2, "width": 8, "memory_width": 4},
-    surprises=8,
     surveyed_frames=16,
     autoencoder_schedule=Schedule(20, 4, 1e-2),
     decoder_schedule=Schedule(20, 4, 1e-2),
@@ -156,14 +156,13 @@ _CPU = Preset(
     context_frames=2,
     context_actions=8,
     autoencoder={"encoder_width": 64, "width": 80},
-    denoiser={"width": 128, "reading_blocks": 3, "drawing_blocks": 1},
+    denoiser={"width": 128, "reading_blocks": 3, "drawing_blocks": 2, "choices": 256},
     reward_head={"column_width": 16, "width": 128, "memory_width": 64},
-    surprises=256,
     surveyed_frames=2048,
     autoencoder_schedule=Schedule(3000, 32, 8e-3),
     decoder_schedule=Schedule(1500, 32, 5e-3),
-    denoiser_schedule=Schedule(800, 128, 5e-3),
-    student_schedule=Schedule(3000, 256, 4e-3),
+    denoiser_schedule=Schedule(3500, 64, 4e-3),
+    student_schedule=Schedule(400, 48, 3e-3),
     head_schedule=Schedule(1500, 1024, 4e-3, weight_decay=0.1),
     episode_starts=96,
     recorded_starts=16,
@@ -173,11 +172,11 @@ _SHARP = replace(
     _CPU,
     autoencoder={"encoder_width": 96, "width": 160, "blocks": 2},
     autoencoder_schedule=Schedule(4000, 32, 5e-3),
-    decoder_schedule=Schedule(2000, 16, 3e-3),
-    denoiser_schedule=Schedule(1500, 256, 5e-3),
-    student_schedule=Schedule(6000, 384, 4e-3),
-    head_schedule=Schedule(1500, 2048, 4e-3, weight_decay=0.1),
-    episode_starts=48,
+    decoder_schedule=Schedule(2700, 16, 3e-3),
+    denoiser_schedule=Schedule(10_000, 64, 4e-3),
+    student_schedule=Schedule(600, 48, 3e-3),
+    head_schedule=Schedule(2000, 2048, 4e-3, weight_decay=0.1),
+    episode_starts=32,
     is_sharp=True,
 )
 
@@ -186,8 +185,8 @@ _GPU = replace(
     _SHARP,
     autoencoder_schedule=Schedule(4000, 64, 5e-3),
     decoder_schedule=Schedule(4000, 48, 3e-3),
-    denoiser_schedule=Schedule(3000, 1024, 5e-3),
-    student_schedule=Schedule(6000, 2048, 4e-3),
+    denoiser_schedule=Schedule(10_000, 384, 4e-3),
+    student_schedule=Schedule(1500, 256, 3e-3),
 )
 
 _STABLE_DIFFUSION = "CompVis/stable-diffusion-v1-4"
@@ -198,11 +197,18 @@ _GAMENGEN = replace(
     latent_channels=4,
     context_frames=64,
     context_actions=64,
-    recipe=Recipe("v", context_dropout=0.1, plain_loss=True, denoising_steps=4, guidance=1.5),
+    recipe=Recipe(
+        "v",
+        context_dropout=0.1,
+        plain_loss=True,
+        rollout=1,
+        teaching_steps=4,
+        denoising_steps=4,
+        guidance=1.5,
+    ),
     autoencoder={},
     denoiser={},
     reward_head={"column_width": 24, "width": 256, "memory_width": 128},
-    surprises=1024,
     head_schedule=Schedule(4000, 4096, 3e-3, weight_decay=0.1),
     autoencoder_schedule=None,
     decoder_schedule=Schedule(10_000, 128, 2e-5, 0.0, "adafactor"),
@@ -216,7 +222,8 @@ _GAMENGEN = replace(
 _ABLATION = replace(
     _CPU,
     context_frames=4,
-    recipe=Recipe(denoising_steps=4),
+    denoiser={"width": 128, "reading_blocks": 3, "drawing_blocks": 1},
+    recipe=Recipe(rollout=1, denoising_steps=4),
     autoencoder_schedule=Schedule(1500, 16, 6e-3),
     decoder_schedule=None,
     denoiser_schedule=Schedule(1000, 48, 4e-3),

@@ -16,7 +16,8 @@ from neural_doom_env.objects import look_up
 
 _COLOURS = 2**12
 _COMMON, _RARE = 3.5, 5.5  # in nats, over a pixel and its neighbours
-_TOP_WEIGHT, _CROWDING = 120, 25
+_TOP_WEIGHT, _CROWDING = 160, 25
+_SPECKS, _NEAR = 3.5, 0.3
 
 
 class Rarity(nn.Module):
@@ -46,7 +47,10 @@ class Rarity(nn.Module):
             F.avg_pool2d(rare, 4, ceil_mode=True), 3, 1, 1, count_include_pad=False
         )
         crowd = F.interpolate(crowd, rare.shape[2:], mode="bilinear")
-        weights = 1 + _TOP_WEIGHT * rare / (1 + _CROWDING * crowd)
+        # A lone speck is a wall's grain. And legs of the floor's colour belong to a rare head.
+        solid = rare * (_SPECKS * F.avg_pool2d(rare, 3, 1, 1)).clamp(max=1) ** 2
+        near = F.avg_pool2d(F.max_pool2d(solid**2, 5, 1, 2), 3, 1, 1)
+        weights = 1 + _TOP_WEIGHT * solid.maximum(_NEAR * near) / (1 + _CROWDING * crowd)
         return F.interpolate(weights, frames.shape[1:3])[:, 0]
 
     def _bins(self, frames: Tensor) -> Tensor:

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from neural_doom_env.model.pixels.past import Past, feel, felt_size, one_hot, to_columns
+from neural_doom_env.model.pixels.surprises import Surprises
 
 Prediction = Literal["latent", "v"]
 
@@ -82,7 +83,10 @@ class ColumnDenoiser(ModelMixin, ConfigMixin):
         width: int,
         reading_blocks: int,
         drawing_blocks: int,
+        doubt: float = 0.0,
+        choices: int = 0,
     ) -> None:
+        """When it samples, it takes its past to have the noise `doubt`, and so mends it."""
         super().__init__()
         (channels, rows, columns), self.prediction = latent_shape, prediction
         size, told = channels * rows, context_actions * (num_actions + 1) + felt_size(TOLD_STEPS)
@@ -98,6 +102,8 @@ class ColumnDenoiser(ModelMixin, ConfigMixin):
         self.guess, self.noisy_in = nn.Linear(width, size), nn.Linear(size, width)
         self.out = nn.Linear(width, size)
         nn.init.zeros_(self.out.weight)
+        if choices:
+            self.surprises = Surprises(choices, size, width)
 
     def read(self, past: Past, context_noise: Tensor) -> Reading:
         """What all denoising steps share. `context_noise` [B] is how much the latents have."""
@@ -109,6 +115,12 @@ class ColumnDenoiser(ModelMixin, ConfigMixin):
         x = self.past_in(torch.cat([columns, slid], 2)) + self.position
         x = self._run(self.reading, x + self.condition_in(condition)[:, None], condition)
         return Reading(x, condition, self.guess(x))
+
+    def surprised(self, reading: Reading, chosen: Tensor) -> Reading:
+        """Told of each column's class [B, columns]."""
+        usual = self.surprises.usual
+        tokens = reading.tokens + torch.embedding(self.surprises.hint(usual), chosen)
+        return reading._replace(tokens=tokens, guess=reading.guess + torch.embedding(usual, chosen))
 
     def forward(self, noisy: Tensor, time: Tensor, reading: Reading) -> Tensor:
         """[B, C, rows, columns] at `time` [B] -> its `prediction`."""

@@ -15,6 +15,7 @@ from neural_doom_env.manifest import Manifest, Sampling
 from neural_doom_env.model.context import checked_history
 from neural_doom_env.model.interface import View
 from neural_doom_env.model.ledger import Ledger
+from neural_doom_env.model.legacy.column_student import ColumnStudent
 from neural_doom_env.model.picture.autoencoder import CELL
 from neural_doom_env.model.picture.sampler import DDIM
 from neural_doom_env.model.pixels.autoencoder import CellAutoencoder, cells_in
@@ -22,7 +23,7 @@ from neural_doom_env.model.pixels.denoiser import ColumnDenoiser
 from neural_doom_env.model.pixels.head import PixelHead, memories
 from neural_doom_env.model.pixels.past import EVENTS, HISTORY, Log, Past
 from neural_doom_env.model.pixels.stable_diffusion import StableAutoencoder, UnetDenoiser
-from neural_doom_env.model.pixels.student import ColumnStudent
+from neural_doom_env.model.pixels.student import ColumnDrawer
 from neural_doom_env.model.state.choices import Sampled
 from neural_doom_env.scenario import COUNTERS, Scenario
 from neural_doom_env.support.slices import slice_sizes
@@ -35,7 +36,7 @@ class PixelWorld:
     denoiser: ColumnDenoiser | UnetDenoiser
     reward_head: PixelHead
     starts: dict[str, Past]
-    student: ColumnStudent | UnetDenoiser | None = None
+    student: ColumnDrawer | ColumnStudent | UnetDenoiser | None = None
 
     def start_from(self, context: Mapping[str, Any]) -> Past:
         """A context has no rewards, so where no formula gives them, they count as 0."""
@@ -78,6 +79,10 @@ class PixelWorld:
             config = network.config.get("teacher", network.config)
             if misfits := [name for name, x in wanted.items() if config.get(name, x) != x]:
                 raise ValueError(f"the {role}'s {misfits[0]} does not fit the rest")
+        if isinstance(self.student, ColumnDrawer) and (
+            self.student.config["width"] != self.denoiser.config.get("width")
+        ):
+            raise ValueError("the student does not fit its denoiser")
         if shape[2] != cells_in(scenario.width) or not 0 <= shape[1] * CELL - scenario.height < 64:
             raise ValueError("the latents are not the screen's")
         config = self.denoiser.config
@@ -123,23 +128,38 @@ class Painter:
         self.kernels: Kernels | FusedKernels = Kernels()
         self.ddim = DDIM(denoiser, sampling.denoising_steps, sampling.guidance)
         if student and sampling.denoising_steps == 1:  # it has learned the guidance too
-            self.student, self.ddim = student, DDIM(getattr(student, "denoiser", student), 1)
+            is_whole = isinstance(student, UnetDenoiser)
+            self.student, self.ddim = student, DDIM(student if is_whole else denoiser, 1)
         config = denoiser.config
+        self.doubt = max(self.context_noise, config.get("doubt", 0))
         frames = 1 + config["context_frames"] * bool(self.context_noise)
         self.shape = (frames, *config["latent_shape"])
-        self.normals = getattr(self.student, "random_numbers", math.prod(self.shape))
+        self.choices = self.shape[-1] * bool(config.get("choices"))
+        self.normals = getattr(self.student, "random_numbers", self.choices + math.prod(self.shape))
 
     def __call__(self, past: Past, noise: Tensor) -> Tensor:
         """`past` is `told`. Guidance is on its frames, and not on its actions."""
         if isinstance(self.student, ColumnStudent):
             return self.student(past, noise)
-        noise, clean, blind = noise.unflatten(1, self.shape), torch.zeros_like(past.age), None
+        return self.draw(*self.prepare(past, noise))
+
+    def prepare(self, past: Past, noise: Tensor) -> tuple[Any, Tensor, Any]:
+        """-> the reading, a latent of noise, and for guidance the reading with no frames."""
+        denoiser, clean, blind = self.ddim.denoiser, torch.zeros_like(past.age), None
+        luck, noise = noise[:, : self.choices], noise[:, self.choices :].unflatten(1, self.shape)
         if self.context_noise:
             past = past._replace(latents=past.latents + self.context_noise * noise[:, 1:])
         if self.ddim.guidance != 1:
-            blind = self.ddim.denoiser.read(past._replace(latents=0 * past.latents), clean)
-        reading = self.ddim.denoiser.read(past, clean + self.context_noise)
-        return self.ddim(reading, noise[:, 0].contiguous(), self.kernels.blend, blind)
+            blind = denoiser.read(past._replace(latents=0 * past.latents), clean)
+        reading = denoiser.read(past, clean + self.doubt)
+        if self.choices:
+            reading = denoiser.surprised(reading, denoiser.surprises.sample(reading.tokens, luck))
+        return reading, noise[:, 0].contiguous(), blind
+
+    def draw(self, reading: Any, noise: Tensor, blind: Any) -> Tensor:
+        if isinstance(self.student, ColumnDrawer):
+            return self.student(noise, reading)
+        return self.ddim(reading, noise, self.kernels.blend, blind)
 
 
 class PixelStepper:
