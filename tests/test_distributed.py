@@ -120,7 +120,7 @@ def test_adafactors_rate_is_the_size_of_a_step(size):
 def test_checkpointing_gives_the_same_denoiser_and_kept_networks_stay(
     recording, debug_world, tmp_path
 ):
-    keep = ("reward_head", "student")
+    keep = ("reward_head",)
     settings = {"base_world": str(debug_world), "keep": keep, "device": "cpu", "denoiser_steps": 3}
     for recompute in (False, True):
         out = tmp_path / str(recompute)
@@ -130,7 +130,7 @@ def test_checkpointing_gives_the_same_denoiser_and_kept_networks_stay(
     base, plain, saving = (find_world(None, f)[1] for f in (debug_world, tmp_path / "False", out))
     assert plain.files == saving.files
     changed = {name for name in base.files if base.files[name] != plain.files[name]}
-    assert {name for name in changed if "starts" not in name} == {"denoiser.safetensors"}
+    assert {x.split(".")[0] for x in changed if "starts" not in x} == {"denoiser", "student"}
     assert plain.provenance.real_steps == base.provenance.real_steps
 
 

@@ -116,6 +116,8 @@ def at_toy_size(command, *flags):
         line += " --maps 0"  # it knows too few kinds for any
     if command == "record" and "--env " in line:
         line += " --play-steps 500"  # the least for another game
+    if command == "improve" and "--env " in line:
+        line += " --real-steps 500"
     if command == "record" and "320x240" in line:
         line += " --play-steps 16 --resolution 160x120"  # test_gamengen.py has the full size
     return [command, *shlex.split(line)]

@@ -23,7 +23,7 @@ from neural_doom_env.envs.other import describe_env
 from neural_doom_env.errors import UserError
 from neural_doom_env.evaluation.clips import replay
 from neural_doom_env.manifest import Sampling
-from neural_doom_env.model.pixels.world import Painter
+from neural_doom_env.model.pixels.world import Painter, log_of
 from neural_doom_env.pipelines import improve
 from neural_doom_env.training import pixel_starts
 from neural_doom_env.training.presets import PRESETS
@@ -99,6 +99,20 @@ def test_half_of_the_recorded_starts_come_shortly_before_a_reward(lanes, monkeyp
     starts = pixel_starts.choose_starts(timeline, world.reward_head, 3, 8, 0)
     assert starts["recorded"].age[:4].tolist() == [17] * 4 and len(starts["recorded"].age) == 8
     assert sorted(lane_in(world.decode(starts["episode"].latents[:, -1])).tolist()) == [0, 1, 2]
+
+
+def test_half_of_the_windows_begin_soon_after_a_rare_reward(lanes, monkeypatch):
+    def rewarded_once(scenario, actions, counters, rewards, frames):
+        return log_of(scenario, actions, counters, np.arange(len(rewards)) == 9, frames)
+
+    monkeypatch.setattr("neural_doom_env.data.timeline.log_of", rewarded_once)
+    monkeypatch.setattr("neural_doom_env.data.timeline._AFTERMATH", 1)
+    recording = Recording([lanes / "data"])
+    latents = np.zeros((sum(x.header.frames for x in recording.episodes), 1, 1, 1))
+    timeline = Timeline(recording.episodes, latents, recording.scenario, 2, 4)
+    [(past, _)] = timeline.windows(2000, 1, np.random.default_rng(0))
+    assert (past.events[:, 1, -1] > 0).float().mean() == pytest.approx(0.5, abs=0.05)
+    assert (past.events[:, 0, -1] > 0).float().mean() < 0.04  # the step's own counts for nothing
 
 
 @pytest.mark.parametrize(("rare", "start"), [(0.02, None), (0.9, "recorded")])

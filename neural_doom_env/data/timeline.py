@@ -20,6 +20,7 @@ from neural_doom_env.scenario import Scenario
 from neural_doom_env.support.jobs import shares
 
 _CHUNKS = 64
+_AFTERMATH = 128  # steps after a reward
 
 
 class Step(NamedTuple):
@@ -69,6 +70,11 @@ class Timeline:
         self.last_tics = torch.tensor(np.concatenate(endings)).float()  # -1 where no step follows
         self._drawn = self.log.age[1:].nonzero()[:, 0]  # the rows that have a next frame
         self._held: Tensor | None = None
+        # Whoever has just scored is the likeliest to show how. That is known before a step, so to
+        # draw such steps more often biases none of its chances.
+        paid = np.r_[0, (self.log.events[:, -1] > 0).numpy().cumsum()]
+        follows = paid[self._drawn] > paid[(self._drawn - _AFTERMATH).clamp(min=0)]
+        self._sums = np.where(follows, max(len(follows) / max(follows.sum(), 1) - 1, 1), 1).cumsum()
 
     def on(self, device: torch.device) -> "Timeline":
         """A GPU holds all of it, if that leaves it room to train."""
@@ -83,8 +89,10 @@ class Timeline:
         return twin
 
     def windows(self, count: int, steps: int, rng: np.random.Generator) -> list[Step]:
-        """Steps that follow each other, into the next episode where one ends."""
-        places = rng.integers(len(self._drawn), size=count) + np.arange(steps)[:, None]
+        """Steps that follow each other, into the next episode where one ends. If rewards are
+        learned, at least half of the windows begin soon after one."""
+        firsts = self._sums.searchsorted(rng.random(count) * self._sums[-1])
+        places = firsts + np.arange(steps)[:, None]
         rows, log = self._drawn[self._placed(places.ravel() % len(self._drawn))], self.log
         past = self.states(rows).acting(log.actions[rows])
         parts = (*past.told(log.events[rows], log.counters[rows + 1]), self._read(rows + 1))

@@ -48,7 +48,7 @@ _RARE, _SHORT_DREAMS = 0.02, {"start": "recorded", "max_episode_steps": 64}
 
 # Shares of the preset's steps. So few real steps would be learned by heart in all of them.
 _SHARES = {"autoencoder": 0.4, "head": 0.3, "denoiser": 0.15, "student": 0.15}
-_PIXEL_SHARES = {"student": 0.3}
+_PIXEL_SHARES = {"denoiser": 0.25, "student": 0.3}
 
 
 class Round(Record, frozen=True):
