@@ -89,7 +89,8 @@ class CellDecoderStage(DecoderStage):
 
 class GrainStage(CellDecoderStage):
     """A squared error is least for the mean of all the grains that a wall might have, which is
-    flat. So some squares of each batch must also look right to VGG's first blocks."""
+    flat. So each cell must also be as rough as the real one, and some squares must look right to
+    VGG's first blocks."""
 
     def __init__(self, vgg: LpipsVgg, *others: Any) -> None:
         super().__init__(*others)

@@ -154,12 +154,8 @@ class GuessStage(DenoiserStage):
     @torch.no_grad()
     def find_surprises(self) -> None:
         """They are the centres of what its guess leaves."""
-        model, usual, rng, found = (
-            self.model,
-            self.model.surprises.usual,
-            np.random.default_rng(0),
-            [],
-        )
+        model, usual = self.model, self.model.surprises.usual
+        rng, found = np.random.default_rng(0), []
         for _ in range(_SURVEY_STEPS):
             step = self.timelines[0].windows(len(usual), 1, rng)[0]
             past, target = send_to_device(step, model.device)
