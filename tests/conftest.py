@@ -101,7 +101,14 @@ def world_copy(debug_world, tmp_path):
     return shutil.copytree(debug_world, tmp_path / "world")
 
 
-@pytest.fixture(params=["defend_the_center", "freedoom_e1m1", "health_gathering-pixels"])
+@pytest.fixture(
+    params=[
+        "defend_the_center",
+        "freedoom_e1m1",
+        "defend_the_center-pixels",
+        "health_gathering-pixels",
+    ]
+)
 def shipped(request):
     return request.param
 

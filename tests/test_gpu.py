@@ -89,7 +89,9 @@ def test_the_benchmark_can_turn_each_fast_path_off(make_vec, graph):
     assert (simulator.graph is not None) == graph and isinstance(simulator.kernels, Kernels)
 
 
-@pytest.mark.parametrize("name", [*shipped_worlds(), "health_gathering-pixels"])
+@pytest.mark.parametrize(
+    "name", [*shipped_worlds(), "defend_the_center-pixels", "health_gathering-pixels"]
+)
 def test_every_world_and_its_copies_step_as_a_graph(make_vec, name):
     envs = make_vec(NEURAL, 4, checkpoint=name, device=DEVICE, obs_type="screen")
     envs.reset(seed=0)

@@ -62,7 +62,7 @@ def test_a_warm_start_repairs_a_world(debug_world, tmp_path):
     old, new = (
         load_file(x / "reward_head.safetensors")["sight_in.weight"] for x in (debug_world, folder)
     )
-    assert 0.8 < torch.cosine_similarity(old.float().flatten(), new.float().flatten(), 0) < 1
+    assert 0.9 < torch.cosine_similarity(old.float().flatten(), new.float().flatten(), 0) < 1
 
 
 def test_the_shipped_agent_plays_real_doom_and_can_be_fine_tuned(tmp_path, monkeypatch):

@@ -68,7 +68,10 @@ def test_kind_picks_a_shipped_world_in_both_games_and_on_the_command_line(make, 
     env = make(env_id, scenario="basic", kind="pixels", obs_type="latent")
     assert env.reset(seed=0)[0].shape == find_world(None, "basic-pixels")[1].latent_shape
     for arguments, message in (
-        ({"scenario": "take_cover", "kind": "pixels"}, "'health_gathering', not"),
+        (
+            {"scenario": "take_cover", "kind": "pixels"},
+            "'basic', 'defend_the_center', 'health_gathering', not",
+        ),
         ({"checkpoint": "basic", "kind": "pixels"}, "is a mapped world"),
         ({"kind": "screen"}, "kind must be one of"),
     ):

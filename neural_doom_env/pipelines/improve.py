@@ -201,7 +201,8 @@ def _round(
     trained = train(dataclasses.replace(fitting, **changes))
 
     arguments, agent = game_arguments(None, trained["world"], device=device), folder / "agent"
-    dream = arguments["neural"] | (_SHORT_DREAMS if _pays_rarely(Recording([recordings])) else {})
+    recorded = Recording([recordings])
+    dream = arguments["neural"] | (_SHORT_DREAMS if _pays_rarely(recorded) else {})
     shared = (dream, _DREAM_GAMES, settings.dream_steps, seed, agent, device)
     if settings.learner == "distilled" and number == settings.rounds:
         distil_policy("neural", *shared, BULLET_PRICE)
@@ -216,7 +217,7 @@ def _round(
         cache.unlink()
     return Round(
         FORMAT_VERSION,
-        Recording([recordings]).steps,
+        recorded.steps,
         number * settings.dream_steps,
         trained["world_hash"],
         scores,

@@ -144,7 +144,6 @@ def _pixel_job(settings: TrainSettings, recording: Recording, base: Any) -> Job:
         if (own := check_pretrained(source, "unet")) != channels:
             raise UserError(f"{source} draws latents of {own} channels, and these have {channels}")
         hashes += pretrained_hashes(source, "unet")
-    is_tuned = preset.decoder_schedule and not preset.pretrained_autoencoder
     trainer = PixelTrainer(
         preset,
         recording,
@@ -154,10 +153,9 @@ def _pixel_job(settings: TrainSettings, recording: Recording, base: Any) -> Job:
         settings.gradient_checkpointing,
         settings.decoder_crop,
         settings.only_autoencoder,
-        _vgg() if preset.is_sharp and is_tuned else None,
+        _vgg() if preset.draws_grain else None,
     )
     noted = {name: without_folders(x) for name, x in msgspec.to_builtins(preset).items()}
-    noted = {name: x for name, x in noted.items() if x is not False}  # as in a run without them
     checked = hashes and not settings.only_autoencoder
     return Job("pixels", trainer, noted, {"pretrained model": hashes} if checked else {})
 

@@ -94,7 +94,7 @@ class DenoiserStage(DrawingStage):
     """A window's first step sees real frames. Later ones see them as the denoiser has just drawn
     them: with its own kind of mistakes, and yet of the same story as the recording."""
 
-    name = "denoiser"
+    name, knows_surprises = "denoiser", True
 
     def __init__(
         self, model: Any, timelines: tuple[Timeline, Timeline], decode: Callable, recipe: Recipe
@@ -119,9 +119,10 @@ class DenoiserStage(DrawingStage):
                 context = noised(past.latents, level)
             reading = model.read(past._replace(latents=context * seen.view(-1, 1, 1, 1, 1)), level)
             reading, loss = self._told(reading, to_columns(target))
-            signal, noise = signal_and_noise(self._times(time).view(-1, 1, 1, 1), model.noise_shift)
+            time = self._times(time)
+            signal, noise = signal_and_noise(time.view(-1, 1, 1, 1), model.noise_shift)
             noisy = signal * target + noise * torch.randn_like(target)
-            output = model(noisy, self._times(time), reading)
+            output = model(noisy, time, reading)
             last = past.latents, clean_latent(output, noisy, signal, noise, model.prediction)
             error, weight = (last[1] - target) ** 2, noise.pow(-2)  # v-prediction's loss
             if not recipe.plain_loss:
@@ -135,7 +136,7 @@ class DenoiserStage(DrawingStage):
         if not isinstance(reading, Reading):
             return reading, 0.0
         loss = distance(reading.guess, real)
-        if self.model.config["choices"] and self.name == DenoiserStage.name:
+        if self.model.config["choices"] and self.knows_surprises:
             chosen, odds = self.model.surprises.follow(reading.tokens, real - reading.guess)
             reading, loss = self.model.surprised(reading, chosen), loss + odds
         return reading, loss / 16
@@ -149,7 +150,7 @@ class DenoiserStage(DrawingStage):
 class GuessStage(DenoiserStage):
     """A new denoiser's first steps. Only once it can guess can anything surprise it."""
 
-    name = "guess"
+    name, knows_surprises = "guess", False
 
     @torch.no_grad()
     def find_surprises(self) -> None:

@@ -15,7 +15,7 @@ _LEAD = 24  # the most steps by which a start comes before a reward
 
 def typical(points: Tensor, count: int) -> Tensor:
     """[N, D] -> the rows of so many that are spread as all of them are: greedily, the least energy
-    distance. A few dozen drawn by chance can make a game a tenth easier."""
+    distance. A few dozen drawn by chance may make a game easier or harder than it is."""
     distances, chosen = torch.cdist(points, points), list[int]()
     to_all, to_chosen = distances.mean(1), torch.zeros(len(points))
     for number in range(1, min(count, len(points)) + 1):

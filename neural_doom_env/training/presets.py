@@ -48,7 +48,12 @@ class Preset(Record, frozen=True):
     recipe: Recipe = Recipe()
     pretrained: str | None = None  # Stable Diffusion's U-Net, in place of our denoiser
     pretrained_autoencoder: str | None = None
-    is_sharp: bool = False  # its decoder learns grain
+
+    @property
+    def draws_grain(self) -> bool:
+        """Only a decoder with further blocks can, and it needs VGG to learn it."""
+        is_own = self.decoder_schedule and not self.pretrained_autoencoder
+        return bool(is_own and self.autoencoder.get("blocks"))
 
 
 class MappedPreset(Record, frozen=True):
@@ -177,7 +182,6 @@ _SHARP = replace(
     student_schedule=Schedule(600, 48, 3e-3),
     head_schedule=Schedule(2000, 2048, 4e-3, weight_decay=0.1),
     episode_starts=32,
-    is_sharp=True,
 )
 
 # The same networks, so that any CPU plays them.
