@@ -17,8 +17,7 @@ from neural_doom_env.agents import ppo
 from neural_doom_env.agents.device_ppo import Batch, Recipe
 from neural_doom_env.agents.learning import CurvePoint, recent_return, write_curve
 from neural_doom_env.agents.wayfinder import HINTS, Wayfinder
-from neural_doom_env.evaluation.route import Route
-from neural_doom_env.kernels.rays import Plan
+from neural_doom_env.evaluation.guide import Route
 from neural_doom_env.objects import MEASURES, MOST_OBSERVED, STATE_SIZE, measure
 from neural_doom_env.scenario import COUNTERS
 from neural_doom_env.support.progress import progress
@@ -45,10 +44,10 @@ class Remembering(Batch):
         envs: VectorEnv,
         device: torch.device,
         bullet_price: float,
-        way: tuple[Route, Plan] | None = None,
+        way: Route | None = None,
     ) -> None:
         super().__init__(envs, device, bullet_price)
-        self._finder = way and Wayfinder(*way, envs.num_envs, device)
+        self._finder = way and Wayfinder(way, envs.num_envs, device)
 
     def reset(self, seed: int) -> Any:
         seen = super().reset(seed)

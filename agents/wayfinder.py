@@ -1,21 +1,20 @@
 """What a level's teacher is told and paid: the way to the exit, and the monsters that it can see.
 
-The exit alone is too far to be found by chance. The way is planned from the world's own tables.
+The exit alone is too far to be found by chance. The way is planned from the map.
 """
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from neural_doom_env.evaluation.route import Route
-from neural_doom_env.kernels.rays import Plan, cast
+from neural_doom_env.evaluation.guide import Route
 from neural_doom_env.objects import (
     GROUP,
     MISSILE,
     MONSTER,
     X,
-    Y,
     Z,
     direction,
     nearest,
@@ -24,19 +23,17 @@ from neural_doom_env.objects import (
 
 _BEHIND, _AHEAD = 6, 10  # points of the way, among which the player is sought
 _LOOKS = (0, 3, 7)  # points that it is told of
-_EYE, _NEAREST, _OFF_THE_WAY = 41, 10, 128
+_NEAREST, _OFF_THE_WAY = 10, 128
 _POINT_WORTH, _HEALTH_WORTH, _EXIT_WORTH = 0.1, 0.03, 5  # in kills
 
 HINTS = 4 * len(_LOOKS) + 3
 
 
 class Wayfinder:
-    def __init__(self, route: Route, plan: Plan, games: int, device: torch.device) -> None:
-        self.points, self.heights = (
-            torch.tensor(x, dtype=torch.float32, device=device) for x in route[:2]
-        )
+    def __init__(self, route: Route, games: int, device: torch.device) -> None:
+        self.route, self.points = route, torch.tensor(route.points, device=device).float()
         self.targets = torch.cat([self.points[:-1, :2], self.points.new_tensor(route.switch)[None]])
-        self.plan, self.last = Plan(*(x.to(device) for x in plan)), len(self.points) - 1
+        self.last = len(self.points) - 1
         self.here = torch.zeros(games, dtype=torch.int64, device=device)
         self.stuck, self.health = self.here.float(), self.here.float()
 
@@ -64,7 +61,6 @@ class Wayfinder:
         """Rows as in `info` -> the near monsters and missiles that no wall hides."""
         group = objects[..., GROUP, None]
         rows = nearest(objects * ((group == MONSTER) | (group == MISSILE)), pose, _NEAREST)
-        place, z = pose[:, None, :2].expand(-1, _NEAREST, -1), self.points[self.here, None, 2:]
-        eye, rise = (z + _EYE).expand(-1, _NEAREST, -1), rows[..., Z, None] - z
-        rays = torch.cat([place, rows[..., X : Y + 1] - place, eye, eye, rise, 0 * rise], -1)
-        return rows * (cast(self.plan, self.heights[self.here], rays)[1] < 0)[..., None]
+        games = (x.numpy(force=True) for x in (self.here, pose, rows[..., X : Z + 1]))
+        seen = np.array([self.route.sees(*x) for x in zip(*games, strict=True)])
+        return rows * torch.from_numpy(seen).to(rows.device)[..., None]

@@ -22,57 +22,25 @@ from neural_doom_env.manifest import (
     checked_files,
     find_world,
 )
-from neural_doom_env.model.legacy import world as legacy
-from neural_doom_env.model.legacy.column_student import ColumnStudent
-from neural_doom_env.model.legacy.denoiser import Denoiser
-from neural_doom_env.model.legacy.starts import unpack
-from neural_doom_env.model.legacy.student import Student
-from neural_doom_env.model.legacy.world import World
-from neural_doom_env.model.mapped import MappedWorld
-from neural_doom_env.model.picture.autoencoder import SketchAutoencoder
-from neural_doom_env.model.picture.denoiser import SketchDenoiser, SketchStudent
-from neural_doom_env.model.picture.level_sketcher import LevelSketcher
-from neural_doom_env.model.picture.sketcher import Sketcher
-from neural_doom_env.model.pixels.autoencoder import CellAutoencoder
-from neural_doom_env.model.pixels.denoiser import ColumnDenoiser
-from neural_doom_env.model.pixels.head import PixelHead
-from neural_doom_env.model.pixels.past import Past
-from neural_doom_env.model.pixels.stable_diffusion import StableAutoencoder, UnetDenoiser
-from neural_doom_env.model.pixels.student import ColumnDrawer
-from neural_doom_env.model.pixels.world import PixelWorld, as_counters
-from neural_doom_env.model.state.dynamics import Dynamics
-from neural_doom_env.model.state.games import Games
-from neural_doom_env.model.state.level import LevelDynamics
 from neural_doom_env.reports.card import CARD_FILE, model_card
 from neural_doom_env.scenario import ARENA_FILE
 from neural_doom_env.support.storage import write_bytes, write_json
+from neural_doom_env.worlds.interface import Kind
+from neural_doom_env.worlds.pixels.autoencoder import CellAutoencoder
+from neural_doom_env.worlds.pixels.column_student import ColumnStudent
+from neural_doom_env.worlds.pixels.denoiser import ColumnDenoiser
+from neural_doom_env.worlds.pixels.head import PixelHead
+from neural_doom_env.worlds.pixels.past import Past
+from neural_doom_env.worlds.pixels.stable_diffusion import StableAutoencoder, UnetDenoiser
+from neural_doom_env.worlds.pixels.student import ColumnDrawer
+from neural_doom_env.worlds.pixels.world import PixelWorld, as_counters
 
-EitherWorld = MappedWorld | PixelWorld | World
-
-# For each kind: its world, and the networks that each role can have.
-_KINDS: dict[str, tuple[Any, dict[str, list[Any]]]] = {
-    "mapped": (
-        MappedWorld,
-        {
-            "dynamics": [Dynamics, LevelDynamics],
-            "sketcher": [Sketcher, LevelSketcher],
-            "autoencoder": [SketchAutoencoder],
-            "denoiser": [SketchDenoiser],
-            "student": [SketchStudent],
-        },
-    ),
-    "pixels": (
-        PixelWorld,
-        {
-            "autoencoder": [CellAutoencoder, StableAutoencoder],
-            "denoiser": [ColumnDenoiser, UnetDenoiser],
-            "reward_head": [PixelHead],
-            "student": [ColumnDrawer, ColumnStudent, UnetDenoiser],
-        },
-    ),
-    "screen": (World, legacy.NETWORKS),
+_PIXELS: dict[str, list[Any]] = {
+    "autoencoder": [CellAutoencoder, StableAutoencoder],
+    "denoiser": [ColumnDenoiser, UnetDenoiser],
+    "reward_head": [PixelHead],
+    "student": [ColumnDrawer, ColumnStudent, UnetDenoiser],
 }
-_TEACHERS = {SketchStudent: SketchDenoiser, ColumnStudent: ColumnDenoiser, Student: Denoiser}
 
 # What a constructor may raise when it is given a stranger's numbers.
 _MISFITS = (
@@ -89,31 +57,30 @@ _MISFITS = (
 _CPU = torch.device("cpu")
 
 
-_loaded: weakref.WeakValueDictionary[tuple[Any, ...], EitherWorld] = weakref.WeakValueDictionary()
+_loaded: weakref.WeakValueDictionary[tuple[Any, ...], Any] = weakref.WeakValueDictionary()
 
 
 def load_world(
-    scenario: str | None = None,
-    checkpoint: Location | None = None,
+    checkpoint: Location,
     device: torch.device = _CPU,
     dtype: torch.dtype = torch.float32,
-) -> EitherWorld:
+) -> Any:
     """Everyone who asks for the same world, device and dtype gets the same weights."""
-    folder, manifest = find_world(scenario, checkpoint)
+    folder, manifest = find_world(None, checkpoint)
     paths = checked_files(folder, manifest)
     dtype = torch.float32 if manifest.dynamics else dtype
     key = (msgspec.json.encode(manifest), device, dtype)
     if (world := _loaded.get(key)) is not None:
         return world
+    kind = _kind_of(manifest)
     try:
         tensors = {name: safetensors.torch.load(x.read_bytes()) for name, x in paths.items()}
         networks = {
             name: _build(name, manifest, tensors[name], device, dtype) for name in manifest.networks
         }
-        starts = {
-            kind: _unpack(manifest, tensors[f"{kind}_starts"], device) for kind in START_KINDS
-        }
-        world = _KINDS[manifest.kind][0](manifest, starts=starts, **networks)
+        saved = {name: kind.unpack(manifest, tensors[f"{name}_starts"]) for name in START_KINDS}
+        starts = {name: x._make(part.to(device) for part in x) for name, x in saved.items()}
+        world = kind.world(manifest, starts=starts, **networks)
         world.check()
     except _MISFITS as error:
         if is_out_of_memory(error):
@@ -128,17 +95,17 @@ def _pack(games: Any) -> dict[str, Tensor]:
     return {name: x for name, x in tensors.items() if x.numel()}
 
 
-def _unpack(manifest: Manifest, tensors: dict[str, Tensor], device: torch.device) -> Any:
-    games: Any
-    if manifest.kind == "mapped":
-        none = dict.fromkeys(Games._fields[-3:], torch.zeros(len(tensors["age"]), 0))  # an arena's
-        games = Games(**none | tensors | {"latents": tensors["latents"].float()})
-    elif manifest.kind == "pixels":
-        games = Past(**{k: x.long() if k == "actions" else x.float() for k, x in tensors.items()})
-        games = games._replace(counters=as_counters(manifest.scenario, games.counters))
-    else:
-        games = unpack(tensors)
-    return games._make(part.to(device) for part in games)
+def _kind_of(manifest: Manifest) -> Kind:
+    if manifest.kind == "pixels":
+        return Kind(PixelWorld, _PIXELS, {ColumnStudent: ColumnDenoiser}, _unpack)
+    from neural_doom_env.worlds.legacy.kinds import KINDS
+
+    return KINDS[manifest.kind]
+
+
+def _unpack(manifest: Manifest, tensors: dict[str, Tensor]) -> Past:
+    games = Past(**{k: x.long() if k == "actions" else x.float() for k, x in tensors.items()})
+    return games._replace(counters=as_counters(manifest.scenario, games.counters))
 
 
 def describe_network(network: Any) -> Network:
@@ -146,8 +113,8 @@ def describe_network(network: Any) -> Network:
     return Network(type(network).__name__, config)
 
 
-def save_world(world: EitherWorld, folder: Path, arena: Path | None = None) -> None:
-    """Write the weights as fp16, but for a map and the tables of choices.
+def save_world(world: PixelWorld, folder: Path, arena: Path | None = None) -> None:
+    """Write the weights as fp16, but for the tables of choices.
 
     The manifest goes last, so a folder that has one is whole.
     """
@@ -173,13 +140,13 @@ def save_world(world: EitherWorld, folder: Path, arena: Path | None = None) -> N
 
 def note_provenance(folder: Path, **changes: Any) -> None:
     """Change what a saved world's manifest and card say of its making."""
-    world, replace = load_world(checkpoint=folder), msgspec.structs.replace
+    world, replace = load_world(folder), msgspec.structs.replace
     provenance = replace(world.manifest.provenance, **changes)
     manifest = replace(world.manifest, format_version=FORMAT_VERSION, provenance=provenance)
     _write_papers(world, manifest, folder)
 
 
-def _write_papers(world: EitherWorld, manifest: Manifest, folder: Path) -> None:
+def _write_papers(world: PixelWorld, manifest: Manifest, folder: Path) -> None:
     sizes = {role: getattr(world, role).num_parameters() for role in manifest.networks}
     write_bytes(folder / CARD_FILE, model_card(manifest, sizes).encode())
     write_json(folder / MANIFEST_FILE, manifest)
@@ -197,8 +164,6 @@ def _check_types(kind: Any, config: dict[str, Any]) -> None:
                 msgspec.convert(config[name], hint)
         except msgspec.ValidationError as error:
             raise ValueError(f"{name}: {error}") from None
-    if teacher := _TEACHERS.get(kind):
-        _check_types(teacher, config["teacher"])
 
 
 def _build(
@@ -209,12 +174,14 @@ def _build(
     dtype: torch.dtype,
 ) -> Any:
     network = manifest.networks[role]
-    known = {each.__name__: each for each in _KINDS[manifest.kind][1][role]}
+    known = {each.__name__: each for each in _kind_of(manifest).networks[role]}
     dtype = torch.float32 if _is_exact(manifest, role) else dtype
     if network.architecture not in known:
         raise ValueError(f"unknown {role} {network.architecture!r}; a newer release may know it")
     kind = known[network.architecture]
     _check_types(kind, network.config)
+    if teacher := _kind_of(manifest).teachers.get(kind):
+        _check_types(teacher, network.config["teacher"])
     with torch.device("meta"):  # no random weights, and no use of the global generator
         model = kind(**network.config)
     weights = {

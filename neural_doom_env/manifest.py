@@ -1,10 +1,11 @@
 """A world's manifest, and how a scenario or a checkpoint argument leads to one.
 
 A world's folder has `manifest.json`; safetensors for the `autoencoder`, `denoiser` and `student`,
-for the `dynamics` and `sketcher` or the `reward_head`, and for `episode_starts` and
+for the `reward_head`, and for `episode_starts` and
 `recorded_starts`; and perhaps a card, agents and `arena.wad`. Weights are fp16, and tables fp32.
 
-Before version 4, worlds kept their objects as boxes on the screen, with a `tracker` and an `atlas`.
+Earlier releases also made mapped worlds, with a `dynamics` and a `sketcher` for one map, and before
+version 4 worlds that kept their objects as boxes on the screen, with a `tracker` and an `atlas`.
 They still play and are measured, but `train` and `improve` learn a new world in their place.
 Version 3 has no limits on its counters, and takes Doom's own. Version 2 also has no atlas,
 guidance, noise in sampling, places or learned reward. Version 1 also has no student, tracker,
@@ -29,7 +30,7 @@ from neural_doom_env.support.limits import (
 from neural_doom_env.support.storage import Record, check_hash, digest, read_json, write_json
 
 FORMAT_VERSION = 4
-MANIFEST_FILE = "manifest.json"
+MANIFEST_FILE, SCRIPT_FILE = "manifest.json", "script.json"
 SHIPPED = Path(checkpoints.__file__).parent
 
 AGENT_FILE, BEST_FILE = "agent.safetensors", "best.safetensors"
@@ -38,7 +39,6 @@ MAPPED_ROLES = ("dynamics", "sketcher", "autoencoder", "denoiser", "student")
 
 _SCREEN_ROLES = ("autoencoder", "denoiser", "reward_head", "student", "tracker", "atlas")
 _KINDS, _PIXELS = (None, "mapped", "pixels"), "-pixels"
-_HUB = "hf://"
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=MOST_COUNT)]
 Location = str | os.PathLike[str]
@@ -121,7 +121,7 @@ class Manifest(Record, frozen=True):
 
     @property
     def kind(self) -> str:
-        """`mapped`, `pixels`, or an earlier release's `screen`."""
+        """`pixels`, or an earlier release's `mapped` or `screen`."""
         if self.reward_head:
             return "pixels" if self.reward_head.architecture == "PixelHead" else "screen"
         return "mapped"
@@ -156,60 +156,47 @@ class Manifest(Record, frozen=True):
         return digest(self.files)
 
 
-def shipped_worlds(kind: str = "mapped") -> list[str]:
-    """The scenarios that have one of that kind."""
-    names = sorted(path.parent.name for path in SHIPPED.glob(f"*/{MANIFEST_FILE}"))
-    return [x.removesuffix(_PIXELS) for x in names if x.endswith(_PIXELS) == (kind == "pixels")]
-
-
 def shipped_checkpoints() -> list[str]:
-    """The names that work as a `checkpoint`."""
-    return sorted([*shipped_worlds(), *(x + _PIXELS for x in shipped_worlds("pixels"))])
+    """The pixels worlds, by the names that work as a `checkpoint`."""
+    return sorted(path.parent.name for path in SHIPPED.glob(f"*/{MANIFEST_FILE}"))
 
 
 def checkpoint_of(scenario: Any, checkpoint: Location | None, kind: str | None) -> Location | None:
     """What `checkpoint` comes to, once `kind` has chosen among the shipped worlds."""
     check_choice("kind", kind, _KINDS)
     if kind and checkpoint is not None:
-        if (own := find_world(None, checkpoint)[1].kind) != kind:
+        is_own = (folder_of(checkpoint) / MANIFEST_FILE).exists()
+        if (own := find_world(None, checkpoint)[1].kind if is_own else "mapped") != kind:
             raise UserError(f"{checkpoint} is a {own} world, and kind is {kind!r}")
     elif kind == "pixels":
         scenario = DEFAULT_SCENARIO if scenario is None else scenario
-        check_choice('with kind="pixels", scenario', scenario, shipped_worlds(kind))
+        shipped = [x.removesuffix(_PIXELS) for x in shipped_checkpoints()]
+        check_choice('with kind="pixels", scenario', scenario, shipped)
         return scenario + _PIXELS
     return checkpoint
 
 
-def find_world(scenario: str | None, checkpoint: Location | None) -> tuple[Path, Manifest]:
-    if _is_of_the_base(named := str(checkpoint or scenario)):
-        raise UserError(f"this needs a world with networks of its own, and {named} is of the base")
-    if checkpoint is None:
-        scenario = DEFAULT_SCENARIO if scenario is None else scenario
-        check_choice("scenario", scenario, shipped_worlds())
-        folder = SHIPPED / scenario
-    elif str(checkpoint).startswith(_HUB):
-        folder = _download(str(checkpoint))
-    elif checkpoint in shipped_checkpoints() and not Path(checkpoint).exists():
-        folder = SHIPPED / checkpoint
-    else:
-        folder = Path(checkpoint).expanduser()
-        if not folder.is_dir():
-            raise UserError(
-                f"checkpoint must be a world's folder, and {checkpoint} is not a folder"
-            )
-        if (folder / "world" / MANIFEST_FILE).exists():  # the --out of `neural-doom train`
-            folder /= "world"
+def folder_of(checkpoint: Location) -> Path:
+    """Where its files are, if it has any."""
+    if str(checkpoint).startswith("hf://"):
+        from neural_doom_env.worlds.hub import download  # slow to import
+
+        return download(str(checkpoint))
+    folder = Path(checkpoint).expanduser()
+    if checkpoint in shipped_checkpoints() and not folder.exists():
+        return SHIPPED / checkpoint
+    is_run = any((folder / "world" / x).exists() for x in (MANIFEST_FILE, SCRIPT_FILE))
+    return folder / "world" if is_run else folder  # the --out of `neural-doom train`
+
+
+def find_world(scenario: str | None, checkpoint: Location) -> tuple[Path, Manifest]:
+    """One that has networks of its own."""
+    if not (folder := folder_of(checkpoint)).is_dir():
+        raise UserError(f"checkpoint must be a world's folder, and {checkpoint} is not a folder")
     manifest = read_json(folder / MANIFEST_FILE, Manifest, FORMAT_VERSION, MOST_MANIFEST_BYTES)
     if scenario not in (None, manifest.scenario.name):
         raise UserError(f"{folder} is a world of {manifest.scenario.name!r}, not of {scenario!r}")
     return folder, manifest
-
-
-def _is_of_the_base(name: str) -> bool:
-    own, shipped = Path(name).expanduser(), (SHIPPED / name, SHIPPED / "scripts" / name)
-    folders = (own / "world", own) if own.is_dir() else shipped
-    files = (x / file for x in folders for file in (MANIFEST_FILE, "base.json", "script.json"))
-    return next((x.name for x in files if x.is_file()), MANIFEST_FILE) != MANIFEST_FILE
 
 
 def checked_files(folder: Path, manifest: Manifest) -> dict[str, Path]:
@@ -242,24 +229,3 @@ def check_writable(folder: Path) -> None:
     """Before a long measurement that is to end in `note_scores`."""
     if not os.access(folder, os.W_OK):
         raise UserError(f"--save-scores cannot write to {folder}")
-
-
-def _download(address: str) -> Path:
-    """The manifest comes first, and then only the files that such a world can have."""
-    from huggingface_hub import snapshot_download
-
-    repository, _, revision = address.removeprefix(_HUB).partition("@")
-
-    def fetch(revision: str | None, *names: str) -> Path:
-        try:
-            return Path(snapshot_download(repository, revision=revision, allow_patterns=[*names]))
-        except Exception as error:  # its HTTP library's errors have no base in common with its own
-            raise UserError(f"cannot get {address}: {error}") from None
-
-    folder = fetch(revision or None, MANIFEST_FILE)
-    try:
-        manifest = read_json(folder / MANIFEST_FILE, Manifest, FORMAT_VERSION, MOST_MANIFEST_BYTES)
-    except UserError as error:
-        raise UserError(f"{address} is no world that can be opened: {error}") from None
-    commit = folder.name
-    return fetch(commit, *manifest.file_names.values(), ARENA_FILE, AGENT_FILE, BEST_FILE)

@@ -84,6 +84,12 @@ class Scenario(Record, frozen=True):
         return self.map is not None
 
     @property
+    def has_bar(self) -> bool:
+        """Whether the screen shows the status bar. In a config, ViZDoom's default is not to."""
+        shown = dict(self.settings or ()).get("renderhud") in ("true", "1")
+        return shown or (self.is_level and self.has_formula)
+
+    @property
     def is_generated(self) -> bool:
         return self.config != OWN_CONFIG and self.name in (RANDOM_MAPS, RANDOM_ROOMS)
 

@@ -11,18 +11,15 @@ import torch
 from torch import Tensor
 
 from neural_doom_env.errors import UserError
-from neural_doom_env.kernels.compiler.compiled import Compiled
-from neural_doom_env.kernels.fused import FusedKernels, Kernels, pick_kernels
 from neural_doom_env.kernels.graph import Step, checked_graph, trace
-from neural_doom_env.kernels.noise import as_int64
+from neural_doom_env.kernels.noise import as_int64, draw
 from neural_doom_env.manifest import Sampling
-from neural_doom_env.model.interface import AnyWorld, Games, View
 from neural_doom_env.scenario import COUNTERS
 from neural_doom_env.support.hardware import expect_large_tensors
 from neural_doom_env.support.slices import divide, is_large, run_all, slice_sizes
+from neural_doom_env.worlds.interface import AnyWorld, Games, View
 
-# On a CPU, Python takes much of the time. Where a world does not compile, tracing it away pays
-# once an env is really in use.
+# On a CPU, Python takes much of the time. Tracing it away pays once an env is really in use.
 STEPS_BEFORE_TRACING = 30
 
 TEMPERATURES = ("frame_temperature", "event_temperature")
@@ -114,27 +111,14 @@ class Simulator:
         expect_large_tensors()
         if self.device.type == "cuda":
             self.reset()
-            self.use_fast_paths(graph=True, kernels=True)
+            self.use_graph(True)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A graph is tied to this simulator's tensors, and a stepper's kernels to this process."""
-        return self.__dict__ | {"stepper": None, "graph": None}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__ |= state
-        self.sample_with(self.sampling)
-
-    @property
-    def kernels(self) -> Kernels | FusedKernels:
-        return self.stepper.kernels
-
-    @kernels.setter
-    def kernels(self, kernels: Kernels | FusedKernels) -> None:
-        self.stepper.kernels = kernels
+        """A graph is tied to this simulator's tensors."""
+        return self.__dict__ | {"graph": None, "_calls": 0}
 
     def sample_with(self, sampling: Sampling) -> None:
         self.sampling, self.stepper = sampling, self.world.stepper(sampling, self.pictures)
-        self.kernels = pick_kernels(self.device)  # at once: a reset draws too
         self.drop_graph()
 
     def keep_pictures(self) -> None:
@@ -148,10 +132,10 @@ class Simulator:
         return self._chosen(self._temperatures)[TEMPERATURES.index(name)]
 
     def set_temperature(self, name: str, values: Sequence[float]) -> None:
-        """One for each game. While they differ, or if the world compiles, the graph stays."""
+        """One for each game. While they differ, the graph stays."""
         self._temperatures[:, TEMPERATURES.index(name)] = torch.tensor(values)
         stays_varied = name in self._varied and len(set(values)) > 1
-        if not (self.stepper.compiles or stays_varied):
+        if not stays_varied:
             self.drop_graph()
         if len(set(values)) > 1:
             self._varied.add(name)
@@ -168,10 +152,9 @@ class Simulator:
         self.threads, self._slices = threads, divide(self.games, self._sizes.games, threads)
         self.drop_graph()
 
-    def use_fast_paths(self, graph: bool, kernels: bool) -> None:
-        """Choose CUDA's graph and fused kernels. Each is kept only if it passes its own check."""
+    def use_graph(self, graph: bool) -> None:
+        """CUDA's. It is kept only if it passes its own check."""
         self.drop_graph()  # before the next is captured, and takes as much memory again
-        self.kernels = pick_kernels(self.device) if kernels else Kernels()
         self.graph = checked_graph(self._step_all, self.tensors()) if graph else None
         self._calls = 1
 
@@ -188,9 +171,7 @@ class Simulator:
         self._actions.copy_(actions)
         self._calls += 1
         if self.device.type == "cuda" and self._calls == 1:
-            self.use_fast_paths(graph=True, kernels=True)
-        elif self._small_on_cpu and self.stepper.compiles:
-            self.graph = self.graph or self._compile()
+            self.use_graph(True)
         elif self._small_on_cpu and self._calls == STEPS_BEFORE_TRACING:
             self.graph = checked_graph(self._step_all, self.tensors(), self._trace)
         (self.graph or self._step_all)()
@@ -204,12 +185,8 @@ class Simulator:
     def _advance(self, action: Tensor, temperatures: Tensor, *tensors: Tensor) -> None:
         split, stepper = -len(Outputs._fields), self.stepper
         state, out = self.state.holding(tensors[:split]), Outputs(*tensors[split:])
-        uniform, noise = self.kernels.draw(
-            state.seeds, state.draws, 1 + stepper.uniforms, stepper.normals
-        )
-        frame_temperature, event_temperature = (
-            temperatures.unbind(1) if stepper.compiles else self._chosen(temperatures)
-        )
+        uniform, noise = draw(state.seeds, state.draws, 1 + stepper.uniforms, stepper.normals)
+        frame_temperature, event_temperature = self._chosen(temperatures)
         noise = (noise.T * frame_temperature).T
         expected = state.expected if self.forecasts else None
         reward, terminated = stepper.advance(
@@ -237,18 +214,6 @@ class Simulator:
 
     def _step_all(self) -> None:
         self._run([functools.partial(self._step, *part) for part in self._parts()])
-
-    def _compile(self) -> Step:
-        """CUDA's kernels, which the tests run on the host, write where the compiler cannot see."""
-        advance = Compiled(self._advance) if isinstance(self.kernels, Kernels) else self._advance
-
-        @torch.no_grad()
-        def step(part: list[Tensor]) -> None:
-            advance(*part)
-            self._draw(part)
-
-        jobs = [functools.partial(step, part) for part in self._parts()]
-        return functools.partial(run_all, jobs, self.threads)
 
     def _trace(self, *_: object) -> Step:
         alike = {len(part[0]): part for part in self._parts()}
@@ -280,7 +245,7 @@ class Simulator:
             return
         state = self.state.map(lambda x: x[rows])
         if start is None:
-            uniform, _ = self.kernels.draw(state.seeds, state.draws, 1, 0)
+            uniform, _ = draw(state.seeds, state.draws, 1, 0)
             start = self._pick_starts(uniform[:, 0])
         elif len(start.counters) > 1:  # one state would fill the batch
             start = _rows(start, rows)

@@ -54,6 +54,7 @@ def debug_world(recording, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def mapped_world(recording, tmp_path_factory):
+    """A script."""
     from neural_doom_env.pipelines.train import TrainSettings, train
 
     out = tmp_path_factory.mktemp("mapped")
@@ -101,14 +102,7 @@ def world_copy(debug_world, tmp_path):
     return shutil.copytree(debug_world, tmp_path / "world")
 
 
-@pytest.fixture(
-    params=[
-        "defend_the_center",
-        "freedoom_e1m1",
-        "defend_the_center-pixels",
-        "health_gathering-pixels",
-    ]
-)
+@pytest.fixture(params=["defend_the_center-pixels", "health_gathering-pixels"])
 def shipped(request):
     return request.param
 
@@ -138,7 +132,8 @@ def skip_verdict(patch):
 
 @pytest.fixture
 def short_wear(monkeypatch):
-    monkeypatch.setattr("neural_doom_env.evaluation.wear.STEPS", 4)
+    for module in ("evaluation.pixel_subject", "training.mapped.scripts.subject"):
+        monkeypatch.setattr(f"neural_doom_env.{module}.WEAR_STEPS", 4)
 
 
 @pytest.fixture

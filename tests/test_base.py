@@ -192,9 +192,9 @@ def test_it_runs_strafes_and_turns_by_deltas_as_in_doom():
 
 def test_the_easiest_skill_halves_harm_and_the_hardest_raises_the_dead():
     pool = corridor(0, door=(0, 256))
-    pool.sectors[0] = replace(pool.sectors[0], special=7)
-    for skill, harm in ((1, 14), (3, 35)):
-        neural, real = both([pool], looping(((), 1))._replace(steps=62), skill)
+    for special, skill, harm in ((7, 1, 14), (7, 3, 35), (5, 1, 35), (5, 3, 70)):
+        pool.sectors[0] = replace(pool.sectors[0], special=special)
+        neural, real = both([pool], looping(((), 1))._replace(steps=62), skill, dreams=64)
         assert real[0, 1] == harm == pytest.approx(neural[0, 1], rel=0.2)
     duel = corridor(0, ("Zombieman", 224), ("InvulnerabilitySphere", 64))
     player = looping((FIRE, 12), ((), 99))._replace(steps=450)
@@ -324,7 +324,7 @@ def test_it_goes_on_from_real_play_with_the_key_taken_and_the_door_open(make, ow
     assert info["health"] == 77 and info["pose"] == pytest.approx(infos[-1]["pose"])
     assert info["objects"] == pytest.approx(infos[-1]["objects"], abs=1e-3)
     assert [env.step(ahead)[4]["pose"][0] for _ in range(4)][-1] > 256 > info["pose"][0]
-    with pytest.raises(UserError, match="actions, variables, poses, objects and, optionally"):
+    with pytest.raises(UserError, match="a dict of frames, actions, variables"):
         env.reset(options={"context": {"actions": [], "variables": [[77]]}})
 
 
@@ -393,11 +393,11 @@ def test_episodes_end_and_start_again_beside_real_ones(keep):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"obs_type": "latent"}, "in the base, obs_type must be one of"),
+        ({"obs_type": "depth"}, "obs_type must be one of"),
         ({"doom_skill": 6}, "one of 1, 2, 3, 4, 5"),
         ({"scenario": "freedoom_map07"}, "MAP07 has what the base has not learned: .*Fatso"),
         ({"scenario": "basic", "maps": [0]}, "basic has one map"),
-        ({"scenario": "basic", "checkpoint": "basic", "doom_skill": 2}, "one map, one skill"),
+        ({"scenario": "basic", "kind": "pixels", "doom_skill": 2}, "one map, one skill"),
         ({"scenario": "rocket_basic.cfg"}, "train --scenario rocket_basic.cfg"),
     ],
 )

@@ -98,8 +98,10 @@ def test_it_passes_the_checkers_and_has_its_twins_sizes(make):
     small = {"obs_type": "screen", "screen_size": (60, 80)}
     own, true = (make(x, **GENERATED, **small).reset(seed=3)[0] for x in (NEURAL, "RealDoom-v0"))
     assert own.shape == (60, 80, 3) and psnr(own, true) > 28
-    with pytest.raises(UserError, match="made with a render_mode"):
-        make(NEURAL, **GENERATED, obs_type="state").unwrapped.render_mode = "rgb_array"
+    blind = make(NEURAL, **GENERATED, obs_type="state").unwrapped
+    blind.reset(seed=3), env.reset(seed=3)
+    blind.render_mode = "rgb_array"
+    assert psnr(blind.render(), env.render()) > 30
 
 
 def test_frames_follow_the_seed_and_the_sampler_and_change_nothing_that_happens(make, make_vec):

@@ -37,7 +37,7 @@ def test_it_measures_dooms_constants_and_a_second_run_repeats_nothing(
         "gallery._NEW_SKIES": ("MAP01",),
         "trainer.GAMES": ("MAP01",),
         "studio.subjects": lambda _: ["Zombieman", "ArmorBonus"],
-        "studio._FIGHTS": 1,
+        "studio.sit_for.__defaults__": (1,),
         "studio._FIGHT_STEPS": 24,
         "stages._PATCHES": 16,
         "stages._FRAMES": 2,

@@ -9,7 +9,7 @@ import torch
 
 from neural_doom_env.errors import UserError
 from neural_doom_env.game.engine import wad_hashes
-from neural_doom_env.manifest import find_world, shipped_checkpoints
+from neural_doom_env.manifest import SHIPPED, find_world, shipped_checkpoints
 
 FILES = ["manifest.json", "denoiser.safetensors", "episode_starts.safetensors"]
 
@@ -27,10 +27,7 @@ def edit(folder, change):
 @pytest.mark.parametrize("name", shipped_checkpoints())
 def test_a_shipped_world_is_small_and_measured(name):
     folder, manifest = find_world(None, name)
-    assert (
-        sum(path.stat().st_size for path in folder.iterdir())
-        <= (12 if manifest.scenario.is_level else 8) * 2**20
-    )
+    assert sum(path.stat().st_size for path in folder.iterdir()) <= 8 * 2**20
     for role in ("autoencoder", "denoiser", "student"):
         tensors = safetensors.torch.load_file(folder / f"{role}.safetensors")
         assert {x.dtype for x in tensors.values() if x.is_floating_point()} == {torch.float16}
@@ -39,11 +36,9 @@ def test_a_shipped_world_is_small_and_measured(name):
         assert manifest.scores[command]["world_hash"] == manifest.world_hash
 
 
-@pytest.mark.parametrize(("kind", "mib"), [("mapped", 38), ("pixels", 14)])
-def test_the_shipped_worlds_fit(kind, mib):
-    worlds = dict(find_world(None, name) for name in shipped_checkpoints())
-    paths = [path for x, world in worlds.items() if world.kind == kind for path in x.iterdir()]
-    assert 0 < sum(path.stat().st_size for path in paths) <= mib * 2**20
+@pytest.mark.parametrize(("pattern", "mib"), [("**/*.*", 48), ("*-pixels/*", 14)])
+def test_the_shipped_worlds_fit(pattern, mib):
+    assert 0 < sum(path.stat().st_size for path in SHIPPED.glob(pattern)) <= mib * 2**20
 
 
 @pytest.mark.parametrize("name", FILES)

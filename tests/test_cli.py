@@ -84,6 +84,8 @@ def test_the_full_benchmark_accounts_for_a_steps_arithmetic(monkeypatch, capsys)
     assert run(*flags, "--json") == 0
     result = json.loads(capsys.readouterr().out)
     assert [row["obs_type"] for row in result["neural"]] == ["state", "latent", "dict"]
+    assert run(*(flags := [*flags, "--checkpoint", "basic-pixels"]), "--json") == 0
+    result = json.loads(capsys.readouterr().out)
     *parts, whole = (part["flops"] for part in result["costs"]["parts"].values())
     assert min(parts) > 0 and sum(parts) == whole
     assert run(*flags) == 0 and "matrix-multiply peak" in capsys.readouterr().out

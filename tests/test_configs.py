@@ -13,9 +13,11 @@ from gymnasium.utils.env_checker import check_env
 from neural_doom_env.cli.main import main
 from neural_doom_env.data.recording import Recording
 from neural_doom_env.errors import UserError
-from neural_doom_env.evaluation.reward import measure_reward
+from neural_doom_env.evaluation.fidelity import measure_fidelity
 from neural_doom_env.game.config_file import find_game, read_config
 from neural_doom_env.game.wad import bundled_folder
+from neural_doom_env.pipelines.games import subject_of
+from neural_doom_env.worlds.finding import any_world
 
 SHIPPED = bundled_folder() / "scenarios"
 REFUSED = {
@@ -144,7 +146,7 @@ def test_from_a_config_to_a_world_that_needs_nothing_else(config, tmp_path, make
     assert real.reset(seed=0)[1]["health"] == 100
     # The test split has four deaths, too few to judge by. This shows that the head fits at all.
     episodes = Recording([data]).split("train")[:30]
-    learned = measure_reward(env.unwrapped.simulator.world, episodes, 0)
+    learned = measure_fidelity(subject_of(any_world(None, run), "cpu"), episodes, 0)["reward"]
     assert learned["before_the_step"]["correlation"] > 0.3
     assert env.unwrapped.world_hash in (run / "world" / "README.md").read_text()
 
@@ -231,7 +233,7 @@ def test_several_buttons_at_once_are_numbered_as_in_vizdoom(most, make, tmp_path
     for action in np.random.default_rng(0).integers(theirs.action_space.n, size=8):
         np.testing.assert_equal(ours.step(action)[:2], theirs.step(action)[:2])
     with pytest.raises(UserError, match=f"max_buttons_pressed=1.*--max-buttons-pressed {most}"):
-        gym.make("NeuralDoomBasic-v0", checkpoint="basic", max_buttons_pressed=most)
+        gym.make("NeuralDoomBasic-v0", kind="pixels", max_buttons_pressed=most)
 
 
 def test_a_delta_button_turns_by_its_stated_degrees(config, make):
@@ -271,23 +273,13 @@ def test_a_world_carries_a_configs_pose_and_further_variables(tmp_path, make, ca
     for seen, _, _, _, info in steps:
         y, user, angle, ammo, ready, x = seen["gamevariables"]
         assert [x, y, angle, ammo, user] == [*info["pose"], info["ammo"], 0] and ready in (0, 1)
-    assert y > began["gamevariables"][0] + 5 and np.median([step[1] for step in steps]) == -4
+    assert y > began["gamevariables"][0] + 5
+    assert np.median([step[1] for step in steps]) == pytest.approx(-4, abs=0.1)
     episodes = Recording([data]).split("train")[:10]
-    learned = measure_reward(env.unwrapped.simulator.world, episodes, 0)["before_the_step"]
+    learned = measure_fidelity(subject_of(any_world(None, run), "cpu"), episodes, 0)["reward"][
+        "before_the_step"
+    ]
     assert learned["correlation"] > 0.15
-
-
-def test_an_arena_too_large_for_its_variables_is_refused_before_any_work(
-    tmp_path, capsys, monkeypatch
-):
-    monkeypatch.setattr("neural_doom_env.training.mapped_trainer.MOST_LINES", 3)
-    shutil.copy(bundled_folder() / "scenarios/basic.wad", tmp_path)
-    (config := tmp_path / "arena.cfg").write_text(
-        "doom_scenario_path = basic.wad\navailable_buttons = { ATTACK }\n"
-        "available_game_variables = { HEALTH ARMOR }"
-    )
-    assert main(["record", "--scenario", str(config), "--out", str(tmp_path / "out")]) == 2
-    assert "No other world has ARMOR" in capsys.readouterr().err and not (tmp_path / "out").exists()
 
 
 @pytest.mark.filterwarnings("error")

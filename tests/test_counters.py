@@ -6,8 +6,8 @@ import pytest
 from neural_doom_env.data.episode import Episode, write_episode
 from neural_doom_env.data.recording import Recording
 from neural_doom_env.data.timeline import outcomes_of
-from neural_doom_env.manifest import find_world, shipped_worlds
-from neural_doom_env.scenario import HEALTH, LEAST_COUNT
+from neural_doom_env.manifest import find_world
+from neural_doom_env.scenario import HEALTH, LEAST_COUNT, SCENARIOS
 
 
 def test_refilled_ammo_stops_where_real_dooms_does(make, env_id):
@@ -16,7 +16,7 @@ def test_refilled_ammo_stops_where_real_dooms_does(make, env_id):
     assert max(env.step(0)[4]["ammo"] for _ in range(45)) == 200
 
 
-@pytest.mark.parametrize("name", shipped_worlds())
+@pytest.mark.parametrize("name", SCENARIOS)
 def test_a_shipped_world_keeps_its_books_under_random_play(name, make_vec):
     envs = make_vec("NeuralDoom-v0", 8, scenario=name, obs_type="latent", start="recorded")
     scenario, rng = envs.scenario, np.random.default_rng(0)

@@ -56,11 +56,11 @@ def test_zeros_in_an_episode_from_before_checksums(tmp_path):
 
 def test_a_finished_world_that_is_cut_short(recording, mapped_world, tmp_path, refused):
     out = shutil.copytree(mapped_world.parent, tmp_path / "run")
-    cut(path := out / "world" / "student.safetensors")
+    cut(path := out / "world" / "script.safetensors")
     refused(path, "train", "--recording", recording, "--preset", "debug", "--out", out)
     refused(path, "info", "--checkpoint", out)
     shutil.rmtree(out / "world")
-    cut(path := out / "dynamics" / "state.pt")
+    cut(path := out / "script" / "state.pt")
     refused(path, "train", "--recording", recording, "--preset", "debug", "--out", out)
 
 

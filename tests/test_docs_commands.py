@@ -51,8 +51,8 @@ TOY_CONSTANTS = {
     "evaluation.discriminator": {"_STEPS": 1},
     "evaluation.hud": {"_SECONDS": 1},
     "evaluation.rollouts": {"STEPS": 2},
+    "evaluation.pixel_subject": {"WEAR_STEPS": 2},
     "evaluation.strips": {"_DRIFT_STEPS": (1,), "_MINUTE_SECONDS": (1,)},
-    "evaluation.wear": {"STEPS": 2},
     "game.maps.freedoom": {"TEST": ("E3M1",)},
     "pipelines.base": {
         **dict.fromkeys(("_RACED", "_WARM_UP_STEPS"), 2),
@@ -63,7 +63,6 @@ TOY_CONSTANTS = {
     },
     "pipelines.films": {"MOST_STEPS": 4},
     "pipelines.games": {"MOST_STEPS": 4},
-    "pipelines.level_checks": {"_WALKS": 2, "_WALK_STEPS": 2},
     "pipelines.play": {"_WARM_UP_STEPS": 1},
     "pipelines.record": {"_MOST_STEPS": 40, "MOST_STEPS": 40},
     "pipelines.study": {"_TEACHING_PAIRS": 1},
@@ -147,7 +146,7 @@ def provide(words):
         shutil.copy(SAMPLES / "transfer-result-1.json", f"{name}/result.json")
     for name in (x for x in words if x.endswith("policy.safetensors")):
         Path(name).parent.mkdir(parents=True)
-        shutil.copy(SHIPPED / "defend_the_center" / "agent.safetensors", name)
+        shutil.copy(SHIPPED / "scripts/defend_the_center" / "agent.safetensors", name)
     for name in {"ada.json", "lin.json"} & set(words):
         key = json.loads(Path("runs/study/key.json").read_text())
         own = {"study": key["study"], "rater": name, "choices": ["left"] * len(key["pairs"])}

@@ -1,14 +1,10 @@
 """The measures themselves, on cases whose answers are known."""
 
-import dataclasses
-
 import gymnasium as gym
-import msgspec
 import numpy as np
 import pytest
 import torch
 
-from neural_doom_env.checkpoint import load_world
 from neural_doom_env.data.recording import Recording
 from neural_doom_env.evaluation.episodes import estimate, score
 from neural_doom_env.evaluation.fidelity import (
@@ -18,7 +14,8 @@ from neural_doom_env.evaluation.fidelity import (
     psnr,
 )
 from neural_doom_env.evaluation.samplers import compare_samplers, region_sums
-from neural_doom_env.manifest import Sampling
+from neural_doom_env.pipelines.games import subject_of
+from neural_doom_env.worlds.finding import any_world
 
 
 class Fixed(gym.Env):
@@ -71,20 +68,18 @@ def test_spread_and_edges_count_inside_the_region_only():
     assert region_sums(first, 1 - first, region).tolist() == [4, 0.5, 4]
 
 
-def test_the_shipped_student_is_random_and_as_sharp_as_its_teacher(recording):
-    world = load_world()
+def test_the_shipped_student_is_as_random_and_as_sharp_as_its_teacher(recording):
+    world = subject_of(any_world(None, None), "cpu")
     result = compare_samplers(world, Recording([recording]).episodes[-4:], seed=0)
-    assert 10 * result["teacher_1"]["spread"] < result["student"]["spread"]
+    assert result["student"]["spread"] == pytest.approx(result["teacher_8"]["spread"], rel=0.5)
     assert result["student"]["sharpness"] == pytest.approx(
         result["teacher_4"]["sharpness"], rel=0.2
     )
 
 
 def test_a_shipped_world_predicts_episodes_that_it_never_saw(recording):
-    episodes, world = Recording([recording]).episodes[-8:], load_world()
-    # PSNR rewards the likeliest future, and punishes a fair sample of the others.
-    likeliest = msgspec.structs.replace(world.manifest, sampling=Sampling(1, 0, 0))
-    result = measure_fidelity(dataclasses.replace(world, manifest=likeliest), episodes, seed=0)
+    world = subject_of(any_world(None, None), "cpu")
+    result = measure_fidelity(world, Recording([recording]).episodes[-8:], seed=0)
     scores, shots = result["psnr"], result["events"]["shots"]
     for region in ("pooled", "objects"):
         assert scores["world"][region] > scores["copy_last_frame"][region] + 1

@@ -11,13 +11,14 @@ from tiny_diffusion import FOUR_LEVELS, save_tiny_diffusion, tiny_unet
 from neural_doom_env.checkpoint import describe_network, load_world
 from neural_doom_env.errors import UserError
 from neural_doom_env.manifest import Sampling
-from neural_doom_env.model.pixels.past import EVENTS, HISTORY, Past
-from neural_doom_env.model.pixels.stable_diffusion import StableAutoencoder, UnetDenoiser
-from neural_doom_env.model.pixels.world import Painter
 from neural_doom_env.pipelines.record import RecordSettings, record
 from neural_doom_env.pipelines.train import TrainSettings, train
-from neural_doom_env.training import denoiser_stage, loop
+from neural_doom_env.training import loop
+from neural_doom_env.training.pixels import denoiser_stage
 from neural_doom_env.training.presets import PRESETS, Schedule
+from neural_doom_env.worlds.pixels.past import EVENTS, HISTORY, Past
+from neural_doom_env.worlds.pixels.stable_diffusion import StableAutoencoder, UnetDenoiser
+from neural_doom_env.worlds.pixels.world import Painter
 
 SD_1_4_VAE = FOUR_LEVELS | {"block_out_channels": [128, 256, 512, 512], "layers_per_block": 2}
 SD_1_4_UNET = {"sample_size": 64, "cross_attention_dim": 768}  # the rest are diffusers' defaults
@@ -121,7 +122,7 @@ def test_record_train_and_make(pretrained, tmp_path, make, monkeypatch):
         assert (ddim.denoiser is simulator.world.student) == (steps == 1)
         env.unwrapped.denoising_steps = 1
     world, vae = (
-        load_world(checkpoint=tmp_path / "train"),
+        load_world(tmp_path / "train"),
         AutoencoderKL.from_pretrained(pretrained / "vae"),
     )
     assert torch.equal(

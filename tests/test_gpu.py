@@ -15,36 +15,27 @@ import numpy as np
 import pytest
 import torch
 
-from neural_doom_env.kernels.fused import FusedKernels, Kernels, pick_kernels
 from neural_doom_env.kernels.graph import checked_graph
-from neural_doom_env.manifest import shipped_worlds
 from neural_doom_env.simulator import STEPS_BEFORE_TRACING
 
 NEURAL, DEVICE = "NeuralDoom-v0", os.environ.get("NEURAL_DOOM_TEST_DEVICE", "cuda")
 
 cuda_only = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
 pytestmark = [cuda_only] * (DEVICE == "cuda")
-# A GPU machine need not have the CPU's compiler.
-pytestmark += [pytest.mark.filterwarnings("default:The step was not compiled.*llvmlite")]
-
-
-@cuda_only
-def test_the_kernels_pass_their_check():
-    pytest.importorskip("cupy")
-    assert isinstance(pick_kernels(torch.device("cuda", 0)), FusedKernels)
+PIXELS = {"kind": "pixels"}
 
 
 @cuda_only
 def test_the_graph_equals_plain_torch_through_resets(make_vec):
     results = []
     for fast in (True, False):
-        envs = make_vec(NEURAL, 4, output="torch", dtype="float32", max_episode_steps=2)
+        envs = make_vec(NEURAL, 4, output="torch", dtype="float32", max_episode_steps=2, **PIXELS)
         assert envs.simulator.graph is not None
         if not fast:
-            envs.simulator.graph, envs.simulator.kernels = None, Kernels()
+            envs.simulator.use_graph(False)
         envs.reset(seed=0)
         results.append([envs.step(torch.arange(4, device="cuda"))[0] for _ in range(5)])
-    for fast, plain in zip(*results, strict=True):  # at a texel's edge, rounding decides
+    for fast, plain in zip(*results, strict=True):
         assert ((fast["screen"].float() - plain["screen"]).abs() > 3).float().mean() < 0.01
         assert torch.equal(fast["gamevariables"], plain["gamevariables"])
 
@@ -81,18 +72,8 @@ def test_cupy_arrays_in_and_out(make_vec):
     assert isinstance(screens, cupy.ndarray) and screens.any()
 
 
-@pytest.mark.parametrize("graph", [False, True])
-@cuda_only
-def test_the_benchmark_can_turn_each_fast_path_off(make_vec, graph):
-    simulator = make_vec(NEURAL, 2).simulator
-    simulator.use_fast_paths(graph, kernels=False)
-    assert (simulator.graph is not None) == graph and isinstance(simulator.kernels, Kernels)
-
-
-@pytest.mark.parametrize(
-    "name", [*shipped_worlds(), "defend_the_center-pixels", "health_gathering-pixels"]
-)
-def test_every_world_and_its_copies_step_as_a_graph(make_vec, name):
+@pytest.mark.parametrize("name", ["defend_the_center-pixels", "health_gathering-pixels"])
+def test_a_pixels_world_and_its_copies_step_as_a_graph(make_vec, name):
     envs = make_vec(NEURAL, 4, checkpoint=name, device=DEVICE, obs_type="screen")
     envs.reset(seed=0)
     screens = []
@@ -126,25 +107,25 @@ def test_a_failed_capture_leaves_cuda_usable(make_vec):
     with pytest.warns(UserWarning, match="graph failed its check"):
         assert checked_graph(step, [state]) is None
     assert torch.cuda.current_stream() == stream and torch.randn(9, device="cuda").std() > 0
-    assert make_vec(NEURAL, 2).simulator.graph is not None
+    assert make_vec(NEURAL, 2, **PIXELS).simulator.graph is not None
 
 
 @cuda_only
 def test_a_forgotten_env_does_not_spoil_the_next_capture(make_vec):
     import gymnasium as gym
 
-    forgotten = [gym.make_vec(NEURAL, 2)]
+    forgotten = [gym.make_vec(NEURAL, 2, **PIXELS)]
     forgotten.append(forgotten)  # only the collector can free it
     del forgotten
     usual = gc.get_threshold()
     gc.set_threshold(10)
     try:
-        assert make_vec(NEURAL, 2).simulator.graph is not None
+        assert make_vec(NEURAL, 2, **PIXELS).simulator.graph is not None
     finally:
         gc.set_threshold(*usual)
 
 
-def test_a_mapped_world_steps_as_a_graph(make_vec):
+def test_a_version_4_world_steps_as_a_graph(make_vec):
     world = Path(__file__).parent / "samples" / "world-4-mapped"
     envs = make_vec(NEURAL, 4, checkpoint=world, device=DEVICE, obs_type="state", details=True)
     envs.reset(seed=0)

@@ -19,8 +19,8 @@ from neural_doom_env import checkpoint, simulator
 from neural_doom_env.cli.main import main
 from neural_doom_env.envs.arrays import converter
 from neural_doom_env.evaluation.dry_run import Memory, count_step
-from neural_doom_env.kernels import fused, graph
-from neural_doom_env.support import hardware, slices
+from neural_doom_env.kernels import graph
+from neural_doom_env.support import slices
 
 CUDA = torch.device("cuda", 0)
 
@@ -89,19 +89,15 @@ def test_a_capture_runs_no_collection_and_leaves_cuda_as_it_was(spoilt, monkeypa
 
 
 @pytest.mark.parametrize("copied", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
-def test_a_copy_gets_its_own_kernels_and_graph_and_close_drops_them(copied, make_vec, monkeypatch):
-    class Launched(fused.Kernels):  # like CuPy's, it cannot be pickled
-        pass
-
-    monkeypatch.setattr(simulator, "pick_kernels", lambda _: Launched())
+def test_a_copy_gets_its_own_graph_and_close_drops_it(copied, make_vec, monkeypatch):
     monkeypatch.setattr(simulator, "checked_graph", lambda step, _: step)
-    envs = make_vec("NeuralDoom-v0", 2, device="cpu", obs_type="latent")
+    envs = make_vec("NeuralDoom-v0", 2, device="cpu", obs_type="latent", kind="pixels")
     envs.reset(seed=0)
-    envs.simulator.use_fast_paths(graph=True, kernels=True)
+    envs.simulator.use_graph(True)
     twin = copied(envs).simulator
     twin.device = CUDA
     twin.step(torch.ones(2))
-    assert twin.graph.__self__ is twin and isinstance(twin.kernels, Launched)
+    assert twin.graph.__self__ is twin
     envs.close()
     assert envs.simulator.graph is None
 
@@ -128,7 +124,7 @@ def test_a_fork_after_cuda_has_started_names_the_way_out(monkeypatch):
 def test_a_gpu_takes_a_large_world_in_slices_and_a_small_one_whole(monkeypatch):
     h100 = SimpleNamespace(total_memory=80 * 2**30)
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: h100)
-    assert slices.slice_sizes(checkpoint.load_world().manifest, CUDA).games >= 4096
+    assert slices.slice_sizes(checkpoint.load_world("basic-pixels").manifest, CUDA).games >= 4096
     paper = SimpleNamespace(
         scenario=SimpleNamespace(height=240, width=320),
         autoencoder=SimpleNamespace(architecture="StableAutoencoder"),
@@ -147,24 +143,10 @@ def test_a_world_that_does_not_fit_is_not_called_damaged(world_copy, tmp_path, m
     assert "out of memory" in capsys.readouterr().err
 
 
-def test_cupy_launches_on_torchs_stream(monkeypatch):
-    """With only what CuPy 14 has not deprecated."""
-    streams, launches = [], []
-    module = SimpleNamespace(get_function=lambda name: lambda *x: launches.append((name, *x[:2])))
-    stream = SimpleNamespace(from_external=lambda x: nullcontext(streams.append(x)))
-    cuda = SimpleNamespace(Device=nullcontext, Stream=stream)
-    monkeypatch.setitem(
-        sys.modules, "cupy", SimpleNamespace(cuda=cuda, RawModule=lambda code: module)
-    )
-    monkeypatch.setattr(torch.cuda, "current_stream", lambda _: "torch's")
-    fused.cupy_launcher(CUDA)("blend", 300, torch.zeros(300), 0.5)
-    assert streams == ["torch's"] and launches == [("blend", (2,), (256,))]
-
-
 def test_a_checkout_that_is_not_installed_has_its_worlds_and_agents():
     script = (
         "import sys; sys.meta_path = [x for x in sys.meta_path if 'ditable' not in repr(x)];"
-        "import importlib.util, neural_doom_env.manifest as m; print(*m.shipped_worlds());"
+        "import importlib.util, neural_doom_env.manifest as m; print(*m.shipped_checkpoints());"
         "assert importlib.util.find_spec('neural_doom_env.agents')"
     )
     command, root = [sys.executable, "-c", script], Path(__file__).parents[1]
@@ -188,35 +170,6 @@ assert "PYTORCH_NVML_BASED_CUDA_CHECK" not in os.environ
     assert done.returncode == 0 and "asked" in done.stdout, done.stderr
 
 
-def test_without_cupy_auto_draws_a_mapped_world_on_the_cpu(make_vec, monkeypatch):
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch.version, "cuda", "12.8")
-    monkeypatch.setattr(hardware, "find_spec", lambda _: None)
-    with pytest.warns(UserWarning, match="pip install cupy-cuda12x"):
-        envs = make_vec("NeuralDoomE1M1-v0", 2)
-    assert envs.simulator.device.type == "cpu"
-    level = envs.simulator.world.manifest
-    assert hardware.faster_device("cuda", level) == "cuda"
-    monkeypatch.setattr(hardware, "find_spec", lambda _: True)
-    assert hardware.faster_device("auto", level) == "auto"
-
-
-def test_no_reset_draws_before_the_kernels_are_picked(make_vec, monkeypatch):
-    class Watched(fused.Kernels):
-        def framer(self, *arguments):
-            used.append(self)
-            return super().framer(*arguments)
-
-    used = []
-    monkeypatch.setattr(simulator, "pick_kernels", lambda _: Watched())
-    envs = make_vec("NeuralDoom-v0", 2, device="cpu")
-    assert len(used) == 1
-    envs.denoising_steps = 2
-    envs.reset(seed=0)
-    assert len(used) == 2
-
-
 def test_numpy_output_leaves_the_gpu_in_one_copy(monkeypatch):
     class OnGpu(torch.Tensor):
         is_cuda = True
@@ -234,11 +187,10 @@ def test_a_graphs_check_takes_little_more_than_two_copies():
     assert 2 <= memory.peak / frames.nbytes < 3
 
 
-def test_the_dry_run_counts_what_kernels_save_and_holds_large_frames(capsys):
-    assert main(["bench", "--dry-run", "--batch-sizes", "4096", "--json"]) == 0
-    frames, (fused_step, plain) = 4096 * 120 * 160 * 3, json.loads(capsys.readouterr().out)["steps"]
-    assert frames < fused_step["peak_bytes"] < fused_step["bytes_moved"] < plain["bytes_moved"] / 5
-    assert 1000 < fused_step["launches"] < plain["launches"]
-    world = checkpoint.load_world()
-    large = count_step(world, 4096, world.manifest.sampling, (480, 640), has_cupy=True)
-    assert 16 * frames < large["peak_bytes"] < 8e9
+def test_the_dry_run_counts_a_pixels_world_and_holds_large_frames(capsys):
+    assert main(["bench", "--kind", "pixels", "--dry-run", "--batch-sizes", "4096", "--json"]) == 0
+    frames, [step] = 4096 * 120 * 160 * 3, json.loads(capsys.readouterr().out)["steps"]
+    assert frames < step["peak_bytes"] < step["bytes_moved"] and step["launches"] > 100
+    world = checkpoint.load_world("basic-pixels")
+    large = count_step(world, 4096, world.manifest.sampling, (480, 640))
+    assert 16 * frames < large["peak_bytes"] < 40e9

@@ -22,8 +22,8 @@ from neural_doom_env.agents import guests, make_ppo, make_vec_env, save_policy
 from neural_doom_env.cli.main import main
 from neural_doom_env.errors import UserError
 from neural_doom_env.evaluation.transfer_result import read_result
-from neural_doom_env.manifest import find_world
 from neural_doom_env.pipelines.table import interquartile_mean
+from neural_doom_env.worlds.finding import any_world
 
 pytestmark = pytest.mark.usefixtures("short_games")
 
@@ -63,7 +63,7 @@ def test_a_function_that_aims_beats_one_that_waits_in_both_games():
 def test_a_zip_plays_as_it_would_in_sb3(basic, view, stack, build, tmp_path):
     venv = VecFrameStack(basic(**view), stack)
     (model := build(venv)).save(tmp_path / "agent.zip")
-    guest = guests.from_file(tmp_path / "agent.zip", find_world("basic", None), "cpu", True)
+    guest = guests.from_file(tmp_path / "agent.zip", any_world("basic", None), "cpu", True)
     assert guest.view == view
 
     told, predict = [], guest.player.policy.predict
@@ -82,7 +82,7 @@ def test_a_zip_plays_as_it_would_in_sb3(basic, view, stack, build, tmp_path):
 @pytest.mark.parametrize("obs_type", ["dict", "screen", "latent", "state"])
 def test_our_policy_file_says_what_it_observes(basic, obs_type, tmp_path):
     save_policy(make_ppo(basic(obs_type=obs_type), n_steps=128), tmp_path / "policy")
-    guest = guests.from_file(tmp_path / "policy", find_world("basic", None), "cpu")
+    guest = guests.from_file(tmp_path / "policy", any_world("basic", None), "cpu")
     assert guest.view["obs_type"] == obs_type
 
 
@@ -106,7 +106,7 @@ def test_a_model_with_its_statistics_sees_what_it_saw_in_sb3(basic, wrap):
     model = A2C("MlpPolicy", venv := wrap(basic(obs_type="state")), **TINY).learn(40)
     model.get_vec_normalize_env().training = False
     player, plain = (
-        guests.from_model(model, find_world("basic", None)).player,
+        guests.from_model(model, any_world("basic", None)).player,
         basic(obs_type="state"),
     )
     told, predict = [], model.policy.predict

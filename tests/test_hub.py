@@ -12,6 +12,7 @@ from huggingface_hub import constants
 
 from neural_doom_env.errors import UserError
 from neural_doom_env.manifest import find_world
+from neural_doom_env.worlds.finding import any_world
 
 SAMPLES = Path(__file__).parent / "samples"
 COMMITS = {"1" * 40: SAMPLES / "world-1", "2" * 40: SAMPLES / "world-2"}
@@ -117,3 +118,10 @@ def test_a_cut_download_is_named_and_the_next_try_works(hub, make, monkeypatch):
         find_world(None, "hf://ada/world")
     hub.cuts = False
     assert make("NeuralDoom-v0", checkpoint="hf://ada/world").reset()[1]["health"] == 100
+
+
+def test_a_script_comes_whole(hub, make, monkeypatch):
+    folder, own = any_world("basic", None)
+    monkeypatch.setitem(COMMITS, REVISIONS["main"], folder)
+    env = make("NeuralDoom-v0", checkpoint="hf://ada/world", start="recorded")
+    assert env.unwrapped.world_hash == own.world_hash and env.reset(seed=0)[1]["health"] == 100

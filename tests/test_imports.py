@@ -31,7 +31,7 @@ def test_the_world_steps_without_the_game_the_learner_or_the_training_code():
         "env.reset(); env.step(1)"
     )
     assert "neural_doom_env.simulator" in modules
-    ours = {f"neural_doom_env.{name}" for name in ("agents", "data", "training")}
+    ours = {f"neural_doom_env.{name}" for name in ("agents", "data", "training", "worlds.legacy")}
     assert not modules & {"vizdoom", "stable_baselines3", *ours}
 
 
@@ -49,6 +49,7 @@ def test_only_these_import_it(module, allowed):
     assert found and [path for path in found if not path.startswith(allowed)] == []
 
 
-def test_the_simulator_and_the_envs_know_no_kind_of_world():
-    users = importers("neural_doom_env.model.legacy") | importers("neural_doom_env.model.state")
-    assert users and not [x for x in users if x.endswith("simulator.py") or "/envs/" in x]
+def test_only_three_places_open_an_earlier_kind_of_world():
+    assert {x for x in importers("neural_doom_env.worlds.legacy") if "/legacy/" not in x} == {
+        f"neural_doom_env/{x}.py" for x in ("checkpoint", "evaluation/redrawn", "pipelines/games")
+    }

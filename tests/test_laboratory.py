@@ -14,8 +14,8 @@ from neural_doom_env.agents.policy_file import read_policy
 from neural_doom_env.cli.main import main
 from neural_doom_env.data.recording import Recording
 from neural_doom_env.evaluation.transfer_result import read_result
-from neural_doom_env.manifest import SHIPPED, find_world
 from neural_doom_env.pipelines import improve
+from neural_doom_env.worlds.finding import any_world
 
 pytestmark = pytest.mark.usefixtures("short_games")
 
@@ -39,14 +39,13 @@ def test_improve_keeps_to_its_budget_and_resumes(tmp_path, monkeypatch, capsys):
     assert run(*words) == 130 and run(*words) == 0
     rounds = json.loads(capsys.readouterr().out)["rounds"]
     assert real_steps == [324, 648, 648] and [each["real_steps"] for each in rounds] == [324, 648]
-    first, last = (find_world(None, tmp_path / f"round-{n}" / "train")[1] for n in (1, 2))
+    first, last = (any_world(None, tmp_path / f"round-{n}" / "train")[1] for n in (1, 2))
     assert last.provenance.real_steps == 648
     assert last.provenance.commands == (
         "neural-doom improve --real-steps 650 --rounds 2 --dream-steps 1 --preset debug --seed 0 "
         "--out runs/1-improve",
     )
-    same = [name for name, digest in last.files.items() if first.files[name] == digest]
-    assert sorted(same) == ["autoencoder.safetensors", "sketcher.safetensors"]
+    assert last.world_hash != first.world_hash
 
 
 def test_a_warm_start_repairs_a_world(debug_world, tmp_path):
@@ -55,9 +54,9 @@ def test_a_warm_start_repairs_a_world(debug_world, tmp_path):
         run("improve", "--checkpoint", debug_world, *words, "--preset", "debug", "--out", tmp_path)
         == 0
     )
-    folder, after = find_world(None, tmp_path / "round-1" / "train")
+    folder, after = any_world(None, tmp_path / "round-1" / "train")
     assert (
-        after.provenance.real_steps == find_world(None, debug_world)[1].provenance.real_steps + 200
+        after.provenance.real_steps == any_world(None, debug_world)[1].provenance.real_steps + 200
     )
     old, new = (
         load_file(x / "reward_head.safetensors")["sight_in.weight"] for x in (debug_world, folder)
@@ -86,7 +85,7 @@ def test_the_world_ranks_an_agent_above_a_beginner(keep, tmp_path, capsys):
     beginner = tmp_path / "[" / "x] :smile:"  # which is not markup
     beginner.parent.mkdir()
     save_policy(make_ppo(keep(make_vec_env(obs_type="screen")), 0), beginner)
-    agents = [beginner, find_world(None, None)[0] / "agent.safetensors"]
+    agents = [beginner, any_world(None, None)[0] / "agent.safetensors"]
     assert (
         run("judge", "--agents", *agents, "--episodes", 3, "--out", tmp_path / "out", "--json") == 0
     )
@@ -146,7 +145,6 @@ def test_judge_takes_a_script(tmp_path, short_games):
     assert min(agent) > max(clumsy)
 
 
-@pytest.mark.parametrize("name", ["base", "my_way_home", SHIPPED / "scripts" / "basic"])
-def test_what_cannot_take_the_base_says_so(name, tmp_path, capsys):
-    assert run("improve", "--checkpoint", name, "--out", tmp_path) == 2
-    assert "needs a world with networks of its own" in capsys.readouterr().err
+def test_improve_needs_one_map(tmp_path, capsys):
+    assert run("improve", "--checkpoint", "base", "--out", tmp_path) == 2
+    assert "a recording is of one map" in capsys.readouterr().err

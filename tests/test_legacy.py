@@ -1,15 +1,21 @@
-"""Earlier releases' screen-space worlds still play, start from real frames, and are measured."""
+"""Earlier releases' worlds still play, start from real frames, and are measured."""
 
+import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
+from test_shipped_arenas import play, psnr
 
 from neural_doom_env.checkpoint import load_world
 from neural_doom_env.data.recording import Recording
 from neural_doom_env.errors import UserError
 from neural_doom_env.evaluation.fidelity import measure_fidelity
-from neural_doom_env.manifest import find_world
+from neural_doom_env.evaluation.redrawn import RedrawnDoom
+from neural_doom_env.pipelines.games import subject_of
 from neural_doom_env.pipelines.train import TrainSettings, train
+from neural_doom_env.simulator import STEPS_BEFORE_TRACING
+from neural_doom_env.worlds.finding import any_world
 
 SAMPLES = Path(__file__).parent / "samples"
 SHORT = {f"{stage}_steps": 1 for stage in ("autoencoder", "head", "denoiser", "student")}
@@ -18,8 +24,9 @@ SHORT = {f"{stage}_steps": 1 for stage in ("autoencoder", "head", "denoiser", "s
 @pytest.mark.parametrize("name", ["world-1", "world-2"])
 def test_it_is_measured(name, recording):
     episodes = Recording([recording]).split("test")[:1]
-    psnr = measure_fidelity(load_world(checkpoint=SAMPLES / name), episodes, 0)["psnr"]
-    assert 15 < psnr["given_true_state"]["frame"] < psnr["copy_last_frame"]["frame"]
+    world = subject_of(any_world(None, SAMPLES / name), "cpu", "float32")
+    scores = measure_fidelity(world, episodes, 0)["psnr"]
+    assert 15 < scores["given_true_state"]["frame"] < scores["copy_last_frame"]["frame"]
 
 
 def test_a_context_places_the_player_by_its_poses(make):
@@ -39,5 +46,54 @@ def test_as_a_base_it_gives_a_world_from_the_recording_alone(recording, tmp_path
     old = {"base_world": str(SAMPLES / "world-2"), "warm_start": True}
     with pytest.warns(UserWarning, match="no longer trained"):
         train(TrainSettings((recording,), tmp_path, "debug", device="cpu", **SHORT | old))
-    manifest = find_world(None, tmp_path)[1]
+    manifest = any_world(None, tmp_path)[1]
     assert manifest.kind == "mapped" and len(manifest.provenance.commands) == 2
+
+
+@pytest.fixture(scope="module")
+def level(tmp_path_factory):
+    shutil.unpack_archive(SAMPLES / "world-4-level.zip", folder := tmp_path_factory.mktemp("level"))
+    return folder
+
+
+def test_a_version_4_level_plays_as_it_did(level, make):
+    env = make("NeuralDoom-v0", checkpoint=level, obs_type="screen", details=True, device="cpu")
+    env.reset(seed=0)
+    screen, *_, info = env.step(3)
+    assert env.unwrapped.world_hash == "701ea783c3a42558"
+    assert [screen.mean(), *info["pose"]] == pytest.approx([36.825, -410.85, 256.97, 0], abs=0.1)
+
+
+def test_a_version_4_level_is_measured_and_redraws_the_twin(level, explored_level, keep, make):
+    episode = max(Recording([explored_level]).episodes, key=lambda x: x.header.steps)
+    scores = subject_of(any_world(None, level), "cpu").own_measures([episode], 0)
+    assert 0 < scores["chances"]["damage"]["expected"] < episode.header.steps
+    games = (
+        keep(RedrawnDoom(checkpoint=level)),
+        make("RealDoom-v0", checkpoint=level, obs_type="screen"),
+    )
+    assert psnr(*([env.reset(seed=0), env.step(3)][1][0] for env in games)) > 14
+
+
+def test_a_version_4_arena_starts_from_real_play_and_steps_as_a_trace(make, make_vec):
+    world = {"checkpoint": SAMPLES / "world-4-mapped", "details": True}
+    context = play(make("RealDoom-v0", **world), [0] * 3)
+    envs = make_vec("NeuralDoom-v0", 2, obs_type="state", device="cpu", **world)
+    info = envs.reset(options={"context": context})[1]
+    assert info["pose"][0] == pytest.approx(context["poses"][-1], abs=0.01)
+    for _ in range(STEPS_BEFORE_TRACING):
+        states = envs.step(np.array([0, 1]))[0]
+    assert envs.simulator.graph and states in envs.observation_space
+
+
+@pytest.mark.parametrize(
+    ("role", "table"),
+    [("dynamics", "terrain.sides"), ("dynamics", "remains"), ("sketcher", "borders")],
+)
+def test_an_index_outside_its_table_is_refused(level, role, table):
+    network = type(own := getattr(load_world(level), role)).from_config(own.config)
+    network.load_state_dict(own.state_dict())
+    network.check()
+    network.get_buffer(table).view(-1)[-1] = 30_000
+    with pytest.raises(ValueError, match=r"outside its tables|does not have|do not have"):
+        network.check()

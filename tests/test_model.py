@@ -4,7 +4,7 @@ import pytest
 import torch
 from diffusers import DDIMScheduler
 
-from neural_doom_env.model.picture.sampler import DDIM, signal_and_noise
+from neural_doom_env.worlds.sampler import DDIM, signal_and_noise
 
 
 class Bent:

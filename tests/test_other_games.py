@@ -21,12 +21,12 @@ from neural_doom_env.data.recording import Recording
 from neural_doom_env.data.timeline import Timeline, cached_latents
 from neural_doom_env.envs.other import describe_env
 from neural_doom_env.errors import UserError
-from neural_doom_env.evaluation.clips import replay
+from neural_doom_env.evaluation.pixel_subject import PixelSubject
 from neural_doom_env.manifest import Sampling
-from neural_doom_env.model.pixels.world import Painter, log_of
 from neural_doom_env.pipelines import improve
 from neural_doom_env.training import pixel_starts
 from neural_doom_env.training.presets import PRESETS
+from neural_doom_env.worlds.pixels.world import Painter, log_of
 
 RANDOM = ["--policy", "random", "--learn-steps", 0, "--envs", 2]
 
@@ -75,8 +75,8 @@ def test_the_world_learns_the_rules_and_the_luck(lanes, make_vec):
 
 @torch.no_grad()
 def test_from_the_same_noise_the_student_draws_what_its_teacher_does(lanes):
-    world = load_world(checkpoint=lanes / "run")
-    real = replay(world, Recording([lanes / "data"]).episodes[0])
+    world = load_world(lanes / "run")
+    real = PixelSubject(world).replay(Recording([lanes / "data"]).episodes[0])
     told = real.at(slice(1, None))._replace(latents=real.at(slice(-1)).latents)
     teacher, student = (
         Painter(world.denoiser, own, Sampling(steps))
@@ -92,7 +92,7 @@ def test_from_the_same_noise_the_student_draws_what_its_teacher_does(lanes):
 
 def test_half_of_the_recorded_starts_come_shortly_before_a_reward(lanes, monkeypatch):
     monkeypatch.setattr(pixel_starts, "_LEAD", 1)
-    world, episodes = load_world(checkpoint=lanes / "run"), Recording([lanes / "data"]).episodes
+    world, episodes = load_world(lanes / "run"), Recording([lanes / "data"]).episodes
     latents = cached_latents(world.autoencoder, episodes, lanes / "all.latents")
     timeline = Timeline(episodes, latents, world.manifest.scenario, 2, 4)
     timeline.log.events[:, -1] = timeline.log.age == 17
@@ -151,7 +151,7 @@ def test_a_world_with_an_earlier_student_trains_on_from_that(lanes, tmp_path):
     old = SAMPLES / "world-4-pixels"
     flags = ["--base-world", old, "--warm-start", "--preset", "debug", "--denoiser-steps", 1]
     assert run("train", "--recording", lanes / "data", *flags, "--out", tmp_path) == 0
-    before, after = load_world(checkpoint=old), load_world(checkpoint=tmp_path)
+    before, after = load_world(old), load_world(tmp_path)
     own, theirs = (x.past_in.weight for x in (after.denoiser, before.student.denoiser))
     assert (own - theirs).norm() < (own - before.denoiser.past_in.weight).norm()
     assert after.denoiser.surprises.usual.any()

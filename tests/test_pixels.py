@@ -14,12 +14,12 @@ from neural_doom_env.data.episode import write_episode
 from neural_doom_env.data.objects import object_masks
 from neural_doom_env.data.recording import Recording, create_recording
 from neural_doom_env.errors import UserError
-from neural_doom_env.evaluation.clips import replay
+from neural_doom_env.evaluation.pixel_subject import PixelSubject
 from neural_doom_env.manifest import find_world
-from neural_doom_env.model.state.choices import Sampled
 from neural_doom_env.pipelines.train import TrainSettings, train
-from neural_doom_env.training.pixel_starts import typical
-from neural_doom_env.training.rarity import Rarity
+from neural_doom_env.training.pixels.rarity import Rarity
+from neural_doom_env.training.pixels.starts import typical
+from neural_doom_env.worlds.choices import Sampled
 
 
 def test_a_recording_with_no_telemetry_gives_the_very_same_world(recording, debug_world, tmp_path):
@@ -42,8 +42,8 @@ def test_rarity_finds_the_far_monsters_that_the_engine_labels(recording):
 
 
 def test_stepping_remembers_what_a_replay_does(recording, debug_world):
-    world = load_world(checkpoint=debug_world)
-    real = replay(world, Recording([recording]).episodes[0])
+    world = load_world(debug_world)
+    real = PixelSubject(world).replay(Recording([recording]).episodes[0])
     before = real.at(slice(-1)).acting(torch.from_numpy(real.actions[:-1]))
     memory = world.reward_head.decide(before, Sampled(torch.rand(len(before.age), 5), 1.0))[1]
     assert memory.std(0).min() > 0
@@ -56,8 +56,8 @@ def test_a_kill_goes_by_sight_alone(recording, debug_world):
             seen[name].append(logits)
             return torch.zeros(len(logits)).long(), options[:1].expand(len(logits), -1)
 
-    world = load_world(checkpoint=debug_world)
-    states = replay(world, Recording([recording]).episodes[0]).at(slice(9, 12))
+    world = load_world(debug_world)
+    states = PixelSubject(world).replay(Recording([recording]).episodes[0]).at(slice(9, 12))
     seen = {name: [] for name in ("ammo", "kills", "health", "last_tics", "reward")}
     for past in (states, states._replace(memory=-states.memory, events=states.events + 1)):
         world.reward_head.decide(past, Watching(None, 1.0))

@@ -13,11 +13,11 @@ from neural_doom_env.data.episode import Episode
 from neural_doom_env.data.objects import object_masks
 from neural_doom_env.data.recording import Recording, episode_paths
 from neural_doom_env.data.timeline import Timeline
-from neural_doom_env.data.tracks import arrivals
 from neural_doom_env.errors import UserError
 from neural_doom_env.game.engine import Engine
 from neural_doom_env.pipelines.record import RecordSettings, record
 from neural_doom_env.scenario import get_scenario
+from neural_doom_env.worlds.legacy.screen.tracks import arrivals
 
 SCENARIO = get_scenario(None)
 

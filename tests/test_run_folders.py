@@ -12,9 +12,10 @@ from test_configs import SHIPPED
 from neural_doom_env.agents import make_ppo, make_vec_env, save_policy
 from neural_doom_env.cli import main as cli
 from neural_doom_env.data.recording import Recording, episode_paths
-from neural_doom_env.manifest import find_world, shipped_checkpoints
+from neural_doom_env.manifest import shipped_checkpoints
 from neural_doom_env.pipelines import improve, judge, provenance, train, transfer
 from neural_doom_env.pipelines.record import RecordSettings
+from neural_doom_env.worlds.finding import any_world
 
 CONFIG = "doom_scenario_path = my.wad\navailable_buttons = { ATTACK }\nepisode_timeout = 40\n"
 RANDOM = ["--policy", "random", "--learn-steps", 0, "--play-steps", 40, "--envs", 1]
@@ -177,14 +178,14 @@ def test_a_cards_commands_make_its_world_again_and_every_step_counts(monkeypatch
     assert run(*record, "--seed", 1, "--out", "more") == 0
     flags = ["--base-world", "first", "--keep", "denoiser", "student", "--out", "second"]
     assert run("train", "--recording", "first data", "more", *QUICK, *flags) == 0
-    folder, manifest = find_world(None, Path("second").resolve())
+    folder, manifest = any_world(None, Path("second").resolve())
     assert manifest.provenance.real_steps == 600
 
     Path("elsewhere").mkdir()
     monkeypatch.chdir("elsewhere")
     commands = commands_on((folder / "README.md").read_text())
     assert [run(*words) for words in commands] == [0] * 4
-    assert find_world(None, commands[-1][-1])[1].world_hash == manifest.world_hash
+    assert any_world(None, commands[-1][-1])[1].world_hash == manifest.world_hash
 
 
 def test_the_same_command_counts_again_if_it_played_differently(recording):
@@ -198,7 +199,7 @@ def test_the_same_command_counts_again_if_it_played_differently(recording):
 
 @pytest.mark.parametrize("name", shipped_checkpoints())
 def test_a_shipped_card_reads_only_what_its_earlier_commands_wrote(name):
-    folder, manifest = find_world(None, name)
+    folder, manifest = any_world(None, name)
     commands, made = commands_on((folder / "README.md").read_text()), set()
     assert len(commands) == len(manifest.provenance.commands)
     for command, *flags in commands:

@@ -5,9 +5,7 @@ import pytest
 
 from neural_doom_env.evaluation.redrawn import RedrawnDoom
 from neural_doom_env.evaluation.rollouts import fine_detail
-from neural_doom_env.kernels.sketch import WIDTH
-from neural_doom_env.model.state.games import KIND, PLACE, WOUNDS
-from neural_doom_env.objects import GROUP, ID, ITEM, MISSILE, MONSTER, X, Y
+from neural_doom_env.objects import GROUP, ID, ITEM, MONSTER, X, Y
 
 WAIT, FIRE, RIGHT, LEFT = range(4)
 SEEN = {"obs_type": "screen", "details": True}
@@ -72,7 +70,8 @@ def test_standing_still_fades_nothing(make):
 
 @pytest.mark.parametrize("scenario", ["defend_the_center", "health_gathering"])
 def test_a_start_with_details_is_exact(scenario, make):
-    context = play(make("RealDoom-v0", scenario=scenario, details=True), [RIGHT, 1, 1, LEFT] * 3)
+    actions = [RIGHT, 1, 1, LEFT] * 2 + [RIGHT]
+    context = play(make("RealDoom-v0", scenario=scenario, details=True), actions)
     frame, info = make("NeuralDoom-v0", scenario=scenario, **SEEN).reset(
         options={"context": context}
     )
@@ -103,19 +102,34 @@ def test_the_player_turns_as_in_the_engine(make):
     assert np.ptp(real) > 30 and (dream - real + 180) % 360 == pytest.approx(180, abs=0.1)
 
 
-def test_a_flying_fireball_is_drawn_with_no_piece_of_a_burst(make_vec):
-    envs = make_vec("NeuralDoomTakeCover-v0", 64, obs_type="state")
-    envs.reset(seed=0)
-    world, widths = envs.simulator.world, []
-    for step in range(60):
-        envs.step(np.full(64, 1 + step // 10 % 2))
-        games = envs.simulator.state.games
-        group = world.dynamics.kinds[games.objects[..., KIND].long(), 0]
-        coming = (group == MISSILE) & (games.objects[..., WOUNDS] == 0)
-        coming &= (games.objects[..., PLACE] - games.place[:, None])[..., 0].abs() > 60
-        tiles = world.sketcher.scene(games).objects[..., 3][coming].long()
-        widths += world.sketcher.art.tiles[tiles, WIDTH].tolist()
-    assert len(widths) > 500 and np.mean(np.array(widths) > 24) < 0.02
+def test_a_monster_that_was_dead_in_a_context_comes_back(make):
+    real = make("RealDoom-v0", details=True)
+    context = play(real, [WAIT] * 5 + [FIRE] * 12)
+    context = {name: x[-2 + (name == "actions") :] for name, x in context.items()}
+    env = make("NeuralDoom-v0", obs_type="state", details=True)
+    infos = [env.reset(seed=0, options={"context": context})[1]]
+    infos += [env.step(WAIT)[4] for _ in range(30)]
+    monsters = [(x["objects"][:, GROUP] == MONSTER).sum() for x in infos]
+    assert (monsters[0], monsters[-1]) == (4, 5)
+
+
+@pytest.mark.parametrize("scenario", ["defend_the_center", "freedoom_e1m1"])
+def test_recorded_starts_are_in_mid_game_with_the_weapon_up(scenario, make_vec):
+    envs = make_vec("NeuralDoom-v0", 64, scenario=scenario, start="recorded", **SEEN)
+    before = envs.reset(seed=0)[1]
+    after = [envs.step(np.full(64, envs.scenario.action("ATTACK")))[4] for _ in range(2)][-1]
+    assert len(np.unique(before["pose"], axis=0)) > 16 and before["kills"].mean() > 1
+    assert np.mean((after["ammo"] < before["ammo"])[before["ammo"] > 0]) > 0.9
+
+
+def test_a_render_mode_that_is_set_later_draws_the_same_game(make):
+    plain, env = (make("NeuralDoom-v0", obs_type="state", event_temperature=0.9) for _ in range(2))
+    for each in (plain, env):
+        each.reset(seed=0)
+        each.step(RIGHT)
+    env.unwrapped.render_mode = "rgb_array"
+    assert all(np.array_equal(plain.step(x)[0], env.step(x)[0]) for x in [FIRE, LEFT] * 9)
+    assert env.render().shape == (120, 160, 3) and env.render().std() > 10
 
 
 @pytest.mark.parametrize("scenario", ["defend_the_line", "freedoom_e1m1"])

@@ -2,20 +2,17 @@
 
 import numpy as np
 import pytest
-import torch
 from test_shipped_arenas import detail, play, psnr
 
 from neural_doom_env.agents import make_ppo, make_vec_env
 from neural_doom_env.agents.imitation import imitate
-from neural_doom_env.checkpoint import load_world
 from neural_doom_env.cli.main import main
-from neural_doom_env.data.paths import Paths
-from neural_doom_env.evaluation.guide import teachers
-from neural_doom_env.evaluation.pilot import Pilot
-from neural_doom_env.evaluation.route import count_crossings
+from neural_doom_env.evaluation.guide import Guide, teachers, way_out
+from neural_doom_env.game.config_file import Game
+from neural_doom_env.kernels.fields import COUNTER, PLAYER
 from neural_doom_env.objects import GROUP, ID, ITEM
 from neural_doom_env.pipelines.players import SEEING
-from neural_doom_env.scenario import HEALTH, SCENARIOS
+from neural_doom_env.scenario import SCENARIOS
 
 LEVEL = SCENARIOS["freedoom_e1m1"]
 AHEAD, LEFT, RIGHT, USE, FIRE = map(
@@ -25,25 +22,14 @@ STATE = {"scenario": LEVEL.name, "obs_type": "state", "details": True, "device":
 FIRST_DOOR, EXIT = (832, 500), (-380, 1296)
 
 
-@pytest.fixture(scope="module")
-def world():
-    return load_world(LEVEL.name)
-
-
-def travel(envs, world, goal, steps, may_use=True):
+def travel(envs, steps, may_use=True):
     """With health held full -> the last info, and which games have just left the level."""
-    paths, limits = (
-        Paths(world.terrain.plan),
-        world.terrain.heights(world.dynamics.movers.limits).numpy(),
-    )
-    info, ended = envs.reset(seed=0)[1], np.zeros(envs.num_envs, bool)
-    before = paths.search(info["pose"][0, :2], limits[0], *limits, np.zeros((0, 2)))[1]
-    pilots = [Pilot(LEVEL) for _ in ended]
-    for pilot in pilots:
-        pilot.follow(paths.way(before, paths.cell(np.array(goal))))
+    info, route = envs.reset(seed=0)[1], way_out(Game(LEVEL))
+    guides = [Guide(LEVEL, route) for _ in range(envs.num_envs)]
     for _ in range(steps):
-        envs.simulator.state.counters[:, HEALTH] = 100
-        actions = np.array([x.walk(pose) for x, pose in zip(pilots, info["pose"], strict=True)])
+        envs.simulator.games.counters[:, COUNTER.health] = 100
+        seen = zip(guides, info["pose"], info["objects"], info["ammo"], strict=True)
+        actions = np.array([guide(*rest) for guide, *rest in seen])
         actions[(actions == LEVEL.action("MOVE_FORWARD", "USE")) & (not may_use)] = AHEAD
         *_, terminated, _, info = envs.step(actions)
         if (ended := terminated & (info["health"] > 0)).any():
@@ -51,33 +37,22 @@ def travel(envs, world, goal, steps, may_use=True):
     return info, ended
 
 
-def test_random_walks_cross_no_wall(world, make_vec):
-    envs = make_vec("NeuralDoom-v0", 32, start="recorded", **STATE)
-    assert count_crossings(envs, LEVEL, world.terrain.plan, 100, 0) == 0
-
-
-def test_the_count_of_crossings_sees_one(world, make_vec):
-    lines = torch.tensor([[-400.0, 0, -400, 500]])
-    plan = world.terrain.plan._replace(lines=lines, sides=torch.ones(1, 3).long())
-    assert count_crossings(make_vec("NeuralDoom-v0", 8, **STATE), LEVEL, plan, 10, 0) > 0
-
-
 def test_it_walks_and_rides_the_lift_as_in_the_engine(make):
     actions = [AHEAD] * 22 + [FIRE] * 8 + [LEFT] * 8 + [AHEAD] * 12
     games = [make(x, scenario=LEVEL.name, details=True) for x in ("NeuralDoom-v0", "RealDoom-v0")]
     dream, real = (np.array(play(env, actions)["poses"])[:, :2] for env in games)
     assert np.ptp(real[:, 0]) > 600 and abs(dream - real).max() < 48
-    assert games[0].unwrapped._batch.simulator.state.games.height[0, 0] < -100
+    assert games[0].unwrapped.simulator.games.player[0, PLAYER.z] < -100
 
 
-def test_a_door_stays_shut_without_use(world, make_vec):
+def test_a_door_stays_shut_without_use(make_vec):
     envs = make_vec("NeuralDoom-v0", 8, **STATE)
-    info, _ = travel(envs, world, (832, 700), 90, may_use=False)
+    info, _ = travel(envs, 200, may_use=False)
     assert np.median(np.hypot(*(info["pose"][:, :2] - FIRST_DOOR).T)) < 100
 
 
-def test_the_way_to_the_exit_ends_the_game_alive(world, make_vec):
-    info, ended = travel(make_vec("NeuralDoom-v0", 16, **STATE), world, EXIT, 500)
+def test_the_way_to_the_exit_ends_the_game_alive(make_vec):
+    info, ended = travel(make_vec("NeuralDoom-v0", 16, **STATE), 700)
     assert ended.any() and np.hypot(*(info["pose"][ended, :2] - EXIT).T).max() < 64
 
 
@@ -116,16 +91,19 @@ def test_it_starts_from_real_play(given, make):
     assert psnr(env.step(LEVEL.action())[0], frame) > 18
 
 
-def test_imitation_learns_its_teachers_first_moves(world, make_vec, keep):
+def test_imitation_learns_its_teachers_first_moves(make_vec, keep):
     spaces = keep(make_vec_env("RealDoom-v0", scenario=LEVEL.name, **SEEING))
     model, arguments = make_ppo(spaces, 0), {"scenario": LEVEL.name, "details": True, **SEEING}
     envs = make_vec("NeuralDoom-v0", 16, max_episode_steps=10, **arguments)
-    assert imitate(model, envs, teachers(world), 640, 0, "Imitation") and model.num_timesteps == 640
+    assert (
+        imitate(model, envs, teachers(Game(LEVEL)), 640, 0, "Imitation")
+        and model.num_timesteps == 640
+    )
     seen, info = envs.reset(seed=1)
-    wanted = teachers(world)()(info["pose"][0], info["objects"][0], info["ammo"][0])
+    wanted = teachers(Game(LEVEL))()(info["pose"][0], info["objects"][0], info["ammo"][0])
     assert (model.predict(seen, deterministic=True)[0] == wanted).all()
 
 
 def test_imitation_is_refused_in_an_arena_before_any_work(tmp_path, capsys):
     assert main(["transfer", "--learner", "imitation", "--out", str(tmp_path / "out")]) == 2
-    assert "needs a mapped level" in capsys.readouterr().err and not (tmp_path / "out").exists()
+    assert "needs a level" in capsys.readouterr().err and not (tmp_path / "out").exists()

@@ -14,7 +14,6 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from neural_doom_env import simulator as simulator_module
 from neural_doom_env.envs.vector import NeuralDoomVectorEnv
-from neural_doom_env.kernels.compiler.compiled import uncompiled
 
 GAMES, LIMIT = 3, 4
 
@@ -112,7 +111,7 @@ def test_every_step_is_the_same_operations_and_none_waits_for_the_device(shipped
     addresses = [x.data_ptr() for x in envs.simulator.tensors()]
     traces = []
     for action in torch.arange(4).repeat(GAMES, 1).T:
-        with uncompiled(), Operations() as operations:
+        with Operations() as operations:
             envs.simulator.step(action)
         traces.append(operations.seen)
     assert all(trace == traces[0] for trace in traces)
@@ -123,13 +122,8 @@ def test_every_step_is_the_same_operations_and_none_waits_for_the_device(shipped
 
 
 @pytest.mark.parametrize("steps", [1, 4])
-def test_a_step_runs_on_tensors_that_hold_no_values(shipped, steps, monkeypatch):
+def test_a_step_runs_on_tensors_that_hold_no_values(shipped, steps):
     """A fake tensor raises if anything reads it on the host, or takes a shape from it."""
-    for kernel in ("sketch_op", "rays"):
-        monkeypatch.setattr(f"neural_doom_env.kernels.{kernel}._is_compiled", lambda _: False)
-    monkeypatch.setattr(
-        "neural_doom_env.kernels.level.MOST_CROSSINGS", 2
-    )  # each is many operations
     envs = NeuralDoomVectorEnv(GAMES, checkpoint=shipped, device="cpu", denoising_steps=steps)
     envs.reset(seed=0)
     simulator = envs.simulator

@@ -42,9 +42,11 @@ def test_a_failure_in_a_worker_reaches_the_caller():
         run_all([lambda: None, lambda: 1 / 0], threads=2)
 
 
-def test_threads_play_the_same_games(make_vec):
+def test_threads_play_the_same_games(make_vec, monkeypatch):
     results = []
+    monkeypatch.setattr("neural_doom_env.worlds.mapped.batch._SLICE", 4)
     for threads in (1, 2):
+        monkeypatch.setattr(torch, "get_num_threads", lambda threads=threads: threads)
         envs = make_vec(
             "NeuralDoom-v0",
             9,
@@ -53,10 +55,8 @@ def test_threads_play_the_same_games(make_vec):
             max_episode_steps=3,
             autoreset_mode="SameStep",
         )
-        envs.simulator.use_threads(threads)
         envs.reset(seed=0)
         results.append([envs.step(np.arange(9) % 4)[0] / 1.0 for _ in range(5)])
-        assert envs.simulator.graph
     np.testing.assert_array_equal(*results)
 
 

@@ -13,7 +13,6 @@ from neural_doom_env.agents import make_ppo, make_vec_env, with_bullet_price
 from neural_doom_env.errors import UserError
 from neural_doom_env.evaluation.forecasts import calibration
 from neural_doom_env.ids import MEANINGS
-from neural_doom_env.manifest import shipped_worlds
 from neural_doom_env.worlds.finding import shipped_scripts
 
 NEURAL, REAL = "NeuralDoom-v0", "RealDoom-v0"
@@ -23,7 +22,7 @@ OTHER = SAMPLES / "world-4-mapped"  # of `basic`
 def test_every_shipped_world_has_its_ids(make, make_vec):
     for game in ("neural", "real"):
         named = {x.get("scenario") for own, x in MEANINGS.values() if own == game}
-        assert named == {None, *shipped_worlds(), *shipped_scripts()} - {"simpler_basic"}
+        assert named == {None, "freedoom_e1m1", *shipped_scripts()} - {"simpler_basic"}
     assert make("RealDoomE1M1-v0").unwrapped.scenario.name == "freedoom_e1m1"
     assert make_vec("NeuralDoomTakeCover-v0", 2).scenario.name == "take_cover"
 
@@ -40,16 +39,15 @@ def test_each_env_plays_as_a_batch_at_its_own_temperature(name, make_vec):
     assert abs(mixed[2] - plain[0, 2]).max() > 0.05
 
 
-def test_new_temperatures_reach_a_traced_step(make_vec):
+def test_new_temperatures_reach_the_next_step(make_vec):
     envs = make_vec(NEURAL, 2, obs_type="state", event_temperature=[1, 2])
     envs.reset(seed=0)
     for _ in range(30):
         envs.step([0, 0])
-    graph, state = envs.simulator.graph, envs.clone_state()
+    state = envs.clone_state()
     envs.set_attr("event_temperature", [0, 50])
     futures = [envs.restore_state(state, seed) and envs.step([0, 0])[0] for seed in (1, 5)]
     assert np.equal(*futures).all(1).tolist() == [True, False]
-    assert graph and envs.simulator.graph is graph
     assert envs.get_attr("event_temperature") == (0, 50)
     for wrong in ([1], [1, -1], "hot"):
         with pytest.raises(UserError, match="event_temperature"):
@@ -130,7 +128,8 @@ def test_the_codec_gives_the_twins_latents_and_draws_them(name, make):
     world = load_world(name)
     latents = world.encode(frame[None])
     assert latents[0] == pytest.approx(latent, abs=1e-4)
-    assert np.corrcoef(world.decode(latents).ravel(), frame.ravel())[0, 1] > 0.8
+    cells = [x.reshape(15, 8, 20, 8, 3).mean((1, 3)) for x in (world.decode(latents), frame)]
+    assert np.corrcoef(*(x.ravel() for x in cells))[0, 1] > 0.95
     with pytest.raises(UserError, match=r"uint8 \(120, 160, 3\), not float64"):
         world.encode(frame[None] / 255)
 

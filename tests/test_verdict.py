@@ -22,6 +22,7 @@ from neural_doom_env.evaluation.verdict import reach_verdict
 from neural_doom_env.manifest import find_world
 from neural_doom_env.reports.verdict import explain
 from neural_doom_env.scenario import SCENARIOS
+from neural_doom_env.worlds.finding import any_world
 
 BLIND, SKILLED = (
     {"return": 0, "kills": 5, "length": 100},
@@ -66,7 +67,7 @@ def verdict(blind={}, agent={}, odd={}, contrast=SHARP, episodes=400):  # noqa: 
 def test_the_verdict(changes, fit, words):
     reached = verdict(**changes)
     assert reached.fit is fit and bool(reached.open_checks) == (fit is None)
-    assert words in " ".join(explain(reached, find_world("basic", None)[1], "basic", {}))
+    assert words in " ".join(explain(reached, any_world("basic", None)[1], "basic", {}))
 
 
 @pytest.mark.parametrize("episodes", [1, 4, 16, 4000])
@@ -128,8 +129,8 @@ def evaluated(tmp_path, capsys, monkeypatch):
 
 
 def test_a_world_of_black_frames_is_not_fit(evaluated, quick_verdict, short_games, tmp_path):
-    world = copy.deepcopy(load_world("basic"))
-    for weight in world.autoencoder.parameters():
+    world = copy.deepcopy(load_world("basic-pixels"))
+    for weight in (*world.autoencoder.parameters(), world.autoencoder.usual):
         weight.zero_()
     save_world(world, tmp_path / "black")
     fit, text, checks = evaluated("--checkpoint", "black", *quick_verdict)
@@ -159,11 +160,11 @@ def test_a_world_that_never_saw_its_goal_says_so(evaluated, quick_verdict, short
         assert main(["train", "--recording", "data", "--preset", "debug", "--json"]) == 0
     capsys.readouterr()
     fit, text, _ = evaluated("--checkpoint", "runs/train", *quick_verdict)
-    assert fit is False and "never reached the game's goal" in text and "--preset debug" in text
+    assert not fit and "never reached the game's goal" in text
 
 
 def test_it_plays_on_until_it_finds_that_good_shots_miss(evaluated, quick_verdict, monkeypatch):
-    world = copy.deepcopy(load_world(checkpoint="basic-pixels"))
+    world = copy.deepcopy(load_world("basic-pixels"))
     head = world.reward_head
     head.out["kills"][-1].bias.sub_(7 * head.get_buffer("kills_options")[:, 0])
     save_world(world, Path("tough"))

@@ -7,9 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from neural_doom_env.agents.wayfinder import Wayfinder
-from neural_doom_env.evaluation.route import Route
-from neural_doom_env.kernels.rays import Plan
+from neural_doom_env.evaluation.guide import Route
+from neural_doom_env.game.maps.records import Line, Map, Sector, Side, Vertex
 from neural_doom_env.objects import GROUP, ID, ITEM, MONSTER
+from neural_doom_env.worlds.mapped.layout import lay_out
 
 ON, NOT_OVER = torch.ones(1), torch.zeros(1, dtype=torch.bool)
 
@@ -17,9 +18,11 @@ ON, NOT_OVER = torch.ones(1), torch.zeros(1, dtype=torch.bool)
 def finder():
     """A straight way east, with a wall along its north side."""
     points = np.c_[16.0 * np.arange(40), np.zeros((40, 2))]
-    route = Route(points, np.tile([0.0, 128], (40, 1, 1)), np.array([700.0, 0]))
-    plan = Plan(torch.tensor([[0.0, 50, 900, 50]]), torch.tensor([[0, -1, 1]]))
-    own = Wayfinder(route, plan, 1, torch.device("cpu"))
+    corners = [Vertex(*x) for x in ((-99, 50), (900, 50), (900, -99), (-99, -99))]
+    lines = [Line(n, (n + 1) % 4, 0, blocking=True) for n in range(4)]
+    layout = lay_out(Map("doom", corners, lines, [Side(0)], [Sector("", "", 0, 128)], []))
+    route = Route(points, np.tile(layout.sectors, (40, 1, 1)), np.array([700.0, 0]), layout)
+    own = Wayfinder(route, 1, torch.device("cpu"))
     assert own.advance(at(0), 0 * ON, NOT_OVER) == 0
     return own
 

@@ -70,11 +70,9 @@ def train(result: Any, settings: Any) -> None:
 
 
 def evaluate(result: Any, settings: Any) -> None:
-    from neural_doom_env.worlds.finding import on_base
-
     _verdict(result)
     _fidelity(result)
-    if "psnr" not in result and not on_base(settings.scenario, settings.checkpoint):
+    if "psnr" not in result:
         print("To measure its frames too, give it a --recording of its game.")
     print(f"result.json and report.html are in {settings.out}")
 
@@ -208,20 +206,15 @@ def study(result: Any, settings: Any) -> None:
 def _dry_run(result: Any) -> None:
     print(f"These are counts, not timings: of one CUDA step in {result['dtype']}, run on no GPU.")
     _table(
-        ["envs", "kernels", "launches", "GB moved", "GB held at the peak"],
+        ["envs", "launches", "GB moved", "GB held at the peak"],
         (
             [
-                *(step["envs"], "ours" if step["cuda_kernels"] else "torch", step["launches"]),
+                *(step["envs"], step["launches"]),
                 *(step[name] / 1e9 for name in ("bytes_moved", "peak_bytes")),
             ]
             for step in result["steps"]
         ),
     )
-    if kernels := result["kernels"]:
-        header = [f"kernel, for {result['architecture']}", "registers", "stack, bytes", "spills"]
-        _table(header, ([name, *costs.values()] for name, costs in kernels.items()))
-    elif kernels is not None:
-        print("For each kernel's registers and stack: pip install nvidia-cuda-nvrtc-cu12")
 
 
 def bench(result: Any, settings: Any) -> None:
@@ -261,7 +254,6 @@ def bench(result: Any, settings: Any) -> None:
             [
                 f"a step, of {costs['envs']} envs",
                 "operations",
-                "left to torch",
                 "MB",
                 "MFLOP",
                 "µs",
@@ -272,7 +264,6 @@ def bench(result: Any, settings: Any) -> None:
                 [
                     name.replace("_", " "),
                     part["operations"],
-                    part["calls"],
                     part["bytes"] / 1e6,
                     part["flops"] / 1e6,
                     round(part["seconds"] * 1e6),

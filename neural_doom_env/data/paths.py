@@ -1,29 +1,33 @@
-"""Ways through a level on a grid, for the scripted collector. No world uses them."""
+"""Ways through a level on a grid, for the scripted players. No world uses them."""
 
 import heapq
 
 import numpy as np
-import torch
 from scipy.spatial import KDTree
 
-from neural_doom_env.data.plan import cell_middles, sectors_at
 from neural_doom_env.kernels.cache import compiled
-from neural_doom_env.kernels.rays import Plan
+from neural_doom_env.kernels.fields import LINE
+from neural_doom_env.kernels.launchers import sectors_at
+from neural_doom_env.worlds.mapped.layout import Layout
 
 CELL = 16
-BODY, STEP, HEADROOM = 15, 24, 56  # what the collector believes of its own body
+BODY, STEP, HEADROOM = 15, 24, 56  # what a player believes of its own body
 _ELBOW_ROOM = 30
 
 
 class Paths:
-    def __init__(self, plan: Plan) -> None:
-        corner, middles = cell_middles(plan, CELL)
-        self.corner, self.shape = corner.numpy(), middles.shape[:2]
-        self.places = middles.flatten(0, 1).numpy()
-        self.sector = sectors_at(plan, torch.from_numpy(self.places)).numpy()
+    def __init__(self, layout: Layout) -> None:
+        lines = layout.lines[:, : LINE.front]
+        self.corner, end = lines.reshape(-1, 2).min(0), lines.reshape(-1, 2).max(0)
+        axes = map(np.arange, self.corner + CELL / 2, end + CELL, (CELL, CELL))
+        middles = np.stack(np.meshgrid(*axes, indexing="ij"), -1, dtype=np.float32)
+        self.shape, self.places = middles.shape[:2], middles.reshape(-1, 2)
+        self.sector = np.zeros(len(self.places), int)
+        sectors_at(tuple(layout), self.places, self.sector)
+        sides = layout.lines[:, [LINE.front, LINE.back, LINE.stops_all]].astype(int)
         self.cost = np.where(self.sector < 0, np.inf, 1.0)
         touches = [np.stack([np.arange(len(self.sector)), self.sector], 1)]
-        for line, (*sectors, is_fence) in zip(plan.lines.numpy(), plan.sides.tolist(), strict=True):
+        for line, (*sectors, is_fence) in zip(lines, sides.tolist(), strict=True):
             cells, gap = self._beside(line)
             if is_fence or min(sectors) < 0:
                 self.cost[cells[gap < BODY]] = np.inf

@@ -7,7 +7,7 @@ import zipfile
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
@@ -15,7 +15,7 @@ import numpy as np
 from neural_doom_env.errors import EngineCrash, UserError
 from neural_doom_env.game.maps import source
 from neural_doom_env.game.maps.records import Map
-from neural_doom_env.kernels.fields import COUNTER, TICS, VARIABLES, columns
+from neural_doom_env.kernels.fields import BUTTON, COUNTER, TICS, VARIABLES, columns
 from neural_doom_env.objects import group_of
 from neural_doom_env.support.storage import Record, atomic, parse_json
 
@@ -28,6 +28,7 @@ POSE = columns("x y z angle vx vy vz pitch ammo")
 
 _POSE = ("POSITION_X", "POSITION_Y", "POSITION_Z", "ANGLE", "VELOCITY_X", "VELOCITY_Y")
 _POSE_AND_COUNTERS = (*_POSE, "VELOCITY_Z", "PITCH", "SELECTED_WEAPON_AMMO", *VARIABLES)
+_AMMO, _SLOWEST = VARIABLES[COUNTER.bullets :], 3  # steps, from a pull of the trigger to its shot
 
 
 class Sight(NamedTuple):
@@ -66,6 +67,7 @@ class Telemetry(NamedTuple):
     heights: np.ndarray  # [T + 1, sectors, 2]
     rewards: np.ndarray  # [T]
     tallies: np.ndarray  # [T + 1, further variables]
+    shot_tics: np.ndarray  # [T]: the first of its tics that spent ammo, or 0
 
     def save(self, path: Path) -> None:
         header = np.frombuffer(msgspec.json.encode(self.header), np.uint8)
@@ -84,6 +86,23 @@ def load(path: Path) -> Telemetry:
         raise UserError(f"{path} is damaged: delete it, and it is recorded again") from None
 
 
+def _numbers(engine: "Engine") -> np.ndarray:
+    """POSE, and then COUNTER."""
+    now = np.array(engine.variables(_POSE_AND_COUNTERS), np.float32)
+    now[len(POSE) + COUNTER.weapon] = max(now[len(POSE) + COUNTER.weapon], 0)  # none is -1
+    return now
+
+
+def look(engine: "Engine") -> tuple[Sight, list[tuple[Any, ...]]]:
+    """With the engine's own rows for those objects."""
+    now, (actors, heights) = _numbers(engine), engine.telemetry()
+    groups = [group_of(x[1], abs(x[-2]) + abs(x[-1])) for x in actors]
+    places = np.array([(y, *x[3:6]) for x, y in zip(actors, groups, strict=True) if y], np.float32)
+    actors = [x for x, group in zip(actors, groups, strict=True) if group]
+    own = now[[POSE.x, POSE.y, POSE.angle, POSE.z]], now[len(POSE) :], now[POSE.ammo]
+    return Sight(*own, [x[0] for x in actors], places.reshape(-1, 4).astype(float), heights), actors
+
+
 def record(
     engine: "Engine",
     level: Map,
@@ -98,30 +117,23 @@ def record(
     game with a script has `further` variables, even if they are none."""
     engine.start(seed, name or source.from_map("MAP01", level))
     kinds, slots = dict[tuple[str, str], int](), dict[int, int]()
-    presses, numbers, frames, rewards, tallies, tics = list[np.ndarray](), [], [], [], [], []
+    presses, numbers, frames, results, tallies, tics = list[np.ndarray](), [], [], [], [], []
     if engine.finished:
         raise EngineCrash("the episode was over before its first step")
     while True:
-        numbers.append(now := np.array(engine.variables(_POSE_AND_COUNTERS), np.float32))
-        now[len(POSE) + COUNTER.weapon] = max(now[len(POSE) + COUNTER.weapon], 0)  # none is -1
+        numbers.append(_numbers(engine))
         tallies.append(engine.variables(further or ()))
         tics.append(engine.tic)
         if not engine.finished:
-            actors, heights = engine.telemetry()
-            groups = [group_of(x[1], abs(x[-2]) + abs(x[-1])) for x in actors]
-            actors = [x for x, group in zip(actors, groups, strict=True) if group]
+            sight, actors = look(engine)
             rows = [(kinds.setdefault(x[:2], len(kinds) + 1), *x[2:]) for x in actors]
             seen = np.array(rows, np.float32).reshape(-1, len(SEEN))
             slots = _assign(slots, [x[2] for x in actors])
-        frames.append((list(slots.values()), seen, heights))
+        frames.append((list(slots.values()), seen, sight.heights))
         if engine.finished or len(presses) == most_steps:
             break
-        pose, counters = now[[POSE.x, POSE.y, POSE.angle, POSE.z]], now[len(POSE) :]
-        places = np.c_[[x for x in groups if x], seen[:, SEEN.x : SEEN.angle]]
-        names = [x[0] for x in actors]
-        action = player(Sight(pose, counters, now[POSE.ammo], names, places, heights))
-        presses.append(hands(np.array(engine.presses[action], np.float32)))
-        rewards.append(engine.press(presses[-1].tolist()))
+        presses.append(hands(np.array(engine.presses[player(sight)], np.float32)))
+        results.append(_press(engine, presses))
 
     count = max(max(own, default=0) for own, *_ in frames) + 1
     objects = np.zeros((len(frames), count, len(SEEN)), np.float32)
@@ -134,8 +146,21 @@ def record(
     )
     timing = tics[0] - 1, tics[-1] - tics[-2], further is not None
     header = Header(FORMAT_VERSION, level, engine.skill or 3, seed, list(kinds), ending, *timing)
-    more = (np.array(x, np.float32) for x in ([x[2] for x in frames], rewards, tallies))
+    rewards, shots = zip(*results, strict=True)
+    more = (np.array(x, np.float32) for x in ([x[2] for x in frames], rewards, tallies, shots))
     return Telemetry(header, np.array(presses), poses, counters, objects, *more)
+
+
+def _press(engine: "Engine", presses: list[np.ndarray]) -> tuple[float, int]:
+    """The last of them -> its reward and its shot's tic. A turn can sweep the aim past a monster
+    within a step, so a step that may fire is played tic by tic."""
+    if not any(x[BUTTON.ATTACK] for x in presses[-_SLOWEST:]):
+        return engine.press(presses[-1].tolist()), 0
+    reward, ammo = 0.0, [engine.variables(_AMMO)]
+    while len(ammo) <= TICS and not engine.finished:
+        reward += engine.press(presses[-1].tolist(), 1)
+        ammo.append(engine.variables(_AMMO))
+    return reward, int((np.diff(ammo, axis=0) < 0).any(1).argmax())
 
 
 def _assign(slots: dict[int, int], ids: list[int]) -> dict[int, int]:

@@ -13,11 +13,11 @@ from torch import Tensor
 from neural_doom_env.data.episode import CHUNK, Episode
 from neural_doom_env.data.rows import Rows, cached_rows
 from neural_doom_env.kernels.frames import to_pixels
-from neural_doom_env.model.pixels.head import SEEN_FRAMES
-from neural_doom_env.model.pixels.past import HISTORY, Log, Past
-from neural_doom_env.model.pixels.world import log_of
 from neural_doom_env.scenario import Scenario
 from neural_doom_env.support.jobs import shares
+from neural_doom_env.worlds.pixels.head import SEEN_FRAMES
+from neural_doom_env.worlds.pixels.past import HISTORY, Log, Past
+from neural_doom_env.worlds.pixels.world import log_of
 
 _CHUNKS = 64
 _AFTERMATH = 128  # steps after a reward

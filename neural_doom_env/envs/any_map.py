@@ -18,38 +18,38 @@ from neural_doom_env.envs.vector import NeuralDoomVectorEnv, Temperature
 from neural_doom_env.errors import UserError, check_choice, check_count
 from neural_doom_env.game.maps.records import Map
 from neural_doom_env.game.maps.scripted import scripted_map
-from neural_doom_env.kernels.drawing.fields import HEIGHT, WIDTH
 from neural_doom_env.kernels.fields import BUTTONS, TICS
-from neural_doom_env.model.context import checked_history
+from neural_doom_env.manifest import START_KINDS, checkpoint_of
 from neural_doom_env.reports.window import Display
 from neural_doom_env.scenario import COUNTERS, Scenario
+from neural_doom_env.simulator import TEMPERATURES
 from neural_doom_env.support.limits import MOST_ENVS
 from neural_doom_env.support.modes import plain_torch
+from neural_doom_env.worlds.context import checked_history
 from neural_doom_env.worlds.finding import OnBase, on_base, warn_of_skill
-from neural_doom_env.worlds.loading import load_artist, load_dynamics
+from neural_doom_env.worlds.loaded import Loaded
+from neural_doom_env.worlds.loading import load_code, load_dynamics
 from neural_doom_env.worlds.mapped.devices import simulator_on
+from neural_doom_env.worlds.mapped.latents import LATENT_SHAPE
 from neural_doom_env.worlds.mapped.screen import resized
-from neural_doom_env.worlds.mapped.simulator import MapSimulator, Setting
+from neural_doom_env.worlds.mapped.simulator import Setting
 from neural_doom_env.worlds.mapped.terms import terms_of
 
 
 def make_batch(num_envs: int = 1, **given: Any) -> NeuralDoomVectorEnv:
-    """A scenario's own world gives way to the base if it cannot do what is asked."""
+    """In the base, unless it is a world with networks of its own."""
     arguments, extras = split_arguments(given, _ARGUMENTS)
-    scenario, checkpoint = arguments.get("scenario"), arguments.get("checkpoint")
+    scenario, *named = (arguments.pop(x, None) for x in ("scenario", "checkpoint", "kind"))
+    checkpoint = checkpoint_of(scenario, *named)
     chosen = {x: y for x in ("maps", "doom_skill") if (y := arguments.pop(x, None)) is not None}
-    asked = [*chosen, *extras.beyond_a_screen]
-    is_varied = asked or arguments.get("frame_skip") not in (None, TICS)
-    is_varied = is_varied or arguments.get("max_buttons_pressed") not in (None, 1)
-    is_pixels = arguments.get("kind") == "pixels" and checkpoint is None
-    if not is_pixels and (found := on_base(scenario, checkpoint, bool(is_varied), extras.settings)):
-        own = {name: x for name, x in arguments.items() if name not in ("scenario", "checkpoint")}
-        return AnyMapVectorEnv(num_envs, found, extras, **own, **chosen)
-    if asked:
+    if found := on_base(scenario, checkpoint, extras.settings):
+        return AnyMapVectorEnv(num_envs, found, extras, **arguments, **chosen)
+    if asked := [*chosen, *extras.beyond_a_screen]:
         raise UserError(
             f"this world has one map, one skill and one config, and takes no {' or '.join(asked)}: "
-            'checkpoint="base" does'
+            "a scenario's default world does"
         )
+    arguments |= {"scenario": scenario, "checkpoint": checkpoint}
     return NeuralDoomVectorEnv(num_envs, extras=extras, **arguments)
 
 
@@ -102,12 +102,9 @@ class AnyMapVectorEnv(NeuralDoomVectorEnv):
         validate: bool = True,
         details: bool = False,
         max_buttons_pressed: int | None = None,
-        kind: str | None = None,
     ) -> None:
         check_count("num_envs", num_envs, most=MOST_ENVS)
-        check_choice("in the base, kind", kind, (None, "mapped"))
-        check_choice("in the base, start", start, ("episode",))
-        check_choice("in the base, obs_type", obs_type, ("dict", "screen", "state"))
+        check_choice("start", start, START_KINDS)
         self.scenario = with_frame_skip(found.scenario.pressing(max_buttons_pressed), frame_skip)
         repeats, config = _repeats(self.scenario), found.config.pressing(max_buttons_pressed)
         self.choice, self.world_hash = MapChoice(found.game, maps), found.world_hash
@@ -119,18 +116,12 @@ class AnyMapVectorEnv(NeuralDoomVectorEnv):
         limit = step_limit(self.scenario, max_episode_steps)
         limit = step_limit(config, limit and limit * repeats)  # in the base's own steps
         shared = obs_type, screen_size, None, extras, max_buttons_pressed
-        interface, artist = Interface(self.scenario, None, *shared), None
-        if obs_type != "state" or render_mode is not None:
-            height, width = extras.resolution or (HEIGHT, WIDTH)
-            screen = {"height": height, "width": width, "buffers": bool(extras.buffers)}
-            artist = load_artist(found, **screen)
-        read, parts = _reader(found, self.choice), (details, artist, script)
-
-        def simulate(games: int, maps: Sequence[Any]) -> MapSimulator:
-            return MapSimulator(base, setting._replace(maps=maps), read, games, limit, *parts)
-
-        self.simulator = simulator_on(device, dtype, simulate, num_envs, setting.maps)
-        self.repeats = self.simulator.batch.repeats = repeats
+        self.interface = Interface(self.scenario, LATENT_SHAPE, *shared)
+        self._loaded = Loaded(found, base, script, setting, limit, _reader(found, self.choice))
+        self._wanted, self.repeats = (num_envs, device, dtype, details, start), repeats
+        self._simulate_anew(obs_type != "state" or render_mode is not None)
+        self.code_hash = found.pictures[1].art if found.base.pictures else ""
+        self._code = load_code(found).to(self.simulator.device) if obs_type == "latent" else None
         check_output(output, self.simulator.device)
         for name in self.scenario.variables if obs_type == "dict" else ():
             known = self.simulator.readings.names
@@ -142,11 +133,34 @@ class AnyMapVectorEnv(NeuralDoomVectorEnv):
         self.autoreset_mode, self._details = autoreset_from(autoreset_mode), details
         self._output, self._convert = output, converter(output, copy)
         self._counter_dtype = torch.int64
-        self._make_spaces(interface)
+        self._make_spaces(self.interface)
         self.metadata = self.metadata | ({} if found.base.pictures else {"render_modes": []})
         self._display, self.denoising_steps = Display(self.scenario), denoising_steps
         self.frame_temperature, self.event_temperature = frame_temperature, event_temperature
         self._started, self._made = False, True
+
+    def _simulate_anew(self, draws: bool) -> None:
+        (games, device, dtype, details, start), loaded = self._wanted, self._loaded
+        screen = self.interface.drawn_screen(self.scenario) if draws else None
+        simulate = loaded.simulator_maker(screen, details, start)
+        self.simulator = simulator_on(device, dtype, simulate, games, loaded.setting.maps)
+        self.simulator.batch.repeats, own = self.repeats, self.scenario
+        self.simulator.render_size = self.interface.extras.resolution or (own.height, own.width)
+
+    @plain_torch()
+    def _keep_pictures(self) -> None:
+        """From now on, even if it observes states."""
+        if not (old := self.simulator).batch.canvas:
+            heats = {name: self.get_attr(name) for name in TEMPERATURES}
+            self._simulate_anew(draws=True)
+            self.simulator.sample_with(old.sampling)
+            for name, values in heats.items():
+                self.simulator.set_temperature(name, values)
+            self.simulator.restore(old.clone())
+
+    def frames(self) -> np.ndarray:
+        self._keep_pictures()
+        return super().frames()
 
     @property
     def render_mode(self) -> str | None:
@@ -155,7 +169,7 @@ class AnyMapVectorEnv(NeuralDoomVectorEnv):
     @render_mode.setter
     def render_mode(self, mode: str | None) -> None:
         if mode:
-            self.simulator.render()  # which may refuse
+            self._keep_pictures()
         self._render_mode = mode
 
     def _temperatures(self, name: str, value: Any) -> list[float]:
@@ -168,7 +182,8 @@ class AnyMapVectorEnv(NeuralDoomVectorEnv):
             if None in places and len(self.choice.maps) > 1:
                 raise UserError('a context is of one map: give that too, as the option "map"')
             unseen = [0] * (len(COUNTERS) + len(self.scenario.carried_counters))
-            given["history"] = checked_history(options["context"], self.scenario, unseen, False)
+            history = checked_history(options["context"], self.scenario, unseen, reads=False)
+            given["history"] = self._loaded.completed(history, places[0] or 0)
         return functools.partial(self.simulator.reset, **given)
 
     def _check_finite(self) -> None:
@@ -177,6 +192,10 @@ class AnyMapVectorEnv(NeuralDoomVectorEnv):
     def _observation(self, convert: Callable[[Tensor], Any], rows: Any = slice(None)) -> Any:
         if self.interface.obs_type == "state":
             return convert(self.simulator.outputs.picture[rows])
+        if self._code:
+            frames = self.simulator.canvas.frames[rows if rows == slice(None) else [rows]]
+            latents = self._code.encode_frames(torch.as_tensor(frames))
+            return convert(latents if rows == slice(None) else latents[0])
         size, extras = self.interface.screen_size, self.interface.extras
         if rows == slice(None):  # its threads make the copy
             picture = converter(self._output, False)(self.simulator.screens(size, extras.is_gray))
@@ -207,4 +226,4 @@ class AnyMapVectorEnv(NeuralDoomVectorEnv):
         return place | (self.simulator.details() if self._details else {})
 
 
-_ARGUMENTS = {*signature(NeuralDoomVectorEnv).parameters, "maps", "doom_skill"} - {"extras"}
+_ARGUMENTS = {*signature(NeuralDoomVectorEnv).parameters, "maps", "doom_skill", "kind"} - {"extras"}

@@ -60,10 +60,9 @@ class JoinedVectorEnv(GuardedArguments, VectorEnv):
         for part in parts[1:]:
             if (other := part.get_attr("scenario")[0]) != first.scenario:
                 raise UserError(f"one batch cannot play {first.scenario.name} and {other.name}")
-            if first.interface.obs_type == "latent" and isinstance(part, NeuralDoomVectorEnv):
-                files = (x.simulator.world.manifest.files for x in (first, part))
-                if len({x["autoencoder.safetensors"] for x in files}) > 1:
-                    raise UserError("these worlds' autoencoders differ, and so do their latents")
+            codes = {getattr(x, "code_hash", first.code_hash) for x in (first, part)}
+            if first.interface.obs_type == "latent" and len(codes) > 1:
+                raise UserError("these worlds' autoencoders differ, and so do their latents")
         edges = [0, *itertools.accumulate(part.num_envs for part in parts)]
         self.parts, self._rows = list(parts), [slice(*x) for x in itertools.pairwise(edges)]
         self.num_envs, self.scenario, self.interface = edges[-1], first.scenario, first.interface

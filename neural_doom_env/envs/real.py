@@ -34,7 +34,7 @@ from neural_doom_env.game.config_file import Game, configured, find_game, is_con
 from neural_doom_env.game.engine import Engine, View, wad_hashes
 from neural_doom_env.game.maps.source import MapSource
 from neural_doom_env.kernels.frames import to_frames, to_pixels
-from neural_doom_env.manifest import Location, Manifest, checkpoint_of, find_world, shipped_worlds
+from neural_doom_env.manifest import Location, checkpoint_of, find_world
 from neural_doom_env.objects import (
     COLUMNS,
     MOST_DETAILED,
@@ -106,12 +106,13 @@ class RealDoomEnv(GuardedArguments, gym.Env, EzPickle):
         arguments = {x: y for x, y in locals().items() if x not in ("self", "__class__", "more")}
         EzPickle.__init__(self, **arguments, **more)
         extras = split_arguments(more, arguments)[1]
-        if checkpoint is not None and base_folder(checkpoint):  # which has no game of its own
-            scenario, checkpoint = scenario or RANDOM_MAPS, None
-        found = None if checkpoint is None else on_base(scenario, checkpoint)
-        checkpoint = None if found else checkpoint_of(scenario, checkpoint, kind)
-        if checkpoint is None and obs_type != "latent":
-            game, manifest = found.game if found else find_game(scenario, arena), None
+        checkpoint = checkpoint_of(scenario, checkpoint, kind)
+        if checkpoint is not None and base_folder(checkpoint) and obs_type != "latent":
+            scenario, checkpoint = scenario or RANDOM_MAPS, None  # it has no game of its own
+        found = on_base(scenario, checkpoint) if checkpoint or obs_type == "latent" else None
+        manifest: Any = found
+        if found or checkpoint is None:
+            game = found.game if found else find_game(scenario, arena)
             game = configured(game, extras.settings)
             own = with_frame_skip(game.scenario.pressing(max_buttons_pressed), frame_skip)
             game = game._replace(scenario=own)
@@ -131,29 +132,30 @@ class RealDoomEnv(GuardedArguments, gym.Env, EzPickle):
         self.choice = MapChoice(Game(self.scenario, wad, arena), maps)
         if doom_skill is not None:
             check_count("doom_skill", doom_skill, most=5)
-        if manifest and wad_hashes(self.scenario, wad, arena) != manifest.wads:
+        if manifest and manifest.wads not in ({}, wad_hashes(self.scenario, wad, arena)):
             warnings.warn("This ViZDoom's WADs are not those the world learned.", stacklevel=2)
         latent_shape = manifest.latent_shape if manifest else None
         shared = obs_type, screen_size, frame_skip, extras, max_buttons_pressed
         self.interface = Interface(self.scenario, latent_shape, *shared)
         if obs_type == "latent":
-            from neural_doom_env.checkpoint import load_world  # slow to import, and rarely needed
+            from neural_doom_env.codec import Codec  # slow to import, and rarely needed
 
-            self._world = load_world(self.scenario.name, checkpoint)
+            self._codec = Codec((found.folder if found else folder, manifest), torch.device("cpu"))
         self.observation_space = self.interface.observation_space
         self.action_space = self.interface.action_space
         self.render_mode = render_mode
         self.metadata = render_metadata(self.scenario)
         self._display = Display(self.scenario)
         self._max_steps = step_limit(self.scenario, max_episode_steps)
-        drawn = self.scenario
+        drawn, is_sharp = self.scenario, not labels and (not manifest or manifest.dynamics)
         if extras.resolution and drawn.is_doom:
             drawn = msgspec.structs.replace(
                 drawn, height=extras.resolution[0], width=extras.resolution[1]
             )
-        elif self.interface.view == LARGE_SCREEN and not labels and _is_mapped(drawn, manifest):
+        elif self.interface.view == LARGE_SCREEN != (drawn.height, drawn.width) and is_sharp:
+            # Only a mapped world draws at the large size. Another is enlarged, and so is its twin.
             # At exactly 320 across, the engine gives a status bar another shape than at any other.
-            height, width = (side * (1 + drawn.is_level) for side in LARGE_SCREEN)
+            height, width = (side * (1 + drawn.has_bar) for side in LARGE_SCREEN)
             drawn = msgspec.structs.replace(drawn, height=height, width=width)
         labels = labels or "labels" in extras.buffers
         has_map = details or obs_type == "state"
@@ -282,7 +284,7 @@ class RealDoomEnv(GuardedArguments, gym.Env, EzPickle):
         counters = self.engine.variables(self.scenario.counter_variables)
         self.counters = np.array(counters, self.scenario.counter_dtype)
         self.variables = self.engine.variables(self.scenario.variables)
-        if self._details or self.interface.obs_type == "state":
+        if self.view and self.view.actors:
             self._pose = np.array(self.engine.variables(POSE), np.float32)
         return self._present()
 
@@ -304,11 +306,14 @@ class RealDoomEnv(GuardedArguments, gym.Env, EzPickle):
         info: dict[str, Any] = dict(zip(COUNTERS, self.counters.tolist(), strict=True))
         if self.choice.is_listed:
             info["map"] = self._level[0]
-        if self._details:
-            with plain_torch():
-                objects = nearest(*self._map(), MOST_DETAILED)[0].numpy()
-            info |= {"pose": self._pose.copy(), "objects": objects}
-        return info
+        return info | (self.details() if self._details else {})
+
+    @plain_torch()
+    def details(self) -> dict[str, np.ndarray]:
+        return {
+            "pose": self._pose.copy(),
+            "objects": nearest(*self._map(), MOST_DETAILED)[0].numpy(),
+        }
 
     def _state(self) -> np.ndarray:
         return _states([self])[0] if self.measures else np.zeros(STATE_SIZE, np.float32)
@@ -323,13 +328,13 @@ class RealDoomEnv(GuardedArguments, gym.Env, EzPickle):
         return torch.tensor(rows).view(1, -1, len(COLUMNS)), torch.from_numpy(self._pose)[None]
 
     def _picture(self, frame: np.ndarray) -> np.ndarray:
+        if self.interface.obs_type == "latent":
+            return self._codec.encode(frame[None])[0]
         factors, remainders = np.divmod(frame.shape[:2], self.interface.screen_size)
-        if self.interface.obs_type != "latent" and not remainders.any():  # the same, but faster
+        if not remainders.any():  # the same, but faster
             return np.array(Image.fromarray(frame).reduce(tuple(factors[::-1].tolist())))
         with plain_torch():
             pixels = to_pixels(torch.from_numpy(frame)[None])
-            if self.interface.obs_type == "latent":
-                return self._world.encode(pixels)[0].contiguous().numpy()
             return to_frames(pixels, self.interface.screen_size)[0].numpy()
 
 
@@ -339,13 +344,6 @@ def _states(games: list[RealDoomEnv]) -> np.ndarray:
     objects, poses = zip(*(game._map() for game in games), strict=True)
     counters = torch.from_numpy(np.stack([game.counters for game in games]))
     return measure(pad_sequence([x[0] for x in objects], True), torch.cat(poses), counters).numpy()
-
-
-def _is_mapped(scenario: Scenario, world: Manifest | None) -> bool:
-    """Only a mapped world draws at the large size. Another is enlarged, and so is its twin."""
-    if not world and scenario.has_formula and scenario.name in shipped_worlds():
-        world = find_world(scenario.name, None)[1]
-    return bool(world and world.dynamics and world.scenario == scenario)
 
 
 class RealDoomVectorEnv(SyncVectorEnv):

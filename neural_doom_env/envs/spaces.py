@@ -1,5 +1,6 @@
 """The spaces, observations and actions that the neural and the real env share."""
 
+import math
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -12,6 +13,7 @@ from gymnasium.vector.utils import batch_space
 from neural_doom_env.envs.controls import Controls, on_host
 from neural_doom_env.envs.extras import Extras
 from neural_doom_env.errors import UserError, check_choice, check_count, is_whole
+from neural_doom_env.kernels.drawing.fields import HEIGHT, WIDTH
 from neural_doom_env.objects import STATE_SIZE
 from neural_doom_env.scenario import COUNTERS, Scenario
 
@@ -21,7 +23,7 @@ Seeds = int | Sequence[int | None] | None
 
 DETAILS = ("pose", "objects", "chances", "surprise")
 
-_FLOAT = np.finfo(np.float32)
+_FLOAT, _MOST_ZOOM = np.finfo(np.float32), 4
 
 
 class Interface:
@@ -41,7 +43,7 @@ class Interface:
         if frame_skip not in (None, scenario.frame_skip):
             raise UserError(
                 f"frame_skip must be {scenario.frame_skip}, not {frame_skip!r}: this world learned "
-                'steps of one length. checkpoint="base" takes any multiple of 4'
+                "steps of one length. A mapped world takes any multiple of 4"
             )
         size = extras.resolution or (scenario.height, scenario.width)
         size = size if screen_size is None else screen_size
@@ -80,6 +82,14 @@ class Interface:
             own = {"gamevariables": variables} if self._has_variables else {}
             return {"screen": picture} | own | buffers
         return picture
+
+    def drawn_screen(self, scenario: Scenario) -> dict[str, Any]:
+        """What the base draws for it. For a larger `screen_size` it casts more rays."""
+        size = (HEIGHT, WIDTH) if isinstance(self.view, str) else self.screen_size
+        zoom = min(math.ceil(max(size[0] / HEIGHT, size[1] / WIDTH)), _MOST_ZOOM)
+        zoom *= 1 + (zoom == 2 and scenario.has_bar)  # at 320 across, the bar has another shape
+        height, width = self.extras.resolution or (zoom * HEIGHT, zoom * WIDTH)
+        return {"height": height, "width": width, "buffers": bool(self.extras.buffers)}
 
     def check_actions(self, actions: Any, shape: tuple[int, ...] = ()) -> np.ndarray:
         """Return them as `Controls.check` does, or raise before anything has changed."""

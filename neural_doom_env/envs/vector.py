@@ -29,14 +29,16 @@ from neural_doom_env.envs.spaces import (
     step_limit,
 )
 from neural_doom_env.errors import UserError, check_choice, check_count
-from neural_doom_env.manifest import START_KINDS, Location, Sampling, checkpoint_of, find_world
-from neural_doom_env.model.interface import AnyWorld
+from neural_doom_env.manifest import START_KINDS, Location, Sampling, find_world
 from neural_doom_env.reports.window import Display, render_metadata
 from neural_doom_env.scenario import COUNTERS, get_scenario
 from neural_doom_env.simulator import TEMPERATURES, Simulator, Snapshot
-from neural_doom_env.support.hardware import faster_device, may_use_cuda, pick_device, pick_dtype
+from neural_doom_env.support.hardware import may_use_cuda, pick_device, pick_dtype
 from neural_doom_env.support.limits import MOST_DENOISING_STEPS, MOST_ENVS, check_memory
 from neural_doom_env.support.modes import plain_torch
+from neural_doom_env.worlds.interface import AnyWorld
+
+_AUTOENCODER = "autoencoder.safetensors"
 
 Temperature = float | Sequence[float] | np.ndarray | Tensor
 
@@ -68,7 +70,7 @@ class NeuralDoomVectorEnv(GuardedArguments, VectorEnv):
         num_envs: int = 1,
         *,
         scenario: str | None = None,
-        checkpoint: Location | None = None,
+        checkpoint: Location,
         obs_type: str = "dict",
         screen_size: tuple[int, int] | None = None,
         frame_skip: int | None = None,
@@ -86,25 +88,23 @@ class NeuralDoomVectorEnv(GuardedArguments, VectorEnv):
         validate: bool = True,
         details: bool = False,
         max_buttons_pressed: int | None = None,
-        kind: str | None = None,
         extras: Extras = Extras(),  # noqa: B008
     ) -> None:
         check_count("num_envs", num_envs, most=MOST_ENVS)
         check_choice("start", start, START_KINDS)
         self.num_envs, self.render_mode, self._validate = num_envs, render_mode, validate
         self.autoreset_mode = autoreset_from(autoreset_mode)
-        checkpoint = checkpoint_of(scenario, checkpoint, kind)
-        device = faster_device(device, find_world(scenario, checkpoint)[1], obs_type)
+        checkpoint = find_world(scenario, checkpoint)[0]
         # An async vector env makes one env to see its spaces, and then forks. So a single game
         # is checked on the CPU, and starts CUDA only when it is first used.
         waits = num_envs == 1 and may_use_cuda(device)
         check_output(output, torch.device("cuda") if waits else pick_device(device))
         self._output, self._convert = output, converter(output, copy)
-        self._where = (scenario, checkpoint, device, dtype)
+        self._where = (checkpoint, device, dtype)
         self._world = self._load("cpu" if waits else device)
 
         manifest, self.scenario = self._world.manifest, self._world.manifest.scenario
-        self.world_hash = manifest.world_hash
+        self.world_hash, self.code_hash = manifest.world_hash, manifest.files[_AUTOENCODER]
         self._counter_dtype = getattr(torch, self.scenario.counter_dtype)
         self.scenario.check_pressing(max_buttons_pressed)
         check_choice("obs_type", obs_type, OBS_TYPES)
@@ -143,7 +143,7 @@ class NeuralDoomVectorEnv(GuardedArguments, VectorEnv):
     @functools.cached_property
     @plain_torch()
     def simulator(self) -> Simulator:
-        self._world = self._load(self._where[2])
+        self._world = self._load(self._where[1])
         return self._simulate()
 
     def _simulate(self) -> Simulator:
@@ -193,9 +193,9 @@ class NeuralDoomVectorEnv(GuardedArguments, VectorEnv):
         return values
 
     def _load(self, where: str | torch.device) -> AnyWorld:
-        scenario, checkpoint, _, dtype = self._where
+        checkpoint, _, dtype = self._where
         device = pick_device(where)
-        return load_world(scenario, checkpoint, device, pick_dtype(dtype, device, self.num_envs))
+        return load_world(checkpoint, device, pick_dtype(dtype, device, self.num_envs))
 
     @functools.cached_property
     def _observed(self) -> Tensor:

@@ -8,12 +8,12 @@ import numpy as np
 from msgspec.structs import replace
 
 from neural_doom_env.data.episode import Episode
-from neural_doom_env.evaluation.clips import dream, redraw
 from neural_doom_env.evaluation.fidelity import decibels, pixel_errors
+from neural_doom_env.evaluation.pixel_subject import PixelSubject
 from neural_doom_env.evaluation.rollouts import STEPS, measure_rollouts
-from neural_doom_env.model.pixels.world import PixelWorld
 from neural_doom_env.reports.pictures import caption, chart, grid, write_picture
 from neural_doom_env.scenario import TICS_PER_SECOND
+from neural_doom_env.worlds.pixels.world import PixelWorld
 
 _PICTURED = (1, 5, 10, 20, 30, 45, 64)
 NOISE_TRIALS = {"no-noise": "no noise", "base": "in training", "noisy-sampling": "in play too"}
@@ -29,7 +29,7 @@ def measure_variant(
 ) -> dict[str, Any]:
     """PSNR of the next frame, and along a rollout."""
     manifest = world.manifest
-    guesses = measure_rollouts(world, episodes, clips, seed)["guesses"]
+    guesses = measure_rollouts(PixelSubject(world), episodes, clips, seed)["guesses"]
     rollout = guesses["autoregressive"]["psnr"]
     three_seconds = round(3 * TICS_PER_SECOND / manifest.scenario.frame_skip)
     return {
@@ -44,8 +44,8 @@ def stand_still(world: PixelWorld, seed: int) -> tuple[list[float], np.ndarray]:
     """From the world's first states: PSNR against the first frame at each step, and one game's
     frames. In the real game a level's start hardly changes."""
     starts, wait = world.starts["episode"], world.manifest.scenario.action()
-    frames = dream(world, starts, np.full((len(starts.age), STEPS), wait), seed)
-    errors = pixel_errors(frames, redraw(world, starts)[:, None]).mean((2, 3))
+    frames = PixelSubject(world).dream(starts, np.full((len(starts.age), STEPS), wait), seed)
+    errors = pixel_errors(frames, PixelSubject(world).redraw(starts)[:, None]).mean((2, 3))
     return decibels(errors).mean(0).astype(float).round(3).tolist(), frames[0]
 
 

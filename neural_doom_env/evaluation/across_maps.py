@@ -16,7 +16,7 @@ from neural_doom_env.data.paths import Paths
 from neural_doom_env.data.telemetry import Player, Sight, record
 from neural_doom_env.errors import EngineCrash
 from neural_doom_env.evaluation.equivalence import Mean, is_within, margin, mean_of
-from neural_doom_env.evaluation.explorer import Explorer, paths_of
+from neural_doom_env.evaluation.explorer import Explorer
 from neural_doom_env.game.engine import Engine
 from neural_doom_env.game.generator.population import MONSTERS
 from neural_doom_env.game.maps import freedoom
@@ -44,7 +44,7 @@ class Venue:
 
     @functools.cached_property
     def survey(self) -> tuple[Layout, Paths]:
-        return (layout := lay_out(self.level)), paths_of(layout)
+        return (layout := lay_out(self.level)), Paths(layout)
 
 
 class Contender(NamedTuple):

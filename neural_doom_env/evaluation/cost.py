@@ -10,12 +10,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 from torch.utils.flop_counter import FlopCounterMode
 
-from neural_doom_env.kernels.compiler.compiled import Compiled, uncompiled
-from neural_doom_env.model.legacy.world import ScreenStepper
-from neural_doom_env.model.mapped import MappedStepper
-from neural_doom_env.model.pixels.world import PixelStepper
-from neural_doom_env.model.state.choices import Sampled
+from neural_doom_env.kernels.noise import draw
 from neural_doom_env.simulator import STEPS_BEFORE_TRACING, Simulator
+from neural_doom_env.worlds.choices import Sampled
+from neural_doom_env.worlds.pixels.world import PixelStepper
 
 _PEAK_SIDES = {"cpu": (256, 512, 1024), "cuda": (4096, 8192)}
 
@@ -40,50 +38,27 @@ def step_costs(simulator: Simulator, seconds: float) -> dict[str, dict[str, floa
     """Each part of a step alone, and then the whole, for one game of the simulator's batch."""
     threads = simulator.threads
     simulator.use_threads(1)  # the counter sees nothing of other threads, or of a replayed graph
-    simulator.use_fast_paths(graph=False, kernels=True)
+    simulator.use_graph(False)
     simulator.reset()
     state, device = simulator.state, simulator.device
     action = torch.zeros_like(state.steps)
     stepper, parts = simulator.stepper, dict[str, Callable[[], Any]]()
-    uniform, noise = stepper.kernels.draw(
-        state.seeds, state.draws, stepper.uniforms, stepper.normals
-    )
-    if isinstance(stepper, MappedStepper):
-        whole, dynamics, artist = state.games._make, stepper.dynamics, stepper.artist
-        decide = Compiled(lambda a, u, *x: dynamics.step(whole(x), a, Sampled(u, 1.0)).changes)
-        denoise = Compiled(lambda z, *x: artist.next_latents(whole(x), whole(x), z))
-        parts = {
-            "events": lambda: decide(action, uniform, *state.games),
-            "denoiser": lambda: denoise(noise, *state.games),
-            "decoder": simulator.render,
-        }
+    uniform, noise = draw(state.seeds, state.draws, stepper.uniforms, stepper.normals)
     if isinstance(stepper, PixelStepper):
         parts = {
             "events": lambda: stepper.head.decide(state.games, Sampled(uniform, 1.0)),
             "denoiser": lambda: stepper.painter(state.games, noise),
             "decoder": simulator.render,
         }
-    if isinstance(stepper, ScreenStepper):
-        context = state.games.context(action)
-        events, _ = stepper.next_events(state.games, context, uniform)
-        parts = {
-            "events": lambda: stepper.next_events(state.games, context, uniform),
-            "denoiser": lambda: stepper.next_latent(context, events, noise),
-            "decoder": simulator.render,
-        }
     parts["whole_step"] = lambda: simulator.step(action)
     costs = {}
     for name, part in parts.items():
-        with uncompiled(), FlopCounterMode(display=False) as counter, Operations() as operations:
-            part()
-        part()
-        with Operations() as calls:
+        with FlopCounterMode(display=False) as counter, Operations() as operations:
             part()
         costs[name] = {
             "flops": counter.get_total_flops() / simulator.games,
             "bytes": operations.moved / simulator.games,
             "operations": operations.count,
-            "calls": calls.count,  # of torch's, that compiled code leaves to it
         }
     simulator.use_threads(threads)
     for _ in range(STEPS_BEFORE_TRACING):  # or recording the step would be timed

@@ -10,13 +10,11 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
-from neural_doom_env.checkpoint import EitherWorld
 from neural_doom_env.evaluation.cost import Operations
-from neural_doom_env.kernels.fused import FusedKernels, Kernels
 from neural_doom_env.kernels.launch import RUNNERS, Kernel
 from neural_doom_env.manifest import Sampling
-from neural_doom_env.model.interface import View
 from neural_doom_env.simulator import Simulator
+from neural_doom_env.worlds.interface import View
 from neural_doom_env.worlds.mapped.simulator import MapSimulator
 
 META = torch.device("meta")
@@ -54,18 +52,10 @@ def _storages(values: Any) -> list[torch.UntypedStorage]:
 
 
 @torch.no_grad()
-def count_step(
-    world: EitherWorld, games: int, sampling: Sampling, view: View, has_cupy: bool
-) -> dict[str, int]:
+def count_step(world: Any, games: int, sampling: Sampling, view: View) -> dict[str, int]:
     """One step's launches, the bytes that they are given, and the most that is held at once."""
-
-    def launch(name: str, count: int, *arguments: Any) -> None:
-        memory.count += 1
-        memory.moved += sum(x.nbytes() for x in set(_storages(arguments)))
-
     with Memory() as memory:
         simulator = Simulator(_without_numbers(world), games, sampling, "episode", None, view)
-        simulator.kernels = FusedKernels(launch) if has_cupy else Kernels()
         actions = torch.zeros_like(simulator.state.steps)
         for _ in range(2):  # the first also makes tables that are kept
             memory.count = memory.moved = 0
@@ -92,7 +82,7 @@ def count_base_step(simulator: MapSimulator, dtype: torch.dtype) -> dict[str, in
     return {"launches": memory.count, "bytes_moved": memory.moved, "peak_bytes": memory.peak}
 
 
-def _without_numbers(world: Any) -> EitherWorld:
+def _without_numbers(world: Any) -> Any:
     networks: Any = {
         name: nn.Module.to(copy.deepcopy(getattr(world, name)), META)
         for name in world.manifest.networks

@@ -7,15 +7,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from neural_doom_env.data.paths import Paths
 from neural_doom_env.data.telemetry import Sight
-from neural_doom_env.evaluation.pilot import Pilot, bearing
+from neural_doom_env.evaluation.pilot import Pilot, bearing, seen_from, target_among
 from neural_doom_env.game.maps.specials import CROSSED, LOCKS, MANUAL, SCROLLS, SHOT
 from neural_doom_env.kernels.fields import COUNTER, LINE, SECTOR
-from neural_doom_env.kernels.launchers import in_sight
-from neural_doom_env.kernels.rays import Plan
 from neural_doom_env.objects import ITEM, MONSTER, SCENERY
 from neural_doom_env.scenario import Scenario
 from neural_doom_env.worlds.mapped.layout import Layout
@@ -23,22 +20,40 @@ from neural_doom_env.worlds.mapped.layout import Layout
 KEYS = {colour + kind: locks for colour, locks in LOCKS.items() for kind in ("Card", "Skull")}
 LOCKED = {special for locks in LOCKS.values() for special in locks}
 _DOORS = {63, 114, *MANUAL, *LOCKED}
-_LIFTS, _EXITS, _TELEPORT = {62, 123}, {11, 51, 52, 124}, 97
+_LIFTS, EXITS, _TELEPORT = {62, 123}, {11, 51, 52, 124}, 97
 _OPENERS = {2, 109, 86, 106, 38, 82, 19, 83, 36, 98, 8, 100}  # those that are crossed
-_HEIGHT, _RANGE = 56, 600
+_RANGE = 600
 _PATIENCE, _RESPITE = 60, 12  # steps
 
 
-class _Goal(NamedTuple):
+class Goal(NamedTuple):
     place: tuple[float, float]
     special: int = 0
     switch: np.ndarray | None = None  # to face from there
     cost: float = 0.0
 
 
-def paths_of(layout: Layout) -> Paths:
-    sides = layout.lines[:, [LINE.front, LINE.back, LINE.stops_all]].astype(int)
-    return Paths(Plan(torch.tensor(layout.lines[:, : LINE.front]), torch.tensor(sides)))
+def goal_at(line: np.ndarray, cost: float = 0.0) -> Goal:
+    """Where a player sets its special off."""
+    special, (first, last) = int(line[LINE.special]), line[: LINE.front].reshape(2, 2)
+    middle, front = (first + last) / 2, (last - first)[::-1] * [1, -1] / np.hypot(*last - first)
+    if special in CROSSED:
+        return Goal(tuple(middle - 30 * front), special, None, cost)
+    return Goal(tuple(middle + 40 * front), special, middle, cost)
+
+
+def movable_heights(
+    layout: Layout, now: np.ndarray, locked: set[int]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The least and the most of those that are as `now`, by the doors and lifts it can work."""
+    (lines, _, rest), lowest, highest = layout, now.copy(), now.copy()
+    rows = lines[lines[:, LINE.special] * (lines[:, LINE.back] + 1) > 0]
+    for front, back, special in rows[:, [LINE.front, LINE.back, LINE.special]].astype(int):
+        if special in _DOORS - locked:
+            highest[back, 1] = now[back, 0] + 64
+        if special in _LIFTS:
+            lowest[back, 0], highest[back, 0] = now[front, 0], rest[back, SECTOR.floor]
+    return lowest, highest
 
 
 class Explorer:
@@ -55,7 +70,7 @@ class Explorer:
         self._layout, self._fights, self._curious = layout, fights, curious
         self._pilot, self._tried = Pilot(scenario), set[tuple[float, float]]()
         self._range = _RANGE if scenario.nearest_action(["MOVE_FORWARD"]) else np.inf
-        self.paths = paths or paths_of(layout)
+        self.paths = paths or Paths(layout)
         self._ground = (layout.lines, layout.lists, layout.sectors.copy())
         self._triggers = [x for line in layout.lines if (x := self._trigger(line))]
         self._plan, self._fought, self._kills = self._explore(), 0, 0
@@ -73,24 +88,16 @@ class Explorer:
 
     def _target(self) -> np.ndarray | None:
         pose, objects = self._sight.pose, self._sight.objects
-        monsters = objects[objects[:, 0] == MONSTER, 1:].astype(float)
-        seen, distances = np.zeros(len(monsters), bool), np.hypot(*(monsters[:, :2] - pose[:2]).T)
-        in_sight(self._ground, _HEIGHT, pose[[0, 1, 3]].astype(float), monsters, seen)
-        near = np.flatnonzero(seen & (distances < (self._range if self._sight.ammo else 100)))
-        efforts = [distances[n] * (1 + abs(bearing(pose, monsters[n]))) for n in near]
-        return monsters[near[np.argmin(efforts)]] if efforts else None
+        monsters = objects[objects[:, 0] == MONSTER, 1:]
+        seen = monsters[seen_from(self._ground, pose[[0, 1, 3]], monsters)]
+        return target_among(pose, seen, self._range if self._sight.ammo else 100)
 
-    def _trigger(self, line: np.ndarray) -> _Goal | None:
-        special, (first, last) = int(line[LINE.special]), line[: LINE.front].reshape(2, 2)
-        special *= special != SCROLLS
+    def _trigger(self, line: np.ndarray) -> Goal | None:
+        special = int(line[LINE.special]) * (line[LINE.special] != SCROLLS)
         is_switch = special and line[LINE.back] < 0
-        if not (is_switch or special in (*_OPENERS, *_EXITS, _TELEPORT) or special * self._curious):
+        if not (is_switch or special in (*_OPENERS, *EXITS, _TELEPORT) or special * self._curious):
             return None
-        middle, front = (first + last) / 2, (last - first)[::-1] * [1, -1] / np.hypot(*last - first)
-        cost = -1e4 * (special in _EXITS) * (not self._curious)
-        if special in CROSSED:
-            return _Goal(tuple(middle - 30 * front), special, None, cost)
-        return _Goal(tuple(middle + 40 * front), special, middle, cost)
+        return goal_at(line, -1e4 * (special in EXITS) * (not self._curious))
 
     def _explore(self) -> Iterator[int]:
         while True:
@@ -100,38 +107,27 @@ class Explorer:
                 yield from [self._pilot.press()] * 10
             yield from self._go(goal)
 
-    def _choose(self) -> _Goal:
+    def _choose(self) -> Goal:
         sight, goals = self._sight, list(self._triggers)
         for name, (group, x, y, _) in zip(sight.names, sight.objects.tolist(), strict=True):
             if name in KEYS or (self._curious and group in (ITEM, SCENERY)):
-                goals.append(_Goal((x, y), cost=0 if name in KEYS else 10))
+                goals.append(Goal((x, y), cost=0 if name in KEYS else 10))
             elif group == ITEM and np.hypot(x - sight.pose[0], y - sight.pose[1]) < 300:
-                goals.append(_Goal((x, y), cost=-1e4 if sight.counters[COUNTER.health] < 60 else 0))
+                goals.append(Goal((x, y), cost=-1e4 if sight.counters[COUNTER.health] < 60 else 0))
         lines = self._layout.lines
         pads = lines[lines[:, LINE.to_angle] >= 0, None, LINE.to_x : LINE.to_angle]
         pads = np.unique((pads + np.mgrid[-1:2, -1:2].reshape(2, -1).T * 32).reshape(-1, 2), axis=0)
         obstacles = np.r_[sight.objects[sight.objects[:, 0] == SCENERY, 1:3], pads]
-        distance, before = self.paths.search(sight.pose[:2], *self._heights(), obstacles)
-        goals = goals or [_Goal(tuple(sight.pose[:2]))]
+        locked = {special for name in sight.names for special in KEYS.get(name, ())}
+        heights = (now := sight.heights.astype(float)), *movable_heights(self._layout, now, locked)
+        distance, before = self.paths.search(sight.pose[:2], *heights, obstacles)
+        goals = goals or [Goal(tuple(sight.pose[:2]))]
         cells = self.paths.cell(np.array([goal.place for goal in goals]))
         best = np.argmin(distance[cells] + [x.cost + 1e5 * (x.place in self._tried) for x in goals])
         self._pilot.follow(self.paths.way(before, int(cells[best])))
         return goals[best]
 
-    def _heights(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """As they are; and their least and most, for the doors and lifts that it can work."""
-        now, (lines, _, rest) = self._sight.heights.astype(float), self._layout
-        locked = {special for name in self._sight.names for special in KEYS.get(name, ())}
-        lowest, highest = now.copy(), now.copy()
-        rows = lines[lines[:, LINE.special] * (lines[:, LINE.back] + 1) > 0]
-        for front, back, special in rows[:, [LINE.front, LINE.back, LINE.special]].astype(int):
-            if special in _DOORS - locked:
-                highest[back, 1] = now[back, 0] + 64
-            if special in _LIFTS:
-                lowest[back, 0], highest[back, 0] = now[front, 0], rest[back, SECTOR.floor]
-        return now, lowest, highest
-
-    def _go(self, goal: _Goal) -> Iterator[int]:
+    def _go(self, goal: Goal) -> Iterator[int]:
         pilot = self._pilot
         for _ in range(_PATIENCE):
             start = self._sight.pose[:2]

@@ -1,72 +1,51 @@
 """How well one step of the world predicts held-out episodes."""
 
 from collections import defaultdict
-from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from neural_doom_env.data.episode import Episode
 from neural_doom_env.data.objects import object_masks
-from neural_doom_env.evaluation.clips import EitherWorld, dream, redraw, replay
-from neural_doom_env.evaluation.drawings import draw_true_steps
-from neural_doom_env.model.interface import Games
-from neural_doom_env.model.legacy.event_head import EventHead
-from neural_doom_env.model.legacy.starts import Start
-from neural_doom_env.model.legacy.world import World
-from neural_doom_env.model.mapped import MappedWorld
-from neural_doom_env.model.pixels.world import PixelWorld
-from neural_doom_env.model.state.choices import Sampled
-from neural_doom_env.scenario import AMMO, COUNTERS, HEALTH, KILLS
+from neural_doom_env.evaluation.subject import Subject
+from neural_doom_env.scenario import AMMO, HEALTH, KILLS
 from neural_doom_env.support.progress import progress
 
 # The events that are reported: a counter, and the direction in which it moves.
 _EVENTS = {"kills": (KILLS, 1), "shots": (AMMO, -1), "damage": (HEALTH, -1)}
 
-_DRAWS = 32  # of a step whose chances have no closed form
+_DRAWS = 32  # of each step, for its chances
 _CHANCE_EDGES = (0.02, 0.1, 0.3, 0.5, 0.7, 0.9)
 _ROUNDING_ERROR = 1 / 12  # of 8-bit pixels: an exact copy scores 58.9 dB, not infinity
 
 
-@torch.no_grad()
-def measure_fidelity(world: EitherWorld, episodes: list[Episode], seed: int) -> dict[str, dict]:
+def measure_fidelity(world: Subject, episodes: list[Episode], seed: int) -> dict[str, dict]:
     """Each step starts from the real past, and samples its own events as the env does."""
-    scenario = world.manifest.scenario
     errors: dict[str, list[np.ndarray]] = defaultdict(list)
-    forecasts, changes = [], []
-    generator = torch.Generator(world.autoencoder.device).manual_seed(seed)
+    outcomes, truths, generator = [], [], world.generator(seed)
     with progress("Fidelity", len(episodes)) as report:
         for done, episode in enumerate(episodes, 1):
-            frames, actions, states = real = replay(world, episode)
+            frames, actions, _ = real = world.replay(episode)
             if len(frames) < 2:
                 continue
-            before = real.at(slice(len(actions)))
-            taken = torch.from_numpy(actions).to(states.latents.device)
-            if isinstance(world, World):
-                forecast = _forecast(world.reward_head, before, taken)
-            else:
-                forecast = _sampled_forecast(world, before, taken, generator)
-            forecasts.append(forecast.cpu().numpy())
-            changes.append(np.diff(episode.counters(scenario), axis=0)[: len(actions)])
-            drawn = dream(world, before, actions[:, None], seed)[: len(frames) - 1, 0]
-            seed += len(actions)
+            before, rows = real.at(slice(len(actions))), np.arange(len(frames) - 1)
+            outcomes.append(world.outcomes(before, actions, _DRAWS, seed))
+            changes = np.diff(episode.counters(world.scenario), axis=0)
+            truths.append(np.c_[changes, episode.array("rewards")][: len(actions)])
             guesses = {
-                "world": drawn,
+                "world": world.dream(real.at(rows), actions[rows, None], seed)[:, 0],
                 "copy_last_frame": frames[:-1],
-                "autoencoder": redraw(world, states)[1:],
-                "given_true_state": draw_true_steps(
-                    world, episode, real, np.arange(len(drawn)), generator
-                ),
+                **world.parts(real.at(rows + 1)),
+                "given_true_state": world.draw_true_steps(episode, real, rows, generator),
             }
-            masks = object_masks(episode, world.manifest.object_names)[1 : len(frames)]
+            seed += len(actions)
+            masks = object_masks(episode, world.object_names)[1 : len(frames)]
             for name, guess in guesses.items():
                 errors[name].append(frame_errors(guess, frames[1:], masks))
             report(done, "episodes")
-    return {
-        "psnr": {name: psnr(np.concatenate(rows)) for name, rows in errors.items()},
-        **_calibration(np.concatenate(forecasts), np.concatenate(changes)),
-    }
+    drawn, true = np.concatenate(outcomes, 1), np.concatenate(truths)
+    result = {"psnr": {name: psnr(np.concatenate(rows)) for name, rows in errors.items()}}
+    reward = {"reward": {"before_the_step": _reward(drawn[..., -1].mean(0), true[:, -1])}}
+    return result | _calibration(drawn, true) | ({} if world.scenario.has_formula else reward)
 
 
 def average_precision(scores: np.ndarray, truth: np.ndarray) -> float | None:
@@ -101,64 +80,20 @@ def psnr(errors: np.ndarray) -> dict[str, float | None]:
     }
 
 
-def _forecast(head: EventHead, states: Start, actions: Tensor) -> Tensor:
-    """[N, events, 2]: each event's chance and expected size, before any of the step is known."""
-    belief = head.perceive(states.memory, states.context(actions))
-    # Each counter depends on those before it, so sum over all that they could do.
-    paths = [(torch.zeros_like(states.counters), torch.ones_like(actions).float())]
-    chances = []
-    for counter in range(len(COUNTERS)):
-        longer, total = [], states.latents.new_zeros(())
-        for changes, weight in paths:
-            joint = weight[:, None] * head.change_logits(belief, changes, counter).float().softmax(
-                1
-            )
-            total = total + joint
-            values = head.change_table[counter] if counter + 1 < len(COUNTERS) else ()
-            for value, chance in zip(values, joint.T, strict=False):
-                longer.append((changes.index_fill(1, actions.new_tensor([counter]), value), chance))
-        paths = longer
-        chances.append(total)
-    results = []
-    for counter, direction in _EVENTS.values():
-        sizes = (direction * head.change_table[counter, : chances[counter].shape[1]]).clamp(min=0)
-        results.append(chances[counter] @ torch.stack([sizes > 0, sizes], 1).float())
-    return torch.stack(results, 1)
+def _reward(expected: np.ndarray, true: np.ndarray) -> dict[str, float | None]:
+    varies = np.ptp(expected) and np.ptp(true)
+    return {
+        "correlation": float(np.corrcoef(expected, true)[0, 1]) if varies else None,
+        "predicted_per_step": float(expected.mean()),
+        "true_per_step": float(true.mean()),
+    }
 
 
-def sample_outcomes(
-    world: MappedWorld | PixelWorld, states: Games, actions: Tensor, generator: torch.Generator
-) -> tuple[Tensor, Tensor]:
-    """One draw of each step's changes to the counters [N, 3], and of any learned reward."""
-    network: Any = world.dynamics if isinstance(world, MappedWorld) else world.reward_head
-    shape = (len(actions), network.random_numbers)
-    uniform = torch.rand(shape, generator=generator, device=generator.device)
-    choices = Sampled(uniform.to(actions.device), 1.0)
-    if isinstance(world, MappedWorld):
-        events = world.dynamics.step(states, actions, choices)
-        return events.changes, events.extras[:, -1:]
-    values = world.reward_head.decide(states.acting(actions), choices)[0]
-    return values[:, :3], values[:, -1:]
-
-
-def _sampled_forecast(
-    world: MappedWorld | PixelWorld, states: Games, actions: Tensor, generator: torch.Generator
-) -> Tensor:
-    """As `_forecast`, from how often each event is drawn."""
-    draws = []
-    for _ in range(_DRAWS):
-        changes = sample_outcomes(world, states, actions, generator)[0]
-        sizes = torch.stack([sign * changes[:, counter] for counter, sign in _EVENTS.values()], 1)
-        draws.append(torch.stack([sizes > 0, sizes.clamp(min=0)], 2))
-    return torch.stack(draws).float().mean(0)
-
-
-def _calibration(forecasts: np.ndarray, changes: np.ndarray) -> dict[str, dict]:
+def _calibration(drawn: np.ndarray, changes: np.ndarray) -> dict[str, dict]:
     results, curves = {}, {}
-    for (name, (counter, direction)), forecast in zip(
-        _EVENTS.items(), forecasts.swapaxes(0, 1), strict=True
-    ):
-        sizes = (direction * changes[:, counter]).clip(0)
+    for name, (counter, direction) in _EVENTS.items():
+        own, sizes = ((direction * x[..., counter]).clip(0) for x in (drawn, changes))
+        forecast = np.c_[(own > 0).mean(0), own.mean(0)]
         results[name] = {
             "predicted_per_100_steps": 100 * float(forecast[:, 1].mean()),
             "true_per_100_steps": 100 * float(sizes.mean()),

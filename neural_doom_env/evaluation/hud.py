@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from neural_doom_env.data.episode import Episode
-from neural_doom_env.evaluation.clips import EitherWorld, simulate
+from neural_doom_env.evaluation.subject import Subject
 from neural_doom_env.scenario import TICS_PER_SECOND, Scenario
 from neural_doom_env.status_bar import PLACES, digit_boxes, digits
 
@@ -45,11 +45,11 @@ class HudReader:
 
 
 def measure_hud(
-    world: EitherWorld, teaching: list[Episode], episodes: list[Episode], seed: int
+    world: Subject, teaching: list[Episode], episodes: list[Episode], seed: int
 ) -> dict[str, dict[str, float]]:
     """The share of frames whose numbers read right: in real episodes, which checks the reader, and
     in dreams of a minute or until death, from the level's start with those episodes' actions."""
-    scenario, episodes = world.manifest.scenario, episodes[:_DREAMS]
+    scenario, episodes = world.scenario, episodes[:_DREAMS]
     teaching = teaching[:: max(len(teaching) // _TEACHING_EPISODES, 1)]
     read = HudReader([(e.frames(), _recorded_digits(scenario, e)) for e in teaching])
     real = [(read(e.frames()), _recorded_digits(scenario, e)) for e in episodes]
@@ -57,12 +57,13 @@ def measure_hud(
     steps = _SECONDS * TICS_PER_SECOND // scenario.frame_skip
     scripts = np.stack([np.resize(episode.array("actions"), steps) for episode in episodes], 1)
     simulator, alive, dreamed = (
-        simulate(world, len(episodes), seed),
+        world.simulate(len(episodes), seed),
         np.ones(len(episodes), bool),
         [],
     )
     for actions in torch.from_numpy(scripts).long():
-        frames = simulator.step(actions).picture.cpu().numpy()
+        simulator.step(actions)
+        frames = simulator.render().cpu().numpy()
         alive &= ~simulator.state.ended.cpu().numpy()  # a death repeats the frame before it
         dreamed.append((read(frames)[alive], digits(simulator.state.counters).cpu().numpy()[alive]))
     return {"real": _agreement(real), "world": _agreement(dreamed)}

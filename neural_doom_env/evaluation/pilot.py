@@ -1,12 +1,12 @@
 """A scripted player of a level: it walks along a way, opens what blocks it, and shoots monsters."""
 
 import numpy as np
-import torch
 
-from neural_doom_env.kernels.rays import RAY_SIZE, Plan, cast
+from neural_doom_env.kernels.geometry import Ground
+from neural_doom_env.kernels.launchers import in_sight
 from neural_doom_env.scenario import Scenario
 
-_EYE, _WIDTH = 41, 18  # in map units
+_HEIGHT, _WIDTH = 56, 18  # in map units
 _LOOK_AHEAD, _WINDOW = 44, 12  # map units, and points of the way
 _TURN = np.radians(7)  # the least that a step can turn
 _SIDES = ("RIGHT", "LEFT")
@@ -18,21 +18,19 @@ def bearing(pose: np.ndarray, target: np.ndarray) -> float:
     return float((np.arctan2(y, x) - np.radians(pose[2]) + np.pi) % (2 * np.pi) - np.pi)
 
 
-def target_in_sight(
-    plan: Plan, heights: np.ndarray, pose: np.ndarray, z: float, targets: np.ndarray, reach: float
-) -> np.ndarray | None:
-    """Of `targets` [N, 3], one that is near and needs little turning."""
-    eye = np.array([*pose[:2], z])
-    offsets = targets - eye
-    distance, rays = np.hypot(*offsets[:, :2].T), np.zeros((len(targets), RAY_SIZE), np.float32)
-    rays[:, :2], rays[:, 4:6], rays[:, [2, 3, 6]] = eye[:2], eye[2] + _EYE, offsets
-    near = np.flatnonzero((distance < reach) & (abs(offsets[:, 2]) < 0.6 * distance + _EYE))
-    if not len(near):
-        return None
-    faces = cast(plan, torch.tensor(heights[None]).float(), torch.from_numpy(rays[None, near]))[1]
-    seen = near[faces[0].numpy() < 0]
-    efforts = [distance[x] * (1 + abs(bearing(pose, targets[x]))) for x in seen]
-    return targets[seen[np.argmin(efforts)]] if len(seen) else None
+def seen_from(ground: Ground, place: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Which bodies at `others` [N, 3] one at (x, y, z) can see."""
+    seen = np.zeros(len(others), bool)
+    in_sight(ground, _HEIGHT, place.astype(float), others.astype(float, "C"), seen)
+    return seen
+
+
+def target_among(pose: np.ndarray, monsters: np.ndarray, reach: float) -> np.ndarray | None:
+    """Of `monsters` [N, 3], one that is near and needs little turning."""
+    distances = np.hypot(*(monsters[:, :2] - pose[:2]).T)
+    near = np.flatnonzero(distances < reach)
+    efforts = [distances[n] * (1 + abs(bearing(pose, monsters[n]))) for n in near]
+    return monsters[near[np.argmin(efforts)]] if efforts else None
 
 
 class Pilot:

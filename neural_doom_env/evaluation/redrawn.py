@@ -1,22 +1,17 @@
 """Real Doom's rules under a world's pictures, to tell a gap in looks from a gap in rules."""
 
-from collections import deque
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
-import torch
 
-from neural_doom_env.checkpoint import load_world
-from neural_doom_env.data.episode import ACTOR_COLUMNS, SpriteKind
-from neural_doom_env.data.steps import Moments, first_games, in_slots, observe, sight_of
+from neural_doom_env.envs.any_map import make_batch
 from neural_doom_env.envs.real import RealDoomEnv
+from neural_doom_env.kernels.fields import COUNTER, PLAYER, VARIABLES
 from neural_doom_env.manifest import Location
-from neural_doom_env.model.mapped import MappedWorld
-from neural_doom_env.objects import ITEM
-from neural_doom_env.scenario import POSE
-
-_BURST = 8  # frames for which a missile is still known for one
+from neural_doom_env.worlds.finding import OnBase, any_world
+from neural_doom_env.worlds.mapped.batch import EVERY
+from neural_doom_env.worlds.mapped.state import rows_of, with_rows
 
 
 class RedrawnDoom(gym.Wrapper):
@@ -29,69 +24,57 @@ class RedrawnDoom(gym.Wrapper):
         screen_size: tuple[int, int] | None = None,
         **arguments: Any,
     ) -> None:
-        world = load_world(scenario, checkpoint)
-        world.manifest.check_mapped("RedrawnDoom")
-        assert isinstance(world, MappedWorld)
-        self._real = RealDoomEnv(
-            scenario, checkpoint, "screen", screen_size, labels=True, **arguments
-        )
-        super().__init__(self._real)
-        self._world, self._artist, self._kinds = world, world.artist(), dict[SpriteKind, int]()
-        self._is_item, self._actors = (
-            world.dynamics.kinds[:, 0] == ITEM,
-            deque[np.ndarray](maxlen=_BURST),
-        )
+        folder, world = any_world(scenario, checkpoint)
+        world.check_mapped("RedrawnDoom")
+        shared: Any = {"scenario": scenario, "checkpoint": checkpoint, "screen_size": screen_size}
+        real = RealDoomEnv(obs_type="screen", labels=True, **shared, **arguments)
+        super().__init__(real)
+        if isinstance(world, OnBase):
+            self._drawer: Any = _Drawer(real, shared | {"maps": arguments.get("maps")})
+        else:
+            from neural_doom_env.worlds.legacy.mapped.redrawn import Drawer
 
-    @torch.no_grad()
+            self._drawer = Drawer(real, folder)
+
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         info = self.env.reset(seed=seed, options=options)[1]
-        self._actors.clear()
-        self._now = self._moment()
-        frame = torch.from_numpy(self._real.frame())[None]
-        self._games = self._artist.seen(first_games(self._now, len(self._is_item)), frame)
-        return self._screen(), info
+        self._drawer.begin(info.get("map", 0))
+        return self._drawer.screen(), info
 
-    @torch.no_grad()
     def step(self, action: Any) -> Any:
         _, reward, terminated, *rest = self.env.step(action)
         if not terminated:  # an ending repeats the last frame
-            before, self._now, last = self._now, self._moment(), self._games
-            step = torch.tensor([int(action)]), torch.zeros(1), torch.zeros(1, 0)
-            games = observe(last, before, self._now, *step, self._is_item)[1]
-            noise = torch.tensor(
-                self.np_random.standard_normal((1, self._artist.normals), np.float32)
-            )
-            self._games = games._replace(latents=self._artist.next_latents(last, games, noise))
-        return self._screen(), reward, terminated, *rest
+            self._drawer.follow(int(action))
+        return self._drawer.screen(), reward, terminated, *rest
 
-    def _screen(self) -> np.ndarray:
-        return self._artist.frames(self._games, self._real.interface.screen_size)[0].numpy()
 
-    def _moment(self) -> Moments:
-        world, real = self._world, self._real
+class _Drawer:
+    """The base follows the real game, and so knows the clocks that the engine does not show."""
+
+    def __init__(self, real: RealDoomEnv, arguments: dict[str, Any]) -> None:
+        self._real = real
+        self._simulator: Any = make_batch(obs_type="screen", device="cpu", **arguments).simulator
+
+    def begin(self, place: int) -> None:
+        self._simulator.seed([self._real.game_seed])
+        self._simulator.reset(places=[place])
+        self._follower = self._simulator.follower()
+        self._follower.begin(rows_of(self._simulator.games, [0]), is_later=False)
+        self._simulator.canvas.forget(EVERY)
+        self.follow(None)
+
+    def follow(self, action: int | None) -> None:
+        real, batch, games = self._real, self._simulator.batch, self._follower.games
+        held, seen = None if action is None else self._simulator.presses[action], real.details()
+        self._follower.see(held, seen["pose"], seen["objects"])
         assert real.view
-        rows = [
-            (self._kinds.setdefault(SpriteKind(name, category), len(self._kinds)), *numbers)
-            for name, category, *numbers in real.view.actors
-        ]
-        self._actors.append(np.array(rows, np.float32))
-        table = np.vstack([np.c_[np.full(len(x), n), x] for n, x in enumerate(self._actors)])
-        sighting = sight_of(dict(zip(ACTOR_COLUMNS, table.T, strict=True)), list(self._kinds))
-        names, slots = world.manifest.object_names, world.dynamics.config["slots"]
-        seen, heights = in_slots(sighting, len(self._actors), names, slots)[-1:], []
-        if world.terrain:
-            every = np.ravel([(x.floor_height, x.ceiling_height) for x in real.view.sectors])
-            heights = [
-                *real.engine.variables(("POSITION_Z",)),
-                *every[world.terrain.moving.numpy()],
-            ]
-        counters = real.engine.variables(
-            (*real.scenario.counter_variables, *real.scenario.carried_counters)
-        )
-        pose = torch.tensor([real.engine.variables(POSE)])
-        return Moments(
-            torch.from_numpy(seen),
-            pose,
-            torch.tensor([counters]).long(),
-            torch.tensor([heights]).float(),
-        )
+        heights = [(x.floor_height, x.ceiling_height) for x in real.view.sectors]
+        z, *counters = real.engine.variables(("POSITION_Z", *VARIABLES))
+        games.sectors[0, : len(heights), :2], games.player[0, PLAYER.z] = heights, z
+        games.counters[0, : len(COUNTER)] = np.clip(counters, 0, None)
+        batch.games = with_rows(batch.games, EVERY, games)
+        batch.state.draws[:] += 1
+        batch.draw(EVERY, batch.given.every)
+
+    def screen(self) -> np.ndarray:
+        return self._simulator.screens(self._real.interface.screen_size, False)[0].numpy()

@@ -9,22 +9,23 @@ import torch
 
 from neural_doom_env.data.episode import Episode
 from neural_doom_env.data.objects import object_masks
-from neural_doom_env.evaluation.clips import EitherWorld, choose_clips, dream, redraw, replay
-from neural_doom_env.evaluation.drawings import draw_halves, draw_true_steps
 from neural_doom_env.evaluation.fidelity import decibels, pixel_errors
 from neural_doom_env.evaluation.perceptual import Lpips, LpipsVgg, VideoFeatures, frechet_distance
-from neural_doom_env.model.mapped import MappedWorld
+from neural_doom_env.evaluation.subject import Replay, Subject, choose_clips
 from neural_doom_env.support.progress import progress
+from neural_doom_env.worlds.mapped.state import joined
 
 STEPS = 64
 FVD_FRAMES = (16, 32)
+WEAR_STEPS, WEAR_LANES = 500, 64  # of a world's own, after which its picture may have frayed
 
+_MOST_FRAMES = 2000
 _VGG_STEPS = 2  # of each clip, spread evenly over all steps: VGG is too slow for every frame
 _OWN_OBJECTS = ("autoregressive", "copy_first_frame", "copy_last_frame")  # not where the real are
 
 
 def measure_rollouts(
-    world: EitherWorld,
+    world: Subject,
     episodes: list[Episode],
     clips: int,
     seed: int,
@@ -34,7 +35,7 @@ def measure_rollouts(
 ) -> dict[str, Any]:
     """For each way of guessing a clip: PSNR and LPIPS at each step, FVD, LPIPS-VGG, and its fine
     detail over the real clip's. A metric with no network is left out."""
-    steps = min(STEPS, max(episode.header.steps for episode in episodes) - 1)
+    steps = min(STEPS, max(x.header.steps - (x.header.ending == "goal") for x in episodes) - 1)
     lengths = [n for n in FVD_FRAMES if n <= steps and clips > 1 and video_features]
     curves: dict[str, Any] = defaultdict(lambda: defaultdict(list))
     features, distances, details = defaultdict(list), defaultdict(list), defaultdict(list)
@@ -83,27 +84,40 @@ def fine_detail(frames: np.ndarray, masks: np.ndarray) -> tuple[float, float]:
     return float(steps.sum()), float(steps[masks[:, 1:, 1:]].sum())
 
 
+def wear_of(step: int, drawn: np.ndarray, real: np.ndarray) -> dict[str, dict[str, float]]:
+    own, true = (fine_detail(x, np.zeros(x.shape[:3], bool))[0] for x in (drawn, real))
+    return {f"moving, step {step}": {"detail": own / true}}
+
+
+def joined_replays(world: Subject, episodes: list[Episode]) -> Replay:
+    """The first few, end to end. Its actions no longer line up."""
+    lengths = np.cumsum([episode.header.frames for episode in episodes])
+    parts = [world.replay(x) for x in episodes[: 1 + np.searchsorted(lengths, _MOST_FRAMES)]]
+    frames, actions, states = zip(*parts, strict=True)
+    columns = zip(*states, strict=True)
+    whole = states[0]._make(map(torch.cat, columns)) if not world.has_map else joined(states)
+    return Replay(np.concatenate(frames), np.concatenate(actions), whole)
+
+
 def _guesses(
-    world: EitherWorld, episodes: list[Episode], clips: int, steps: int, seed: int
+    world: Subject, episodes: list[Episode], clips: int, steps: int, seed: int
 ) -> Iterator[tuple[dict[str, np.ndarray], np.ndarray]]:
     """For each clip, frames [steps, H, W, 3] by the way that they were made, and its objects."""
     rng = np.random.default_rng(seed)
-    generator = torch.Generator(world.autoencoder.device).manual_seed(seed)
+    generator = world.generator(seed)
     for episode, firsts in choose_clips(episodes, clips, steps, rng):
-        real, masks = replay(world, episode), object_masks(episode, world.manifest.object_names)
+        real, masks = world.replay(episode), object_masks(episode, world.object_names)
         windows = firsts[:, None] + np.arange(steps)
-        dreams = dream(world, real.at(firsts), real.actions[windows], int(rng.integers(2**31)))
+        dreams = world.dream(real.at(firsts), real.actions[windows], int(rng.integers(2**31)))
         for rows, dreamed in zip(windows, dreams, strict=True):
-            forced = dream(world, real.at(rows), real.actions[rows, None], int(rng.integers(2**31)))
+            forced = world.dream(real.at(rows), real.actions[rows, None], int(rng.integers(2**31)))
             guesses = {
                 "real": real.frames[rows + 1],
                 "autoregressive": dreamed,
                 "copy_first_frame": real.frames[rows[:1].repeat(steps)],
                 "teacher_forced": forced[:, 0],
                 "copy_last_frame": real.frames[rows],
-                "autoencoder": redraw(world, real.at(rows + 1)),
-                "given_true_state": draw_true_steps(world, episode, real, rows, generator),
+                **world.parts(real.at(rows + 1)),
+                "given_true_state": world.draw_true_steps(episode, real, rows, generator),
             }
-            if isinstance(world, MappedWorld):
-                guesses |= draw_halves(world, real.at(rows + 1))
             yield guesses, masks[rows + 1]

@@ -9,29 +9,28 @@ from torch import Tensor
 
 from neural_doom_env.data.episode import Episode
 from neural_doom_env.data.objects import object_masks
-from neural_doom_env.evaluation.clips import EitherWorld, Replay, redraw, replay
-from neural_doom_env.evaluation.drawings import draw_true_steps
+from neural_doom_env.evaluation.subject import Replay, Subject
 from neural_doom_env.kernels.frames import to_pixels
 from neural_doom_env.support.progress import progress
 
-_TEACHER_STEPS = (1, 4, 8)
+_TEACHER_STEPS = (2, 4, 8)
 _AT_ONCE = 128
 _STRIDE = 8  # neighbouring steps say much the same
 _MARGIN = 3  # pixels around a real object in which a drawn one's edges count
 
 
 @torch.no_grad()
-def compare_samplers(world: EitherWorld, episodes: list[Episode], seed: int) -> dict[str, dict]:
+def compare_samplers(world: Subject, episodes: list[Episode], seed: int) -> dict[str, dict]:
     """Each sampler draws held-out steps twice, from the real past and with the real events.
 
     Both figures are root mean squares in 8-bit levels, in and around the real objects: `spread` of
     the difference between the two draws, and `sharpness` of that between neighbouring pixels.
     """
-    generator = torch.Generator(world.autoencoder.device).manual_seed(seed)
+    generator = world.generator(seed)
     sums: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(3))
     with progress("Samplers", len(episodes)) as report:
         for done, episode in enumerate(episodes, 1):
-            real = replay(world, episode)
+            real = world.replay(episode)
             rows = np.arange(0, len(real.frames) - 1, _STRIDE)
             for first in range(0, len(rows), _AT_ONCE):
                 part = rows[first : first + _AT_ONCE]
@@ -56,18 +55,18 @@ def region_sums(first: Tensor, second: Tensor, region: Tensor) -> np.ndarray:
 
 
 def _sums(
-    world: EitherWorld, episode: Episode, real: Replay, rows: np.ndarray, generator: torch.Generator
+    world: Subject, episode: Episode, real: Replay, rows: np.ndarray, generator: torch.Generator
 ) -> dict[str, np.ndarray]:
     pairs = {
         "real": [real.frames[rows + 1]] * 2,
-        "autoencoder": [redraw(world, real.at(rows + 1))] * 2,
+        **{name: [x] * 2 for name, x in world.parts(real.at(rows + 1)).items()},
     }
     samplers: dict[str, int | None] = {f"teacher_{steps}": steps for steps in _TEACHER_STEPS}
-    for name, steps in (samplers | ({"student": None} if world.student else {})).items():
+    for name, steps in (samplers | ({"student": None} if world.has_student else {})).items():
         pairs[name] = [
-            draw_true_steps(world, episode, real, rows, generator, steps) for _ in range(2)
+            world.draw_true_steps(episode, real, rows, generator, steps) for _ in range(2)
         ]
-    masks = torch.from_numpy(object_masks(episode, world.manifest.object_names)[rows + 1]).float()
+    masks = torch.from_numpy(object_masks(episode, world.object_names)[rows + 1]).float()
     region = F.max_pool2d(masks, 2 * _MARGIN + 1, stride=1, padding=_MARGIN)
     return {
         name: region_sums(

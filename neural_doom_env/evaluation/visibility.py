@@ -10,14 +10,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import torch
 from scipy.ndimage import uniform_filter
 
 from neural_doom_env.data.episode import Episode
 from neural_doom_env.data.objects import objects
-from neural_doom_env.evaluation.clips import EitherWorld, Replay, redraw, replay
-from neural_doom_env.evaluation.drawings import draw_true_steps
-from neural_doom_env.model.mapped import MappedWorld
+from neural_doom_env.evaluation.subject import Subject
 from neural_doom_env.objects import group_of
 
 SCENE = "scene"
@@ -29,19 +26,17 @@ _LEAST_PIXELS, _LEAST_CONTRAST = 24, 8.0  # of a sighting that counts; the secon
 _BORDER = 6  # pixels beside an object, which stand for what is behind it
 _STRETCH = 16  # frames that make one sample of the scene
 _SHIFTS = range(-6, 7, 2)  # pixels: a world with no map is not told where an object went
-_OWN_STEPS = 3  # or a mapped world could copy an object from the real last frame
 
 
-def measure_contrast(world: EitherWorld, episodes: list[Episode], seed: int) -> dict[str, list]:
+def measure_contrast(world: Subject, episodes: list[Episode], seed: int) -> dict[str, list]:
     """For the SCENE, a sample for each stretch of frames. For each kind, one for each object."""
-    generator = torch.Generator(world.autoencoder.device).manual_seed(seed)
     samples = defaultdict[str, list[float]](list)
     usual = np.median([x.frames(0, 1) for x in episodes], 0)
-    shifts = [0] if isinstance(world, MappedWorld) else _SHIFTS
+    shifts = [0] if world.has_map else _SHIFTS
     for episode in episodes:
-        if len((real := replay(world, episode)).frames) < 2:
+        if len((real := world.replay(episode)).frames) < 2:
             continue
-        drawn, sightings = _drawn(world, episode, real, generator), _sightings(episode)
+        drawn, sightings = world.draw_episode(episode, real, seed), _sightings(episode)
         labels = episode.labels() if episode.has_labels else None
         add_contrast(samples, real.frames, drawn, usual, labels, sightings, shifts)
     return dict(samples)
@@ -71,22 +66,6 @@ def _sightings(episode: Episode) -> list[Sighting]:
     rows = np.stack(list(objects(episode).values()), 1).tolist() if episode.has_labels else []
     kinds = episode.header.kinds
     return [(frame, kinds[kind].name, kinds[kind].category, *rest) for frame, kind, *rest in rows]
-
-
-@torch.no_grad()
-def _drawn(
-    world: EitherWorld, episode: Episode, real: Replay, generator: torch.Generator
-) -> np.ndarray:
-    """All frames but the first, given what really happened."""
-    if not isinstance(world, MappedWorld):
-        return draw_true_steps(world, episode, real, np.arange(len(real.frames) - 1), generator)
-    artist, last, games = world.artist(), real.at(slice(-1)), real.at(slice(1, None))
-    for _ in range(_OWN_STEPS):
-        shape = (len(games.age), artist.normals)
-        noise = torch.randn(shape, generator=generator, device=generator.device)
-        games = games._replace(latents=artist.next_latents(last, games, noise))
-        last = last._replace(latents=torch.cat([last.latents[:1], games.latents[:-1]]))
-    return redraw(world, games)
 
 
 def _blurred(frames: np.ndarray) -> np.ndarray:

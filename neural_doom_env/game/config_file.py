@@ -152,6 +152,13 @@ def overridden(entries: dict[str, str], changes: Mapping[str, str]) -> dict[str,
     return {key: x for key, x in entries.items() if key not in twins} | dict(changes)
 
 
+def as_configured(game: Game) -> Game:
+    """One of ViZDoom's arenas as its own config has it, with no formula. Any other game stays."""
+    if not game.scenario.has_formula or game.scenario.is_level:
+        return game
+    return find_game(bundled_folder() / "scenarios" / game.scenario.config)
+
+
 def configured(game: Game, changes: Mapping[str, str]) -> Game:
     """The same game with other entries, as if its config had them."""
     old = game.scenario
@@ -160,7 +167,7 @@ def configured(game: Game, changes: Mapping[str, str]) -> Game:
     if not old.is_doom:
         raise UserError(f"{old.name} is not Doom, and has no {', '.join(changes)}")
     if old.has_formula and not old.is_level:
-        return configured(find_game(bundled_folder() / "scenarios" / old.config), changes)
+        return configured(as_configured(game), changes)
     level = {"killreward": old.kill_reward, "deathreward": old.death_reward, "renderhud": True}
     level |= dict.fromkeys(("renderdecals", "rendermessages"), False)
     entries = (level if old.settings is None else dict(old.settings)) | {

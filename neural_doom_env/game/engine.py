@@ -242,12 +242,11 @@ class Engine:
         heights = [(x.floor_height, x.ceiling_height) for x in state.sectors or ()]
         return list(map(_TELEMETRY, state.objects)), np.array(heights, np.float32)
 
-    def picture(self) -> tuple[np.ndarray, np.ndarray, dict[int, str]]:
-        """The frame, its labels, and the name of each label's kind."""
+    def picture(self) -> View:
+        """Its view, but for what is not on screen, which takes the longest to read."""
         state = self._game.get_state()
-        assert state and state.labels_buffer is not None
-        kinds = {x.value: x.object_name for x in state.labels or ()}
-        return state.screen_buffer, state.labels_buffer, kinds
+        assert state
+        return View(state.screen_buffer, state.labels_buffer, _sprites(state))
 
     def command(self, text: str) -> None:
         """Of its console. It acts in the next tic."""
@@ -258,12 +257,6 @@ class Engine:
         state = self._game.get_state()
         if state is None:
             return None
-        sprites = [
-            Sprite(
-                s.object_name, s.object_category, s.object_id, s.value, s.x, s.y, s.width, s.height
-            )
-            for s in state.labels or ()
-        ]
         actors = [
             Actor(
                 a.name,
@@ -277,8 +270,15 @@ class Engine:
             )
             for a in state.objects or ()
         ]
-        buffers = (state.screen_buffer, state.labels_buffer, sprites, state.automap_buffer)
+        buffers = (state.screen_buffer, state.labels_buffer, _sprites(state), state.automap_buffer)
         return View(*buffers, actors, state.sectors or (), state.depth_buffer)
+
+
+def _sprites(state: Any) -> list[Sprite]:
+    return [
+        Sprite(s.object_name, s.object_category, s.object_id, s.value, s.x, s.y, s.width, s.height)
+        for s in state.labels or ()
+    ]
 
 
 def read_map(

@@ -23,7 +23,7 @@ def bob_eyes(player: Any, tic: int) -> None:
         sag, rise = -EYE / 2, max(rise, 1e-3)
     player[PLAYER.sag], player[PLAYER.rise] = min(sag, 0), (rise + 0.25) * (sag < 0)
     player[PLAYER.bob] = min((player[PLAYER.vx] ** 2 + player[PLAYER.vy] ** 2) / 4, MOST_BOB)
-    time = TICS * (player[PLAYER.now] - LONG_AGO - 1) + tic + 1
+    time = TICS * (player[PLAYER.now] - LONG_AGO - 1) + tic + 1 + player[PLAYER.lag]
     bob = player[PLAYER.bob] / 2 * math.sin(2 * math.pi * time / _PERIOD)
     player[PLAYER.eye] = player[PLAYER.sag] + bob
 

@@ -55,12 +55,15 @@ CAUSE = columns("use cross cross_back shot monster")  # what can happen to a lin
 # What a script sees of the player, before a step and after it.
 STANDING = columns(" ".join(["x y vx vy", *COUNTER._fields]))
 # `attacks` and `uses` have a bit for each of the last steps. `asked` is a weapon key, from 1.
-# A game that is `over` no longer moves.
+# A game that is `over` no longer moves. The map's clock is ahead of its steps' by a `lag` of tics.
+# A numbered pose is where it could fire from in that tic.
 PLAYER = columns(
     "x y z angle vx vy vz pitch last_x last_y last_z last_angle floor sector last_sector now over "
     "attacks uses turning frozen line aimed ammo next_id solids cost key asked asked_before cycled "
     "shot_at shot_before_at hurt_at switched_at pressed_at asked_at asked_before_at noise_at "
-    "fresh fresh_at eye sag rise bob " + " ".join(f"stood_{x}" for x in STANDING._fields)
+    "shot_tic lag fresh fresh_at eye sag rise bob "
+    + " ".join(f"stood_{x}" for x in STANDING._fields)
+    + "".join(f" x{tic} y{tic} z{tic} angle{tic}" for tic in range(TICS))
 )
 # `foe` and `rival` are slots plus 1: whom it fights or came from, and who last threatened it.
 # `screen` is the line that last hid the player from it. What comes before `born` outlasts its end,
@@ -81,6 +84,7 @@ KIND = columns("group radius floats hangs fragile stride remains kept")
 
 # What the network is told: codes, each with how many values it has; and numbers, with their scales.
 CLOCK, WEAPON_CLOCK, WEAPONS, WAIT = 16, 24, 8, 48
+RELOAD = 72  # tics
 CAUSES, KEYS = SPECIALS * len(CAUSE), len(WEAPON_KEYS) + 1
 OBJECT_CODES = {
     "kind": 2 * KINDS,
@@ -93,14 +97,15 @@ OBJECT_CODES = {
 }
 OBJECT_SCALES = {
     **{"distance": 128, "gap": 16, "above": 32, "slope": 0.5, "wounds": 100, "clearance": 16},
-    **{"off_aim": 16, "was_off_aim": 16, "angle_off": 0.05, "was_angle_off": 0.05, "width": 0.05},
-    **{"headroom": 8, "off_pitch": 0.5},
+    **{"off_aim": 16, "angle_off": 0.05, "width": 0.05, "headroom": 8, "off_pitch": 0.5},
     **{"looks_away": 0.3, "player_crosses": 16, "player_speed": 4},
     **{"misses": 16, "misses_above": 32, "misses_others": 16, "range": 16},
     **{"rival_off": 24, "rival_far": 128, "rival_above": 32, "foe_far": 128, "foe_above": 32},
 }
+AIM = columns("off angle clear")  # how a shot in one tic would pass it, from -1 to 1
 OBJECT_FLAGS = (
-    *("sees_player", "sees_foe", "first_in_line", "ambush", "useful"),
+    *(f"aim_{x}{tic}" for tic in range(TICS) for x in AIM._fields),
+    *("sees_player", "sees_foe", "ambush", "useful"),
     *("has_foe", "fights_rival", "is_fought", "akin", *(f"free{way}" for way in range(1, 9))),
 )
 PLAYER_CODES = {
@@ -109,6 +114,7 @@ PLAYER_CODES = {
     **{"ground": 32 * 8, "last_ground": 32 * 8, "used": SPECIALS, "crossed": CAUSES},
     **{"asked": WEAPONS * KEYS, "asked_at": 4 * WEAPON_CLOCK, "asked_before": 2 * KEYS},
     **{"cycled": WEAPONS * 7, "cost": WEAPONS * 3, "skill": 3},
+    "reloading": WEAPONS * RELOAD,
 }
 PLAYER_SCALES = {
     **{"armor": 30, "wall": 128, "above": 8, "headroom": 8, "pitch": 0.5},
@@ -122,7 +128,7 @@ MOVER_CODES = {
 FLOOR_TARGETS, TARGETS = 11, 16  # the rest are the ceiling's
 
 # What the network decides.
-PLAYER_EVENT = columns("goes weapon bullets shells rockets cells launch reach harm saved")
+PLAYER_EVENT = columns("goes weapon bullets shells rockets cells tic launch reach harm saved")
 OBJECT_EVENT = columns("ends wound by_player dx dy ahead jumps move facing launch reach rise blame")
 SHIFT = columns("target speed")  # target 0 is to stay
 GOES = columns("nowhere away out")  # by a teleporter, or by the exit

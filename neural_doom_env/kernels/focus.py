@@ -19,7 +19,7 @@ from neural_doom_env.objects import ITEM, MISSILE, MONSTER
 
 RANGE = 1024.0  # of an aim
 _YOUNG, _ECHO, _FIRING = 8, 6, 16  # steps after a birth, a noise, and a pull of the trigger
-_REACH, _BLAST = 48, 160
+_REACH, _BLAST, _GRAZE = 48, 160, 20
 
 
 @inner
@@ -40,7 +40,7 @@ def passing(player: Any, x: float, y: float, dx: float, dy: float) -> tuple[floa
 def off_aim(crowd: Crowd, slot: int, pose: int) -> tuple[float, float]:
     """How far the player's line of fire passes from its edge, and how far along that is.
 
-    `pose` is the column of the player's x, now or before its walk.
+    `pose` is the column of the player's x, now or in one tic of its walk.
     """
     (x, y, _), player = place_of(crowd, slot), crowd[1]
     x, y, angle = x - player[pose], y - player[pose + 1], player[pose + 3]
@@ -65,9 +65,11 @@ def find_rival(crowd: Crowd, focus: Any, slot: int) -> tuple[int, float, float]:
         cos, sin = math.cos(own[OBJECT.angle]), math.sin(own[OBJECT.angle])
         dx, dy = x - own[OBJECT.x], y - own[OBJECT.y]
         along = min(max(dx * cos + dy * sin, 0), own[OBJECT.range])
-        off = math.sqrt((dx - along * cos) ** 2 + (dy - along * sin) ** 2) - radius_of(crowd, slot)
+        width = radius_of(crowd, slot) * (abs(cos) + abs(sin))
+        off = math.sqrt((dx - along * cos) ** 2 + (dy - along * sin) ** 2) - width
         is_own = group == MISSILE and own[OBJECT.foe] == slot + 1
         share = off / (32 + 0.3 * along if group == MONSTER else _BLAST)
+        share -= 2 * (group == MISSILE and off < _GRAZE)  # before any that may only be fired
         if share < min(least, 1.0) and not is_own:
             least, rival, rival_off, rival_along = share, other, off, along
     return rival, rival_off, rival_along

@@ -24,7 +24,7 @@ from neural_doom_env.kernels.fields import (
     PLAYER_EVENT,
 )
 from neural_doom_env.kernels.focus import choose_focus
-from neural_doom_env.kernels.geometry import Ground, screen_between
+from neural_doom_env.kernels.geometry import Ground, screen_between, sector_at
 from neural_doom_env.kernels.launch import each, launcher, spread
 from neural_doom_env.kernels.luck import choose, luck
 from neural_doom_env.kernels.movers import sense_movers, shift_of, shift_sector
@@ -218,3 +218,10 @@ def in_sight(ground: Ground, height: float, eye: Any, places: Any, seen: Any) ->
     """Fill `seen` [N] for a body at `eye` (x, y, z), and others at `places` [N, 3]."""
     for other in each(len(places)):
         seen[other] = screen_between(ground, height, eye, places[other], 0) < 0
+
+
+@launcher()
+def sectors_at(ground: Ground, places: Any, sectors: Any) -> None:
+    """Fill `sectors` [N] for `places` [N, 2], with -1 outside the map."""
+    for place in each(len(places)):
+        sectors[place] = sector_at(ground, places[place, 0], places[place, 1])

@@ -55,6 +55,7 @@ def suffer(player: Any, counters: Any, event: Any) -> None:
             counters[COUNTER.bullets + ammo] = max(left, 0)
             player[PLAYER.cost] = min(event[PLAYER_EVENT.bullets + ammo], 2)
             player[PLAYER.shot_before_at], player[PLAYER.shot_at] = player[PLAYER.shot_at], now
+            player[PLAYER.shot_tic] = event[PLAYER_EVENT.tic]
     if event[PLAYER_EVENT.weapon] != counters[COUNTER.weapon]:
         counters[COUNTER.weapon], player[PLAYER.switched_at] = event[PLAYER_EVENT.weapon], now
         player[PLAYER.cost], player[PLAYER.cycled] = 0, 0

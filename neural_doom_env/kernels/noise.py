@@ -1,7 +1,7 @@
 """Counter-based random numbers: a hash of (seed, draw, position), so there is no generator state.
 
 One call gives a thousand games independent, reproducible noise, and cloning a game's future is
-copying two integers. The hash is SplitMix64's; noise.cu does the same sums.
+copying two integers. The hash is SplitMix64's.
 """
 
 import torch

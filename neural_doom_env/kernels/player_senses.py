@@ -22,7 +22,9 @@ from neural_doom_env.kernels.fields import (
     PLAYER,
     PLAYER_CODES,
     PLAYER_SCALES,
+    RELOAD,
     SECTOR,
+    TICS,
     WEAPON_CLOCK,
     WEAPON_KEYS,
     WEAPONS,
@@ -78,6 +80,8 @@ def sense_player(
     most, interval = WEAPON_CLOCK - 1, player[PLAYER.shot_at] - player[PLAYER.shot_before_at]
     held = min(now - player[PLAYER.pressed_at], WEAPON_CLOCK // 2 - 1)
     codes[_CODE.shot] = weapon + min(now - player[PLAYER.shot_at], most)
+    waited = TICS * (now - player[PLAYER.shot_at]) - player[PLAYER.shot_tic]
+    codes[_CODE.reloading] = weapon // WEAPON_CLOCK * RELOAD + min(waited, RELOAD - 1)
     codes[_CODE.interval] = weapon + min(interval, most)
     codes[_CODE.pressed] = weapon + 2 * held + player[PLAYER.attacks] % 2
     codes[_CODE.attacks] = weapon + player[PLAYER.attacks]

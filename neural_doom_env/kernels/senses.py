@@ -19,6 +19,7 @@ from neural_doom_env.kernels.bodies import (
 )
 from neural_doom_env.kernels.cache import inner, whole
 from neural_doom_env.kernels.fields import (
+    AIM,
     BODY,
     CAUSE,
     CLOCK,
@@ -33,6 +34,7 @@ from neural_doom_env.kernels.fields import (
     OBJECT_SCALES,
     PLAYER,
     SECTOR,
+    TICS,
     columns,
 )
 from neural_doom_env.kernels.focus import RANGE, find_rival, off_aim, passing
@@ -47,6 +49,7 @@ from neural_doom_env.kernels.movers import disturb
 from neural_doom_env.objects import ITEM, MISSILE, MONSTER
 
 _CODE, _NUMBER = columns(" ".join(OBJECT_CODES)), columns(" ".join([*OBJECT_SCALES, *OBJECT_FLAGS]))
+_NEAR_MISS, _SPREAD = 8, 0.04  # in map units, and in radians
 _COMPASS = tuple(math.cos(way * math.pi / 4) for way in range(8))  # its y is the x of two ways back
 
 
@@ -72,7 +75,7 @@ def sense_objects(
     ground: Ground, crowd: Crowd, spent: Any, useful: Any, focus: Any, codes: Any, numbers: Any
 ) -> None:
     """`useful` [FOCUS] says of each item whether taking it would change a counter."""
-    player, nearest, first = crowd[1], FAR, -1
+    count = 0
     for token in range(FOCUS):
         slot = focus[token]
         if slot < 0:
@@ -84,14 +87,25 @@ def sense_objects(
         _sense_others(ground, crowd, focus, slot, codes[token], numbers[token])
         if trait(crowd, slot, KIND.group) == MONSTER:
             _feel_ways(ground, crowd, spent, slot, codes[token], numbers[token])
-        own = numbers[token]
-        own[_NUMBER.useful] = useful[token]
-        is_in_line = own[_NUMBER.sees_player] and radius_of(crowd, slot) > 0
-        if is_in_line and own[_NUMBER.off_aim] < 0 and own[_NUMBER.distance] < nearest:
-            nearest, first = own[_NUMBER.distance], token
-    player[PLAYER.aimed] = focus[first] if first >= 0 else -1
-    for token in range(FOCUS):
-        numbers[token, _NUMBER.first_in_line] = numbers[token, _NUMBER.distance] <= nearest
+        numbers[token, _NUMBER.useful], count = useful[token], token + 1
+    for tic in range(TICS):
+        crowd[1][PLAYER.aimed] = _sense_aim(crowd, focus, count, tic, numbers)
+
+
+@inner
+def _sense_aim(crowd: Crowd, focus: Any, count: int, tic: int, numbers: Any) -> int:
+    """How a shot in that tic would pass each of the first tokens -> the slot that it would meet."""
+    nearest, first, start = FAR, -1, _NUMBER.aim_off0 + len(AIM) * tic
+    for token in range(count):
+        own, (off, along) = numbers[token], off_aim(crowd, focus[token], PLAYER.x0 + 4 * tic)
+        own[start + AIM.off] = off / (abs(off) + _NEAR_MISS)
+        own[start + AIM.angle] = off / (abs(off) + _SPREAD * along)
+        is_in_line = off < 0 and own[_NUMBER.sees_player] and radius_of(crowd, focus[token]) > 0
+        if is_in_line and own[_NUMBER.distance] < nearest:
+            nearest, first = own[_NUMBER.distance], focus[token]
+    for token in range(count):
+        numbers[token, start + AIM.clear] = numbers[token, _NUMBER.distance] <= nearest
+    return first
 
 
 @inner
@@ -147,9 +161,8 @@ def _sense_player_from(ground: Ground, crowd: Crowd, slot: int, codes: Any, numb
         abs(above) / distance,
         kind[KIND.radius] / distance,
     )
-    for past in range(2):
-        off, along = off_aim(crowd, slot, PLAYER.last_x if past else PLAYER.x)
-        numbers[_NUMBER.off_aim + past], numbers[_NUMBER.angle_off + past] = off, off / along
+    off, along = off_aim(crowd, slot, PLAYER.x)
+    numbers[_NUMBER.off_aim], numbers[_NUMBER.angle_off] = off, off / along
     cos, sin = math.cos(own[OBJECT.angle]), math.sin(own[OBJECT.angle])
     walk_x, walk_y = (
         player[PLAYER.x] - player[PLAYER.last_x],

@@ -48,6 +48,8 @@ def walk(ground: Ground, crowd: Crowd, thrusts: Any, presses: Any) -> None:
         player[PLAYER.turning] = (player[PLAYER.turning] + 1) * turns
         player[PLAYER.frozen] = max(player[PLAYER.frozen], 0) - 1
         _steer(player, body, own, presses)
+        for column in range(4):
+            player[PLAYER.x0 + 4 * tic + column] = player[PLAYER.x + column]
         bob_eyes(player, tic)
         if player[PLAYER.vx] or player[PLAYER.vy]:
             _travel(ground, crowd)

@@ -14,8 +14,6 @@ from neural_doom_env.evaluation.ablation import (
     sampled_with,
     stand_still,
 )
-from neural_doom_env.model.picture.sampler import MAX_CONTEXT_NOISE
-from neural_doom_env.model.pixels.world import PixelWorld
 from neural_doom_env.pipelines.record import RecordSettings, record
 from neural_doom_env.pipelines.train import TrainSettings, train
 from neural_doom_env.scenario import get_scenario
@@ -25,6 +23,8 @@ from neural_doom_env.support.progress import console
 from neural_doom_env.support.runs import claim
 from neural_doom_env.support.storage import write_json
 from neural_doom_env.training.presets import PRESETS
+from neural_doom_env.worlds.pixels.world import PixelWorld
+from neural_doom_env.worlds.sampler import MAX_CONTEXT_NOISE
 
 FORMAT_VERSION = 1
 
@@ -75,7 +75,7 @@ def ablate(settings: AblateSettings) -> dict[str, Any]:
         folders = _train_variants(settings)
         episodes = Recording([out / "agent-recording"]).split("test")
         worlds = {
-            name: cast(PixelWorld, load_world(None, folder, device, pick_dtype("auto", device)))
+            name: cast(PixelWorld, load_world(folder, device, pick_dtype("auto", device)))
             for name, folder in folders.items()
         }
         worlds["noisy-sampling"] = sampled_with(worlds["base"], context_noise=MAX_CONTEXT_NOISE)

@@ -5,6 +5,7 @@ import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from neural_doom_env.evaluation.across_maps import Venue
 from neural_doom_env.evaluation.perceptual import find_weights
 from neural_doom_env.evaluation.rival import race, set_ups
 from neural_doom_env.evaluation.speed import steps_per_second
+from neural_doom_env.game.config_file import Game
 from neural_doom_env.game.generator import generate
 from neural_doom_env.game.maps import freedoom
 from neural_doom_env.ids import IDS
@@ -31,6 +33,8 @@ from neural_doom_env.support.storage import write_json
 from neural_doom_env.training.mapped.collect import MOST_SCALE
 from neural_doom_env.training.mapped.pictures.scores import score
 from neural_doom_env.training.mapped.pictures.trainer import learn_pictures
+from neural_doom_env.training.mapped.scripts.recording import Recorder
+from neural_doom_env.training.mapped.scripts.starts import collect_moments
 from neural_doom_env.training.mapped.trainer import learn_dynamics
 from neural_doom_env.worlds.mapped.artist import Pictures
 from neural_doom_env.worlds.mapped.atlas import lacks
@@ -44,6 +48,7 @@ _LEVEL_SHARE = 3  # a level gets so many times the episodes of a generated map
 _FILMED = 12  # generated maps
 _RACED, _WARM_UP_STEPS, _RACE_SECONDS = 256, 100, 8  # games; by then, monsters are awake
 _EXTREMES = ("E3M2", "E2M9")  # of the levels that it plays, the fewest lines and the most
+_FIRST_LEVEL, _MOMENTS_STEPS = get_scenario("freedoom_e1m1"), 600
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,8 +63,8 @@ class BaseSettings:
     checkpoint: str | None = None
     """Only compare this one: a base's folder, or `base` for the shipped one."""
     scale: float = 1.0
-    """How many episodes to record, as a multiple of the shipped base's 14,440."""
-    steps: int = 6000
+    """How many episodes to record, as a multiple of the shipped base's 16,840."""
+    steps: int = 9000
     """Of training the dynamics."""
     films: int = 720
     """How many episodes to film. With 0 it learns no pictures."""
@@ -193,4 +198,14 @@ def _learn(settings: BaseSettings) -> Path:
             both = replace(manifest.provenance, real_steps=steps, hardware=describe(device))
             manifest = replace(manifest, pictures=save_pictures(pictures, folder), provenance=both)
             write_json(folder / BASE_FILE, manifest)
+        if _playable(world, [_FIRST_LEVEL.map or ""]):
+            _keep_moments(world, folder / _FIRST_LEVEL.name, seed)
     return folder
+
+
+def _keep_moments(world: Base, folder: Path, seed: int) -> None:
+    """The first level has recorded starts, and no script to keep them."""
+    folder.mkdir(exist_ok=True)
+    with closing(Recorder(Game(_FIRST_LEVEL), seed)) as recorder:
+        played = [recorder.play(number, False, _MOMENTS_STEPS) for number in range(4)]
+    collect_moments(world, played).save(folder)

@@ -26,11 +26,9 @@ from neural_doom_env.evaluation.speed import (
     settle,
     steps_per_second,
 )
-from neural_doom_env.kernels.fused import FusedKernels
-from neural_doom_env.kernels.nvrtc import kernel_costs
 from neural_doom_env.manifest import Manifest
 from neural_doom_env.scenario import Scenario, get_scenario
-from neural_doom_env.support.hardware import cores, describe, faster_device, pick_device, pick_dtype
+from neural_doom_env.support.hardware import cores, describe, pick_device, pick_dtype
 from neural_doom_env.support.limits import MOST_ENVS
 from neural_doom_env.support.progress import progress
 from neural_doom_env.worlds.finding import OnBase, any_world
@@ -49,11 +47,9 @@ _ENV_ARGUMENTS = (
     "dtype",
     "screen_size",
 )
-_CUDA_PATHS = ((False, False), (True, False), (True, True))  # with the graph? with the kernels?
 _NEVER_WAITING = {"output": "torch", "validate": False, "copy": False}
 _TURNS, _SHARED_GAMES, _SHARED_TURNS = 5, 32, 3
 _COST_GAMES = {"cuda": 1024, "cpu": 64}
-_ARCHITECTURE = "sm_90"  # an H100
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,7 +75,7 @@ class BenchSettings:
     dtype: str = "auto"
     """`auto`, `float32` or `bfloat16`."""
     full: bool = False
-    """Also time states, latents, each part of a step, and on CUDA eager, graph, and CuPy."""
+    """Also time states and latents; and a pixels world's parts, and its CUDA step with no graph."""
     screen_size: tuple[int, int] | None = None
     """The frames' height and width, in place of the world's own."""
     dry_run: bool = False
@@ -100,12 +96,8 @@ def bench(settings: BenchSettings) -> dict[str, Any]:
     arguments |= {"maps": parse_maps(settings.maps)} if settings.maps else {}
     if settings.dry_run:
         return _dry_run(settings, manifest, arguments)
-    if isinstance(manifest, OnBase):
-        device, cheaper = pick_device(settings.device), ["state"]
-    else:
-        device = pick_device(faster_device(settings.device, manifest, settings.obs_type))
-        cheaper = ["state", "latent"] if manifest.dynamics else ["latent"]
-    arguments["device"] = device
+    device = arguments["device"] = pick_device(settings.device)
+    cheaper = ["state", "latent"] if manifest.dynamics else ["latent"]
     sizes = sorted(set(settings.batch_sizes))  # rising, so that the peak so far is each one's own
     kinds = dict.fromkeys([*(cheaper if settings.full else ()), settings.obs_type])
     raced = get_scenario(None) if manifest.scenario.is_generated else manifest.scenario
@@ -154,7 +146,6 @@ def _dry_run(settings: BenchSettings, manifest: Any, arguments: dict[str, Any]) 
         "dry_run": "counts, not timings",
         "obs_type": settings.obs_type,
         "screen_size": settings.screen_size,
-        "architecture": _ARCHITECTURE,
     } | count(settings, arguments, sorted(set(settings.batch_sizes)), dtype)
 
 
@@ -166,26 +157,22 @@ def _base_counts(
         simulator: Any = make_batch(size, **arguments | {"device": "cpu"}).simulator
         if simulator.batch.atlas.size > size + SPARE_ROWS:
             raise UserError("a GPU holds all its maps at once: give --maps, such as 0:256")
-        steps.append({"envs": size, "cuda_kernels": True} | count_base_step(simulator, dtype))
-    return {"dtype": str(dtype), "steps": steps, "kernels": None}
+        steps.append({"envs": size} | count_base_step(simulator, dtype))
+    return {"dtype": str(dtype), "steps": steps}
 
 
 def _own_counts(
     settings: BenchSettings, _: dict[str, Any], sizes: list[int], dtype: torch.dtype
 ) -> dict[str, Any]:
-    world = load_world(settings.scenario, settings.checkpoint, dtype=dtype)
+    world = load_world(settings.checkpoint or "", dtype=dtype)
     manifest = world.manifest
     if settings.obs_type == "state":
         manifest.check_mapped("--obs-type state")
     seen = settings.obs_type, settings.screen_size, None
     view = Interface(manifest.scenario, manifest.latent_shape, *seen).view
     sampling = with_steps(manifest.sampling, settings.denoising_steps)
-    steps = [
-        {"envs": size, "cuda_kernels": fused} | count_step(world, size, sampling, view, fused)
-        for size in sizes
-        for fused in (True, False)
-    ]
-    return {"dtype": str(_dtype(world)), "steps": steps, "kernels": kernel_costs(_ARCHITECTURE)}
+    steps = [{"envs": size} | count_step(world, size, sampling, view) for size in sizes]
+    return {"dtype": str(_dtype(world)), "steps": steps}
 
 
 def _dtype(world: Any) -> torch.dtype:
@@ -217,9 +204,9 @@ def _neural_speeds(
         actions_on = simulator.device if arguments["output"] == "torch" else None
         ours = functools.partial(steps_per_second, envs, actions_on=actions_on)
         each_path = settings.full and is_cuda and "validate" not in arguments
-        for path in _CUDA_PATHS if each_path and not is_base else [None]:
-            if path:
-                simulator.use_fast_paths(*path)
+        for graph in (False, True) if each_path and not is_base else [None]:
+            if graph is not None:
+                simulator.use_graph(graph)
             settle(envs, settings.seconds)
             before = memory_in_use(simulator.device)
             yield {
@@ -232,8 +219,7 @@ def _neural_speeds(
                 "memory_growth_mb": (memory_in_use(simulator.device) - before) / 1e6,
                 "cuda_graph": is_cuda
                 and (simulator.batch if is_base else simulator).graph is not None,
-                "cuda_kernels": is_cuda
-                and (is_base or isinstance(simulator.kernels, FusedKernels)),
+                "cuda_kernels": is_cuda and is_base,
             }
 
 

@@ -53,9 +53,7 @@ def compare(
     check_count("episodes", episodes)
     check_seed(seed)
     checkpoint = checkpoint_of(scenario, checkpoint, kind)
-    folder, manifest = world = any_world(
-        scenario, checkpoint, maps is not None or doom_skill is not None
-    )
+    folder, manifest = world = any_world(scenario, checkpoint)
     asked = {"obs_type": obs_type, "screen_size": screen_size and tuple(screen_size)}
     view = {name: value for name, value in asked.items() if value}
     with torch.random.fork_rng():

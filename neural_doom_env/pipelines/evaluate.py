@@ -12,10 +12,8 @@ from neural_doom_env.data.episode import Episode
 from neural_doom_env.data.recording import Recording
 from neural_doom_env.errors import UserError, check_count, check_seed
 from neural_doom_env.evaluation import strips
-from neural_doom_env.evaluation.clips import EitherWorld
 from neural_doom_env.evaluation.episodes import summarize
 from neural_doom_env.evaluation.fidelity import measure_fidelity
-from neural_doom_env.evaluation.forecasts import measure_forecasts
 from neural_doom_env.evaluation.hud import measure_hud
 from neural_doom_env.evaluation.perceptual import (
     STANDARDS,
@@ -25,17 +23,18 @@ from neural_doom_env.evaluation.perceptual import (
     find_weights,
 )
 from neural_doom_env.evaluation.players import scripted_players
-from neural_doom_env.evaluation.reward import measure_reward
 from neural_doom_env.evaluation.rollouts import measure_rollouts
 from neural_doom_env.evaluation.samplers import compare_samplers
+from neural_doom_env.evaluation.subject import Subject
 from neural_doom_env.evaluation.verdict import GROUPS
-from neural_doom_env.evaluation.wear import measure_pixel_wear, measure_wear
 from neural_doom_env.ids import IDS
 from neural_doom_env.manifest import Manifest, check_world
-from neural_doom_env.model.mapped import MappedWorld
-from neural_doom_env.model.pixels.world import PixelWorld
-from neural_doom_env.pipelines.games import is_same_game, world_and_recording, world_inputs
-from neural_doom_env.pipelines.level_checks import try_level
+from neural_doom_env.pipelines.games import (
+    is_same_game,
+    subject_of,
+    world_and_recording,
+    world_inputs,
+)
 from neural_doom_env.pipelines.verdict import try_world
 from neural_doom_env.reports.evaluation import write_report
 from neural_doom_env.reports.pictures import write_picture, write_video
@@ -43,7 +42,6 @@ from neural_doom_env.reports.verdict import HEADLINES, NO_TWIN, explain, goal_no
 from neural_doom_env.scenario import TICS_PER_SECOND
 from neural_doom_env.support.hardware import describe, pick_device
 from neural_doom_env.support.runs import claim
-from neural_doom_env.support.slices import is_large
 from neural_doom_env.support.storage import write_json
 from neural_doom_env.worlds.finding import OnBase, any_world, check_writable, note_scores
 
@@ -102,14 +100,15 @@ class EvaluateSettings:
 
 def evaluate(settings: EvaluateSettings) -> dict[str, Any]:
     settings = _with_usual_recording(settings)
-    device, scenario = pick_device(settings.device), settings.scenario
-    inputs, recording = {}, None
+    device, inputs, recording = pick_device(settings.device), {}, None
     if settings.recording:
-        world, recording = world_and_recording(settings)
-        scenario, inputs = world.manifest.scenario.name, {"recording": recording.content}
+        found, recording = world_and_recording(settings)
+        world, inputs = subject_of(found, settings.device), {"recording": recording.content}
         recording.split(settings.split)  # a mistake must not claim the folder
         weights = _weights(settings)
-    folder, manifest = found = any_world(scenario, settings.checkpoint)
+    else:
+        found = any_world(settings.scenario, settings.checkpoint)
+    folder, manifest = found
     if isinstance(manifest, Manifest):
         check_world(folder, manifest)
     else:  # which may refuse it
@@ -144,10 +143,8 @@ def _with_usual_recording(settings: EvaluateSettings) -> EvaluateSettings:
     if settings.recording or not _USUAL_RECORDING.exists():
         return settings
     if settings.scenario or settings.checkpoint:
-        manifest = any_world(settings.scenario, settings.checkpoint)[1]
-        if isinstance(manifest, OnBase) or not is_same_game(
-            manifest, Recording([_USUAL_RECORDING])
-        ):
+        world = any_world(settings.scenario, settings.checkpoint)
+        if not is_same_game(world, Recording([_USUAL_RECORDING])):
             return settings
     return dataclasses.replace(settings, recording=(_USUAL_RECORDING,))
 
@@ -196,12 +193,12 @@ def _weights(settings: EvaluateSettings) -> dict[str, Path | None]:
 
 def _fidelity(
     settings: EvaluateSettings,
-    world: EitherWorld,
+    world: Subject,
     recording: Recording,
     weights: dict[str, Path | None],
 ) -> dict[str, Any]:
-    device, episodes = world.autoencoder.device, recording.split(settings.split)
-    scenario, seed = world.manifest.scenario, settings.seed
+    device, episodes = world.device, recording.split(settings.split)
+    scenario, seed = world.scenario, settings.seed
     lpips = Lpips(path, device) if (path := weights["LPIPS"]) else None
     i3d = VideoFeatures(path, device) if (path := weights["FVD"]) else None
     vgg = LpipsVgg(path, device) if (path := weights["LPIPS-VGG"]) else None
@@ -213,17 +210,8 @@ def _fidelity(
         "rollouts": measure_rollouts(world, episodes, settings.clips, seed, lpips, i3d, vgg),
         "skipped": {name: _why_skipped(name) for name, path in weights.items() if not path},
         "samplers": compare_samplers(world, episodes, seed),
+        **world.own_measures(episodes, seed),
     }
-    if isinstance(world, MappedWorld):
-        result |= measure_forecasts(world, episodes, seed)
-        result["wear"] = measure_wear(world, episodes, seed, vgg)
-    if isinstance(world, PixelWorld) and not is_large(world.manifest):
-        result["wear"] = measure_pixel_wear(world, episodes, seed)
-    if isinstance(world, MappedWorld) and world.terrain:
-        runs = [x for x in recording.episodes if x.header.ending == "goal"]  # they are rare
-        result |= try_level(world, settings.checkpoint, settings.device, runs, seed)
-    if not scenario.has_formula:
-        result["reward"] = measure_reward(world, episodes, seed)
     if scenario.is_level:
         result["hud"] = measure_hud(world, recording.split("train"), episodes, seed)
     return result
@@ -236,14 +224,14 @@ def _why_skipped(metric: str) -> str:
     )
 
 
-def _take_pictures(world: EitherWorld, episodes: list[Episode], out: Path, seed: int) -> None:
-    scenario, pairs = world.manifest.scenario, strips.paired_clips(world, episodes[-3:], seed)
+def _take_pictures(world: Subject, episodes: list[Episode], out: Path, seed: int) -> None:
+    scenario, pairs = world.scenario, strips.paired_clips(world, episodes[-3:], seed)
     write_picture(out / "paired.png", strips.paired_strip(world, episodes[-3:], seed))
     write_video(
         out / "paired.mp4", strips.paired_film(pairs), TICS_PER_SECOND / scenario.frame_skip
     )
     write_picture(out / "drift.png", strips.drift_strip(world, seed))
-    if isinstance(world, MappedWorld):
+    if world.has_map:
         longest = sorted(episodes, key=lambda episode: episode.header.steps)[-3:]
         write_picture(out / "halves.png", strips.halves_strip(world, longest, seed))
     if scenario.is_level:

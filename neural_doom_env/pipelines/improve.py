@@ -12,14 +12,13 @@ from msgspec.structs import replace
 from neural_doom_env.agents.guests import from_file
 from neural_doom_env.agents.policy_file import find_policy
 from neural_doom_env.agents.shaping import BULLET_PRICE
-from neural_doom_env.checkpoint import note_provenance
 from neural_doom_env.data.recording import Recording
 from neural_doom_env.envs.other import describe_env
 from neural_doom_env.errors import UserError, check_choice, check_count, check_seed
 from neural_doom_env.evaluation.episodes import Score
-from neural_doom_env.game.config_file import Game, find_game, world_game
+from neural_doom_env.game.config_file import Game, find_game
 from neural_doom_env.game.engine import wad_hashes
-from neural_doom_env.manifest import AGENT_FILE, Provenance, check_world, find_world
+from neural_doom_env.manifest import AGENT_FILE, Manifest, Provenance, check_world
 from neural_doom_env.pipelines import provenance
 from neural_doom_env.pipelines.players import (
     SEEING,
@@ -30,13 +29,15 @@ from neural_doom_env.pipelines.players import (
     train_policy,
 )
 from neural_doom_env.pipelines.record import RecordSettings, record
-from neural_doom_env.pipelines.train import TrainSettings, train
+from neural_doom_env.pipelines.train import train
+from neural_doom_env.pipelines.train_settings import MAPPED_PRESETS, TrainSettings
 from neural_doom_env.scenario import DEFAULT_SCENARIO, Scenario
 from neural_doom_env.support.hardware import describe, pick_device
 from neural_doom_env.support.progress import console
 from neural_doom_env.support.runs import claim
 from neural_doom_env.support.storage import Record, read_json, sha256, write_json
-from neural_doom_env.training.presets import MAPPED_PRESETS, PRESETS
+from neural_doom_env.training.presets import PRESETS
+from neural_doom_env.worlds.finding import OnBase, any_world, game_of, note_provenance
 
 FORMAT_VERSION = 1
 
@@ -46,9 +47,8 @@ _LEAST_STEPS = 100  # of a round
 # From its first state, an agent would never stumble on a rare reward. Many recorded ones are near.
 _RARE, _SHORT_DREAMS = 0.02, {"start": "recorded", "max_episode_steps": 64}
 
-# Shares of the preset's steps. So few real steps would be learned by heart in all of them.
-_SHARES = {"autoencoder": 0.4, "head": 0.3, "denoiser": 0.15, "student": 0.15}
-_PIXEL_SHARES = {"denoiser": 0.25, "student": 0.3}
+# Shares of a pixels preset's steps. So few real steps would be learned by heart in all of them.
+_SHARES = {"autoencoder": 0.4, "head": 0.3, "denoiser": 0.25, "student": 0.3}
 
 
 class Round(Record, frozen=True):
@@ -65,7 +65,7 @@ class ImproveSettings:
     """Train an agent on a budget of real steps: collect, fit the world, dream, and repeat."""
 
     real_steps: int = 25_000
-    """All the real steps that anything learns from."""
+    """All the real steps that anything learns from, beyond those of the base."""
     scenario: str | None = None
     """A scenario's name, or your own .cfg file."""
     checkpoint: str | None = None
@@ -126,12 +126,15 @@ class ImproveSettings:
 def improve(settings: ImproveSettings) -> dict[str, Any]:
     device, out, world, base = pick_device(settings.device), settings.out, None, None
     if settings.checkpoint:
-        world, base = find_world(settings.scenario, settings.checkpoint)
+        world, base = any_world(settings.scenario, settings.checkpoint)
     if settings.env:
         game = Game(describe_env(settings.env))
     else:
-        game = world_game(world, base) if world and base else find_game(settings.scenario)
-    scenario, earlier = game.scenario, base.provenance if base else provenance.NO_PROVENANCE
+        game = game_of((world, base)) if world and base else find_game(settings.scenario)
+    # The base's own real steps are counted apart.
+    is_bare = not base or (isinstance(base, OnBase) and not base.script)
+    scenario = game.scenario
+    earlier = provenance.NO_PROVENANCE if not base or is_bare else base.provenance
     policy = find_policy(settings.agent, world or out) if settings.agent else None
     kind = base.kind if base else None
     if settings.learner == "distilled" and not _is_mapped(settings, scenario, kind):
@@ -162,7 +165,8 @@ def improve(settings: ImproveSettings) -> dict[str, Any]:
                 write_json(folder / "round.json", done)
             rounds.append(read_json(folder / "round.json", Round, FORMAT_VERSION))
             world, policy = folder / "train" / "world", folder / "agent" / "policy.safetensors"
-            check_world(*find_world(None, world))
+            if isinstance(made := any_world(None, world)[1], Manifest):
+                check_world(world, made)
         result = {
             "format_version": FORMAT_VERSION,
             "settings": identity,
@@ -194,10 +198,11 @@ def _round(
     fitting = TrainSettings(
         (recordings,), folder / "train", settings.preset, seed=seed, device=device
     )
-    kind = find_world(None, world)[1].kind if world else None
+    before = world if number > 1 else settings.checkpoint
+    kind = any_world(None, before)[1].kind if before else None
     changes: dict[str, Any] = _stage_steps(settings, scenario, kind)
-    if world:
-        changes |= {"base_world": str(world), "warm_start": True}
+    if before:
+        changes |= {"base_world": str(before), "warm_start": True}
     trained = train(dataclasses.replace(fitting, **changes))
 
     arguments, agent = game_arguments(None, trained["world"], device=device), folder / "agent"
@@ -209,7 +214,7 @@ def _round(
     else:
         train_policy("neural", *shared, policy)
     player, view, *_ = from_file(
-        agent / "policy.safetensors", find_world(None, trained["world"]), device
+        agent / "policy.safetensors", any_world(None, trained["world"]), device
     )
     seeing = {name: own | view for name, own in arguments.items()}
     scores = score_players({"agent": player}, seeing, settings.episodes, settings.seed)["agent"]
@@ -234,9 +239,9 @@ def _pays_rarely(recording: Recording) -> bool:
 def _credit(world: Path, settings: ImproveSettings, rounds: int, base: Provenance) -> None:
     """A round's `record` and `train` need the last round's agent, so the card names `improve`."""
     home = f"{provenance.next_folder(base.commands, 'improve')}/recordings"
-    made = find_world(None, world)[1].provenance.sources[len(base.sources) :]
+    made = any_world(None, world)[1].provenance.sources[len(base.sources) :]
     note_provenance(
-        world,
+        any_world(None, world),
         commands=(*base.commands, settings.command(rounds, base.commands)),
         sources=(*base.sources, *(replace(x, folder=f"{home}/{n}") for n, x in enumerate(made, 1))),
     )
@@ -247,19 +252,12 @@ def _is_mapped(settings: ImproveSettings, scenario: Scenario, kind: str | None) 
 
 
 def _stage_steps(settings: ImproveSettings, scenario: Scenario, kind: str | None) -> dict[str, int]:
-    """Of a world that goes on from one of that `kind`, whose art and autoencoder are kept."""
-    fitting = TrainSettings(preset=settings.preset)
-    is_mapped = _is_mapped(settings, scenario, kind)
-    preset: Any = fitting.mapped_preset(scenario) if is_mapped else fitting.resolved_preset()
-    schedules = {
-        "head": preset.dynamics_schedule if is_mapped else preset.head_schedule,
-        "denoiser": preset.denoiser_schedule,
-        "student": preset.student_schedule,
-        "autoencoder": preset.autoencoder_schedule,
-    }
-    shares = _SHARES | ({} if is_mapped else _PIXEL_SHARES)
+    """Of a world that goes on from one of that `kind`."""
+    if _is_mapped(settings, scenario, kind):
+        return {}
+    preset = TrainSettings(preset=settings.preset).resolved_preset()
     return {
-        f"{stage}_steps": max(round(schedule.steps * shares[stage]), 1)
-        for stage, schedule in schedules.items()
-        if schedule
+        f"{stage}_steps": max(round(schedule.steps * share), 1)
+        for stage, share in _SHARES.items()
+        if (schedule := getattr(preset, f"{stage}_schedule"))
     }

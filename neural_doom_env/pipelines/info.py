@@ -9,6 +9,8 @@ from neural_doom_env.manifest import Manifest, check_world, shipped_checkpoints
 from neural_doom_env.scenario import RANDOM_MAPS
 from neural_doom_env.worlds.finding import OnBase, any_world, shipped_scripts
 
+_LEVELS = ("freedoom_e1m1", RANDOM_MAPS)  # which stand for all
+
 
 @dataclasses.dataclass(frozen=True)
 class InfoSettings:
@@ -27,8 +29,8 @@ class InfoSettings:
 def info(settings: InfoSettings) -> list[dict[str, Any]]:
     """Each one's manifest, with its kind and its hash."""
     if settings.lists_all:
-        names: list[tuple[Any, Any]] = [(None, name) for name in shipped_checkpoints()]
-        names += [(name, "base") for name in (*shipped_scripts(), RANDOM_MAPS)]
+        names: list[tuple[Any, Any]] = [(x, None) for x in (*shipped_scripts(), *_LEVELS)]
+        names += [(None, name) for name in shipped_checkpoints()]
         return [_described(any_world(*name)[1]) for name in names]
     folder, manifest = any_world(settings.scenario, settings.checkpoint)
     if isinstance(manifest, Manifest):

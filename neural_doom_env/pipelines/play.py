@@ -99,7 +99,7 @@ def play(settings: PlaySettings) -> dict[str, Any]:
     agent, size = None, None
     if settings.shows_world or settings.checkpoint or settings.agent:
         folder, manifest = world = any_world(settings.scenario, settings.checkpoint)
-        game, draws_large = game_of(world), isinstance(manifest, Manifest) and manifest.dynamics
+        game, draws_large = game_of(world), manifest.dynamics
         size = LARGE_SCREEN if draws_large and not settings.save_episodes else None
         agent = _agent(settings, folder, manifest) if settings.agent else None
     else:

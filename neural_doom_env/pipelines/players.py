@@ -32,17 +32,15 @@ from neural_doom_env.agents.shaping import (
     with_health_bonus,
     with_kill_bonus,
 )
-from neural_doom_env.checkpoint import load_world
 from neural_doom_env.evaluation.episodes import Score, score
 from neural_doom_env.evaluation.guide import teachers, way_out
 from neural_doom_env.evaluation.players import Player
 from neural_doom_env.ids import IDS
-from neural_doom_env.manifest import Manifest
 from neural_doom_env.pipelines.games import scoring_envs
 from neural_doom_env.pipelines.recipes import recipe_of, way_to_the_item
 from neural_doom_env.support.hardware import pick_device
 from neural_doom_env.support.progress import status
-from neural_doom_env.worlds.finding import any_world
+from neural_doom_env.worlds.finding import any_world, game_of
 
 SEEING: dict[str, Any] = {"obs_type": "screen", "screen_size": SCREEN_SIZE}
 
@@ -101,9 +99,9 @@ def teach_policy(
     folder: Path,
     device: str,
 ) -> list[CurvePoint]:
-    """As `train_policy`, by imitation of the world's own teacher. A stopped one begins anew."""
+    """As `train_policy`, by imitation of a level's teacher. A stopped one begins anew."""
     folder.mkdir(exist_ok=True)
-    new_teacher = teachers(load_world(arguments["scenario"], arguments["checkpoint"]))
+    new_teacher = teachers(game_of(any_world(arguments["scenario"], arguments["checkpoint"])))
     shared = game_arguments(arguments["scenario"], arguments["checkpoint"])["real"]
     with closing(make_vec_env(IDS["real"], **shared)) as spaces:
         model = make_ppo(spaces, seed, device=device)
@@ -151,8 +149,7 @@ def distil_policy(
     """As `train_policy`, through a teacher on states. A stopped pupil begins anew."""
     where, world = pick_device(device), any_world(arguments["scenario"], arguments["checkpoint"])
     (own := folder / "teacher").mkdir(parents=True, exist_ok=True)
-    is_own = isinstance(world[1], Manifest)
-    way = way_out(load_world(arguments["scenario"], arguments["checkpoint"])) if is_own else None
+    way = None if arguments.get("maps") else way_out(game_of(world))
     torch.manual_seed(seed)
     teacher = Teacher(len(world[1].scenario.actions), bool(way)).to(where)
     states = arguments | {"obs_type": "state", "screen_size": None, "details": True}

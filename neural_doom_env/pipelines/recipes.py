@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from neural_doom_env.agents.shaping import BULLET_PRICE
-from neural_doom_env.evaluation.explorer import paths_of
+from neural_doom_env.data.paths import Paths
 from neural_doom_env.game.maps.scripted import whole_map
 from neural_doom_env.kernels.fields import SECTOR
 from neural_doom_env.objects import GROUP, ITEM, X, Z
@@ -51,7 +51,7 @@ def recipe_of(world: World) -> Recipe:
 def way_to_the_item(world: World) -> Callable[[dict[str, Any]], float]:
     """How long it is, from a game's `info` with details. The item must never move."""
     scenario, wad, arena = game_of(world)
-    paths = paths_of(layout := lay_out(whole_map(scenario, arena, wad)[1]))
+    paths = Paths(layout := lay_out(whole_map(scenario, arena, wad)[1]))
     heights, lengths = layout.sectors[:, : SECTOR.rest_floor].astype(float), list[np.ndarray]()
 
     def length(info: dict[str, Any]) -> float:

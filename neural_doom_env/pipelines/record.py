@@ -14,13 +14,12 @@ import numpy as np
 
 from neural_doom_env.agents import paper_collector
 from neural_doom_env.agents.collector import Habits, Loops, collecting_envs, play
-from neural_doom_env.agents.explorer import Explorer, Lore
+from neural_doom_env.agents.explorer import Exploring
 from neural_doom_env.agents.human_reward import HumanLikeReward
 from neural_doom_env.agents.learning import learn
 from neural_doom_env.agents.policy_file import load_policy, save_policy
 from neural_doom_env.agents.ppo import SCREEN_SIZE, make_ppo
 from neural_doom_env.agents.shaping import with_health_bonus
-from neural_doom_env.data.plan import plan_of
 from neural_doom_env.data.recorder import Recorder
 from neural_doom_env.data.recording import (
     Recording,
@@ -32,10 +31,10 @@ from neural_doom_env.envs.other import describe_env
 from neural_doom_env.envs.real import RealDoomEnv
 from neural_doom_env.errors import UserError, check_choice, check_count, check_seed
 from neural_doom_env.evaluation.seeker import seeker
-from neural_doom_env.game.config_file import Game, find_game, world_game
+from neural_doom_env.game.config_file import Game, find_game
 from neural_doom_env.game.engine import read_map, wad_hashes
+from neural_doom_env.game.maps.scripted import whole_map
 from neural_doom_env.game.wad import own_level
-from neural_doom_env.manifest import find_world
 from neural_doom_env.pipelines.games import MOST_STEPS
 from neural_doom_env.pipelines.replay import replay
 from neural_doom_env.scenario import DEFAULT_SCENARIO, Scenario
@@ -43,7 +42,8 @@ from neural_doom_env.support.hardware import pick_device
 from neural_doom_env.support.limits import MOST_ENGINES
 from neural_doom_env.support.runs import claim
 from neural_doom_env.support.storage import sha256
-from neural_doom_env.training.mapped_trainer import blocking_walls
+from neural_doom_env.worlds.finding import any_world, game_of
+from neural_doom_env.worlds.mapped.layout import lay_out
 
 _UNTRAINED = ("random", "scripted", "blind")
 _REWARD_SCALE = 0.002  # brings the paper's reward to the size that `make_ppo` was tuned for
@@ -134,7 +134,7 @@ class RecordSettings:
         if self.env:
             return Game(describe_env(self.env))
         if self.checkpoint:
-            return world_game(*find_world(None, self.checkpoint))._replace(wad=self.wad)
+            return game_of(any_world(None, self.checkpoint))._replace(wad=self.wad)
         scenario, wad, arena = find_game(self.scenario, self.arena)
         if self.arena and not arena:
             raise UserError(f"--arena is for a config, and {self.scenario} is none")
@@ -202,8 +202,6 @@ def _collect(settings: RecordSettings) -> None:
     device, wads = pick_device(settings.device), wad_hashes(*game)
     identity: dict[str, Any] = {"command line": settings.command()}
     lines = read_map(*game)
-    if scenario.needs_a_map and not scenario.is_level:
-        _check_walls(scenario, lines)
     policy = settings.start_policy
     if policy:
         with closing(
@@ -215,10 +213,8 @@ def _collect(settings: RecordSettings) -> None:
         create_recording(out, scenario, wads, settings.command(), game.arena, lines)
         first, paths = new_episode_paths(out)
 
-        lore = Lore(plan_of(lines)) if settings.policy == "scripted" and scenario.is_level else None
-
         def make_env(index: int) -> gym.Env:
-            return _agents_env(settings, game, paths, (settings.seed, first, index), lore)
+            return _agents_env(settings, game, paths, (settings.seed, first, index))
 
         with closing(collecting_envs(make_env, settings.games)) as venv:
             # No engine seed may come twice, in a resumed run or in a run with the next seed:
@@ -243,14 +239,6 @@ def _collect(settings: RecordSettings) -> None:
                     _steps(out),
                     model.num_timesteps + settings.play_steps,
                 )
-
-
-def _check_walls(scenario: Scenario, lines: np.ndarray) -> None:
-    try:
-        blocking_walls(lines)
-    except UserError as error:
-        names = ", ".join(x for x in scenario.variables if x not in scenario.counter_variables)
-        raise UserError(f"{error}. No other world has {names}: take them out") from None
 
 
 def _seeks(settings: RecordSettings, scenario: Scenario) -> bool:
@@ -281,7 +269,6 @@ def _agents_env(
     game: Game,
     paths: Iterator[Path],
     seed: tuple[int, ...],
-    lore: Lore | None = None,
 ) -> gym.Env:
     scenario, recorder = game.scenario, Recorder(_real(settings, game), lambda: next(paths))
     if settings.policy == "random":
@@ -294,7 +281,9 @@ def _agents_env(
     if settings.policy == "scripted":
         habits = Habits(recorder, scenario, seed, mirrors=False)
         habits.stop_learning("scripted")
-        return Explorer(habits, scenario, lore, seed) if lore else habits
+        if not scenario.is_level:
+            return habits
+        return Exploring(habits, lay_out(whole_map(scenario, game.arena, game.wad)[1]), seed)
     # A level's own reward is too rare to lead anyone out of the first room.
     env = HumanLikeReward(recorder, _REWARD_SCALE) if scenario.is_level else recorder
     return Habits(env, scenario, seed)

@@ -18,9 +18,9 @@ from neural_doom_env.evaluation.answers import (
     score_choices,
     study_id,
 )
-from neural_doom_env.evaluation.clips import EitherWorld, choose_clips, dream, replay
 from neural_doom_env.evaluation.discriminator import train_discriminator
-from neural_doom_env.pipelines.games import world_and_recording
+from neural_doom_env.evaluation.subject import Subject, choose_clips
+from neural_doom_env.pipelines.games import subject_of, world_and_recording
 from neural_doom_env.reports.pages import data_url, write_page
 from neural_doom_env.reports.pictures import filming
 from neural_doom_env.scenario import TICS_PER_SECOND
@@ -79,12 +79,13 @@ def study(settings: StudySettings) -> dict[str, Any]:
 
 
 def _build(settings: StudySettings) -> None:
-    world, recording = world_and_recording(settings)
+    found, recording = world_and_recording(settings)
+    world, manifest = subject_of(found, settings.device), found[1]
     tests, lessons = recording.split("test"), recording.split("validation")
-    pace = TICS_PER_SECOND / world.manifest.scenario.frame_skip
+    pace = TICS_PER_SECOND / world.scenario.frame_skip
     identity = {name: getattr(settings, name) for name in ("pairs", "title", "seed")}
-    identity |= {"world_hash": world.manifest.world_hash, "recording": recording.commands}
-    inputs = {"world": world.manifest.rules_hash, "recording": recording.content}
+    identity |= {"world_hash": manifest.world_hash, "recording": recording.commands}
+    inputs = {"world": manifest.rules_hash, "recording": recording.content}
     with claim(settings.out, "study", identity, inputs):
         if (settings.out / KEY_FILE).exists():  # raters may hold this page: never redraw it
             return
@@ -106,18 +107,18 @@ def _build(settings: StudySettings) -> None:
         page = {"title": settings.title, "study": name, "version": FORMAT_VERSION, "videos": videos}
         write_page(settings.out / PAGE_FILE, "study.html", **page)
         shuffled = [pairs[i] for i in order], [guesses[i] for i in order]
-        key = Key(FORMAT_VERSION, name, world.manifest.world_hash, *shuffled)
+        key = Key(FORMAT_VERSION, name, manifest.world_hash, *shuffled)
         write_json(settings.out / KEY_FILE, key)
 
 
 def _clip_pairs(
-    world: EitherWorld, episodes: list[Episode], count: int, steps: int, rng: np.random.Generator
+    world: Subject, episodes: list[Episode], count: int, steps: int, rng: np.random.Generator
 ) -> np.ndarray:
     """[count, 2, steps, H, W, 3]: a real clip, and the world's from the same past and actions."""
     pairs = []
     for episode, firsts in choose_clips(episodes, count, steps, rng):
-        real, windows = replay(world, episode), firsts[:, None] + np.arange(steps)
-        dreams = dream(world, real.at(firsts), real.actions[windows], int(rng.integers(2**31)))
+        real, windows = world.replay(episode), firsts[:, None] + np.arange(steps)
+        dreams = world.dream(real.at(firsts), real.actions[windows], int(rng.integers(2**31)))
         pairs.append(np.stack([real.frames[windows + 1], dreams], 1))
     return np.concatenate(pairs)
 

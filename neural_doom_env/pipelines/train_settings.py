@@ -8,24 +8,16 @@ from typing import Any, Literal
 from msgspec.structs import replace
 
 from neural_doom_env.errors import UserError, check_choice, check_count, check_seed
-from neural_doom_env.manifest import find_world
-from neural_doom_env.model.pixels.denoiser import Prediction
-from neural_doom_env.scenario import Scenario
 from neural_doom_env.support.limits import MOST_CONTEXT
-from neural_doom_env.training.presets import MAPPED_PRESETS, PRESETS, MappedPreset, Preset
+from neural_doom_env.training.presets import PRESETS, Preset
+from neural_doom_env.worlds.finding import any_world
+from neural_doom_env.worlds.pixels.denoiser import Prediction
 
 Role = Literal["autoencoder", "denoiser", "reward_head", "student", "dynamics"]
 
 STAGES = ("autoencoder", "decoder", "head", "denoiser", "student")  # of a pixels world
 
-# Each stage of a mapped world, and the flags for its steps.
-_MAPPED_STAGES = {
-    "dynamics": ("dynamics", "head"),
-    "sketcher": (),
-    "autoencoder": ("autoencoder",),
-    "denoiser": ("denoiser",),
-    "student": ("student",),
-}
+MAPPED_PRESETS = ("debug", "cpu")
 _ANY_FLAGS = ("out", "preset", "seed", "device", "dynamics_steps")
 _UNNOTED = ("recording", "out", "preset", "kind", "device", "seed", "base_world", "keep")
 
@@ -40,8 +32,8 @@ class CommonFlags:
     """The run's folder. The same command resumes it."""
     preset: str = "cpu"
     """`debug` tries the pipeline in seconds.
-    `cpu` is what mostly ships. On one core, a script takes 2 to 4 minutes and a mapped arena 8 to
-    14. A level takes about 55 minutes, and a pixels world about half an hour.
+    `cpu` is what mostly ships. On one core, a script takes 2 to 4 minutes, or half an hour with
+    another Doom's art. So does a pixels world.
     For pixels, `ablation` is the paper's design at that size. `sharp` takes about an hour and
     draws grain, with the help of VGG-16, a download of 553 MB.
     `gpu`, which is `sharp` with larger batches, and `gamengen` have never been timed."""
@@ -50,7 +42,7 @@ class CommonFlags:
     device: str = "auto"
     """`auto`, which is CUDA if there is one, or any torch device."""
     dynamics_steps: int | None = None
-    """For a script or a mapped world, in place of the preset's."""
+    """For a script, in place of the preset's."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -67,17 +59,18 @@ class ScriptFlags:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class WorldFlags:
-    """For a world with networks of its own, mapped or pixels, from a --recording."""
+    """For a script or a pixels world, from a --recording. A script has pictures of its own to train
+    only if its game is another Doom than Freedoom."""
 
     kind: Literal["mapped", "pixels"] | None = None
-    """`mapped` learns from the engine's objects and lines too, and `pixels` from no telemetry.
+    """`mapped` is a script over the base, and `pixels` learns from no telemetry.
     It is `mapped` where the recording, the preset and the flags allow, or --base-world's kind."""
     autoencoder_steps: int | None = None
     """In place of the preset's."""
     decoder_steps: int | None = None
-    """Of a pixels decoder's fine-tuning. Either kind of base world has that only with this."""
+    """Of a pixels decoder's fine-tuning. A base world has that only with this."""
     head_steps: int | None = None
-    """In place of the preset's. In a mapped world, it means --dynamics-steps."""
+    """In place of the preset's. For a script, it means --dynamics-steps."""
     denoiser_steps: int | None = None
     """In place of the preset's."""
     student_steps: int | None = None
@@ -203,17 +196,17 @@ class TrainSettings(CommonFlags, ScriptFlags, WorldFlags, PixelsFlags):
         )
         return replace(preset, recipe=replace(preset.recipe, **recipe), **changes)
 
-    def mapped_preset(self, scenario: Scenario) -> MappedPreset:
-        """A base world brings its own sizes, so with one, any other preset's name means `cpu`."""
-        preset = MAPPED_PRESETS.get(self.preset, MAPPED_PRESETS["cpu"])
-        preset = preset.for_a_level() if scenario.is_level else preset
-        tuned = {"autoencoder": ("decoder", "autoencoder")} if self.base_world else {}
-        for stage, flags in (_MAPPED_STAGES | tuned).items():
-            steps = next(filter(None, (getattr(self, f"{x}_steps") for x in flags)), None)
-            changes = _given(steps=steps, batch_size=self.batch_size)
-            schedule = replace(getattr(preset, f"{stage}_schedule"), **changes)
-            preset = replace(preset, **{f"{stage}_schedule": schedule})
-        return preset
+    @property
+    def picture_steps(self) -> dict[str, int]:
+        """Those that were given, for a script's own pictures."""
+        return _given(
+            **{x: getattr(self, f"{x}_steps") for x in ("autoencoder", "denoiser", "student")}
+        )
+
+    @property
+    def retrains_pictures(self) -> bool:
+        """Where a base world has its own. Its networks fit only each other, so all go or stay."""
+        return bool(self.picture_steps) and not {"denoiser", "student"} & set(self.keep)
 
     def command(self, kind: str = "pixels") -> str:
         """The command, with no folder of the user's."""
@@ -226,7 +219,7 @@ class TrainSettings(CommonFlags, ScriptFlags, WorldFlags, PixelsFlags):
                     kind == "pixels" or _flag(name) not in self.pixel_flags
                 )
         if self.base_world:
-            base = find_world(None, self.base_world)[1].world_hash
+            base = any_world(None, self.base_world)[1].world_hash
             words.append(f"--base-world <{base}> --keep {' '.join(self.kept)}")
         return f"neural-doom train {' '.join(words)} --seed {self.seed}"
 

@@ -15,7 +15,6 @@ from neural_doom_env.agents.guests import Guest, from_file
 from neural_doom_env.agents.learning import CurvePoint
 from neural_doom_env.agents.policy_file import find_policy, is_zip
 from neural_doom_env.agents.ppo import PEAK_RATE, SETTINGS
-from neural_doom_env.checkpoint import load_world
 from neural_doom_env.envs.map_choice import parse_maps
 from neural_doom_env.errors import UserError, check_choice, check_count, check_seed
 from neural_doom_env.evaluation.episodes import Score
@@ -47,7 +46,13 @@ from neural_doom_env.support.hardware import describe, may_use_cuda, pick_device
 from neural_doom_env.support.limits import MOST_ENGINES, MOST_ENVS
 from neural_doom_env.support.runs import claim
 from neural_doom_env.support.storage import read_json, sha256, write_bytes, write_json
-from neural_doom_env.worlds.finding import OnBase, World, any_world, check_writable, note_scores
+from neural_doom_env.worlds.finding import (
+    World,
+    any_world,
+    check_writable,
+    game_of,
+    note_scores,
+)
 
 _POLICY = "policy.safetensors"
 _REFERENCES = ("no-op", "spin and shoot")
@@ -154,7 +159,6 @@ class TransferSettings:
             learner=self.learner or recipe.learner,
             bullet_price=recipe.bullet_price if price is None else price,
             constant_rate=self.constant_rate or not (recipe.rate_falls or self.falling_rate),
-            checkpoint=self.checkpoint or ("base" if isinstance(world[1], OnBase) else None),
         )
 
 
@@ -165,11 +169,8 @@ def transfer(settings: TransferSettings) -> Any:
             raise UserError("under torchrun, transfer needs --learner device, and no --agent")
         if may_use_cuda(settings.device):
             torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
-    is_varied = bool(settings.maps or settings.test_maps)
-    folder, manifest = world = any_world(settings.scenario, settings.checkpoint, is_varied)
+    folder, manifest = world = any_world(settings.scenario, settings.checkpoint)
     settings = settings.for_world(world)
-    if isinstance(manifest, OnBase) and settings.learner == "imitation":
-        raise UserError("--learner imitation is for a level's own world, such as freedoom_e1m1")
     given = find_policy(settings.agent, folder) if settings.agent else None
     for game in IDS:  # a mistake must not claim the folder
         games = settings.envs if game == "neural" else 1
@@ -178,8 +179,10 @@ def transfer(settings: TransferSettings) -> Any:
         gym.make_vec(IDS["neural"], **settings.env_arguments("neural")).close()
     if settings.save_scores:
         check_writable(world)
+    if settings.learner == "imitation" and settings.maps:
+        raise UserError("--learner imitation is for one level, and takes no --maps")
     if settings.learner == "imitation":
-        teachers(load_world(settings.scenario, settings.checkpoint))
+        teachers(game_of(world))
     if settings.learner == "distilled":
         manifest.check_mapped("--learner distilled")
     guest = from_file(given, world, settings.device) if given else None

@@ -17,7 +17,6 @@ import torch
 
 from neural_doom_env.agents.guests import Guest, from_file
 from neural_doom_env.agents.shaping import BULLET_PRICE
-from neural_doom_env.checkpoint import load_world
 from neural_doom_env.data.episode import Episode
 from neural_doom_env.data.recorder import Recorder
 from neural_doom_env.envs.real import RealDoomEnv
@@ -30,7 +29,6 @@ from neural_doom_env.ids import IDS
 from neural_doom_env.manifest import AGENT_FILE, BEST_FILE
 from neural_doom_env.pipelines import games
 from neural_doom_env.pipelines.players import SEEING, scoring_seed, train_policy, training_seed
-from neural_doom_env.support.hardware import faster_device, pick_device
 from neural_doom_env.support.progress import progress
 from neural_doom_env.training.mapped.scripts.films import measure_films
 from neural_doom_env.worlds.finding import OnBase, World, arguments_of
@@ -208,9 +206,7 @@ class _Films:
 
     def __init__(self, world: World, guest: Guest, settings: Any) -> None:
         self._folder, self._guest, self._seed = world[0], guest, settings.seed
-        assert not isinstance(world[1], OnBase)
-        device = pick_device(faster_device(settings.device, world[1]))
-        self._world = load_world(None, world[0], device)
+        self._world = games.subject_of(world, settings.device, "float32")
         self.counts, self.contrast = {_PICTURES: 0}, defaultdict[str, list[float]](list)
 
     def play(self, wanted: dict[str, int]) -> Iterator[None]:

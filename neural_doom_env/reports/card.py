@@ -1,8 +1,7 @@
 """A world's model card, from its manifest."""
 
 import re
-
-from neural_doom_env.manifest import Manifest
+from typing import Any
 
 CARD_FILE = "README.md"
 
@@ -21,7 +20,7 @@ folder or as `hf://user/repo`.
 
 | | |
 |---|---|
-| World hash | `{manifest.world_hash}` |
+| Hash | `{manifest.world_hash}` |
 | Actions | {actions} |
 | Variables | {variables} |
 | Reward | {reward} |
@@ -43,11 +42,14 @@ It has learned the art of {wads}, whose licences apply.
 """
 
 
-def model_card(manifest: Manifest, parameters: dict[str, int]) -> str:
+def model_card(manifest: Any, parameters: dict[str, int]) -> str:
+    """Of a pixels world; or of a script, which has no `parameters` to speak of."""
     scenario, commands = manifest.scenario, "\n".join(manifest.provenance.commands)
     size = f"{scenario.width}x{scenario.height}"
     doom = f"A learned Doom, at {size} and {scenario.frame_skip} tics a step."
-    source = " It has learned from no telemetry." * (manifest.kind == "pixels")
+    source = (
+        " It has learned from no telemetry." if parameters else " It is a script over the base."
+    )
     return _CARD.format(
         what=(doom if scenario.is_doom else f"A learned game, at {size}.") + source,
         manifest=manifest,
@@ -57,7 +59,8 @@ def model_card(manifest: Manifest, parameters: dict[str, int]) -> str:
         reward="The scenario's formula" if scenario.has_formula else "Learned, as is the goal",
         parameters=", ".join(
             f"{role.replace('_', ' ')} {count / 1e6:.2f}M" for role, count in parameters.items()
-        ),
+        )
+        or "The base's",
         commands=commands,
         fence=max(["``", *re.findall("`+", commands)], key=len) + "`",  # which no name can close
         wads=" and ".join(manifest.wads) or "its game",

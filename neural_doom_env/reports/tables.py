@@ -33,8 +33,7 @@ def fidelity_tables(result: dict[str, Any]) -> dict[str, Table]:
         "surprise": ["steps, by surprise", "its mean", "chances' squared error per 100 steps"],
         "reward": ["learned reward", "correlation", "predicted per step", "true"],
         "samplers": ["around objects", "spread between seeds", "edge sharpness"],
-        "wear": ["drawn from its own past", "fine detail", "LPIPS-VGG"],
-        "route": ["along a route to the exit", "exits", "deaths", "kills", "episode length"],
+        "wear": ["drawn from its own past", "fine detail"],
         "hud": ["HUD agrees with info", "ammo", "health", "both", "frames", "different readings"],
     }
     tables = {
@@ -44,9 +43,6 @@ def fidelity_tables(result: dict[str, Any]) -> dict[str, Table]:
     }
     if rollouts := result.get("rollouts"):
         tables["rollouts"] = _rollouts(rollouts)
-    if walls := result.get("walls"):
-        row = [f"{walls['walks']} of {walls['steps']} steps", walls["crossed"]]
-        tables["walls"] = _table(["random walks", "walls crossed"], [row])
     if mechanics := result.get("mechanics"):
         tables["mechanics"] = _mechanics(mechanics)
     return tables

@@ -45,7 +45,7 @@ def goal_note(world: Manifest | OnBase) -> str | None:
         return None
     if scenario.has_formula and not surely_has_one:
         return None
-    if isinstance(world, OnBase):
+    if isinstance(world, OnBase) and not world.provenance.sources:
         return None  # its explorer has been everywhere, so there may well be none
     doubt = "" if surely_has_one else ", if it has one"
     return (
@@ -71,24 +71,15 @@ def _fault(check: Check) -> str:
 
 
 def _advice(check: Check, world: Manifest | OnBase, checkpoint: str, agents: dict[str, str]) -> str:
-    if isinstance(world, OnBase):
-        if check.group == "pictures":
-            return (
-                "No script can mend the base's pictures. For a world with its own, use "
-                "`neural-doom record`, and then `neural-doom train --recording`."
-            )
+    if isinstance(world, OnBase) and check.group == "pictures":
+        return "No script can mend the base's pictures. `train --kind pixels` learns a game's own."
+    if isinstance(world, OnBase) and not agents.get(check.subject):
         more = "with more --real-steps and --dynamics-steps" if world.script else "of its config"
         return f"Learn a script {more}: `neural-doom train --scenario`."
     if any("--preset debug" in command for command in world.provenance.commands[-1:]):
         return "It was trained with --preset debug, which only tries the pipeline: leave that out."
     if check.group == "pictures":
-        longer = "Train its pictures longer, with --autoencoder-steps and --student-steps."
-        if world.kind != "mapped" or world.scenario.is_level:
-            return longer
-        return (
-            f"{longer} If the map has ledges, stairs or walls that can be seen through, which a "
-            "mapped arena cannot draw, use `train --kind pixels`."
-        )
+        return "Train its pictures longer, with --autoencoder-steps and --student-steps."
     base = f"--checkpoint {shlex.quote(checkpoint)}"
     if agent := agents.get(check.subject):
         return (

@@ -3,14 +3,11 @@
 import ctypes
 import os
 import platform
-import warnings
-from importlib.util import find_spec
 from pathlib import Path
 
 import torch
 
 from neural_doom_env.errors import UserError, check_choice
-from neural_doom_env.manifest import Manifest
 
 _DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 
@@ -23,22 +20,6 @@ def may_use_cuda(device: str | torch.device) -> bool:
     if kind not in ("auto", "cuda") or (index and not index.isdecimal()):
         return False
     return int(index or 0) < torch.cuda.device_count()
-
-
-def faster_device(
-    device: str | torch.device, world: Manifest, obs_type: str = "dict"
-) -> str | torch.device:
-    """`device`, or the CPU where `auto` would draw a mapped world by torch's references."""
-    sketches = world.dynamics and obs_type != "state"
-    if device != "auto" or not (sketches and may_use_cuda(device)) or find_spec("cupy"):
-        return device
-    extra = f"cuda{(torch.version.cuda or '13').split('.')[0]}"
-    warnings.warn(
-        f"The world runs on the CPU, since its GPU kernels need CuPy: pip install cupy-{extra}x, "
-        f"or the extra {extra} of neural-doom.",
-        stacklevel=2,
-    )
-    return "cpu"
 
 
 def pick_device(device: str | torch.device) -> torch.device:

@@ -12,15 +12,16 @@ from msgspec.structs import replace
 
 from neural_doom_env import manifest as own_networks
 from neural_doom_env.errors import UserError
-from neural_doom_env.game.config_file import Game, configured, find_game, world_game
+from neural_doom_env.game.config_file import Game, as_configured, configured, find_game, world_game
 from neural_doom_env.game.maps.source import has_script
-from neural_doom_env.game.wad import bundled_folder
-from neural_doom_env.manifest import SHIPPED, Location, Manifest, Provenance, shipped_worlds
-from neural_doom_env.scenario import ARENA_FILE, DEFAULT_SCENARIO, RANDOM_MAPS, Scenario
+from neural_doom_env.manifest import SCRIPT_FILE, SHIPPED, Location, Manifest, Provenance
+from neural_doom_env.scenario import ARENA_FILE, DEFAULT_SCENARIO, LEVELS, RANDOM_MAPS, Scenario
 from neural_doom_env.support.storage import digest, sha256
 from neural_doom_env.worlds.mapped.checkpoint import BaseManifest, base_folder, read_base
+from neural_doom_env.worlds.mapped.latents import LATENT_SHAPE
+from neural_doom_env.worlds.mapped.picture_files import PictureManifest
 from neural_doom_env.worlds.mapped.scripts import files
-from neural_doom_env.worlds.mapped.scripts.files import SCRIPT_FILE, ScriptManifest
+from neural_doom_env.worlds.mapped.scripts.files import ScriptManifest
 from neural_doom_env.worlds.mapped.terms import BASE_VARIABLES, learned_settings
 
 SCRIPTS = SHIPPED / "scripts"
@@ -37,7 +38,7 @@ class OnBase:
     script_folder: Path | None = None
     script: ScriptManifest | None = None
 
-    kind, dynamics, latent_shape = "mapped", True, None
+    kind, dynamics, latent_shape = "mapped", True, LATENT_SHAPE
 
     @property
     def scenario(self) -> Scenario:
@@ -46,7 +47,7 @@ class OnBase:
     @property
     def config(self) -> Scenario:
         """With its config's settings in place of any formula: a script has learned the rest."""
-        if not (self.script and self.scenario.has_formula):
+        if not (self.script and self.scenario.has_formula) or self.scenario.is_level:
             return self.scenario
         unpaid = dict.fromkeys(("kill_reward", "death_reward", "tic_reward"), 0.0)
         return replace(self.scenario, settings=self.script.settings, **unpaid)
@@ -62,6 +63,23 @@ class OnBase:
     def folder(self) -> Path:
         """Where its agents are."""
         return self.script_folder or self.base_folder / self.scenario.name
+
+    @property
+    def pictures(self) -> tuple[Path, PictureManifest]:
+        """With their folder. A script has its own only if its game has art of its own."""
+        if self.script and self.script.pictures:
+            return self.folder, self.script.pictures
+        if not self.base.pictures:
+            raise UserError(
+                f"{self.base_folder} has learned no pictures: "
+                'give obs_type="state", and no render_mode'
+            )
+        return self.base_folder, self.base.pictures
+
+    @property
+    def wads(self) -> dict[str, str]:
+        """The SHA-256 of those that its script learned from."""
+        return self.script.wads if self.script else {}
 
     @property
     def world_hash(self) -> str:
@@ -91,10 +109,15 @@ def shipped_scripts() -> list[str]:
     return sorted(path.parent.name for path in SCRIPTS.glob(f"*/{SCRIPT_FILE}"))
 
 
-def any_world(scenario: Any, checkpoint: Location | None, is_varied: bool = False) -> World:
-    if found := on_base(scenario, checkpoint, is_varied):
+def is_shipped(name: Any) -> bool:
+    """Whether the base plays a game of this name."""
+    return name in (*shipped_scripts(), *LEVELS)
+
+
+def any_world(scenario: Any, checkpoint: Location | None) -> World:
+    if found := on_base(scenario, checkpoint):
         return found.folder, found
-    return own_networks.find_world(scenario, checkpoint)
+    return own_networks.find_world(scenario, checkpoint or "")
 
 
 def arguments_of(world: World) -> dict[str, Any]:
@@ -119,20 +142,29 @@ def note_scores(world: World, name: str, scores: Any) -> None:
     note(world[0], name, scores)
 
 
+def note_provenance(world: World, **changes: Any) -> None:
+    """Change what its manifest and its card say of its making."""
+    if isinstance(found := world[1], OnBase) and found.script:
+        provenance = replace(found.provenance, **changes)
+        files.write_manifest(world[0], replace(found.script, provenance=provenance))
+    else:
+        from neural_doom_env import checkpoint  # slow to import
+
+        checkpoint.note_provenance(world[0], **changes)
+
+
 def on_base(
-    scenario: Any,
-    checkpoint: Location | None,
-    is_varied: bool = False,
-    settings: Mapping[str, str] | None = None,
+    scenario: Any, checkpoint: Location | None, settings: Mapping[str, str] | None = None
 ) -> OnBase | None:
-    """None if it is a world with networks of its own. A shipped one of those gives way to the base
-    if the game `is_varied`, as by another skill. `settings` are entries of a config."""
+    """None if it is a world with networks of its own. `settings` are entries of a config."""
     if checkpoint is None:
         scenario, checkpoint = DEFAULT_SCENARIO if scenario is None else scenario, "base"
-        if scenario in shipped_worlds() and not is_varied:
-            return None
-    folder, base = Path(checkpoint).expanduser(), base_folder(checkpoint)
-    scripts = [x for x in (folder / "world", folder) if (x / SCRIPT_FILE).is_file()]
+    elif is_shipped(checkpoint) and not Path(checkpoint).exists():
+        if scenario not in (None, checkpoint):
+            raise UserError(f"the checkpoint is a world of {checkpoint!r}, not of {scenario!r}")
+        scenario, checkpoint = checkpoint, "base"
+    folder, base = own_networks.folder_of(checkpoint), base_folder(checkpoint)
+    scripts = [folder] * (not base and (folder / SCRIPT_FILE).is_file())
     if not (base or scripts):
         return None
     if base and scenario in shipped_scripts():
@@ -158,15 +190,11 @@ def _needs_script(game: Game) -> bool:
 
 def _shipped_script(game: Game, named: Any) -> Path:
     """By its WAD's content."""
-    wanted = sha256(_arena_of(game))
+    wanted = sha256(Path(game.arena or as_configured(game).arena or ""))
     for folder in (SCRIPTS / name for name in shipped_scripts()):
         if sha256(folder / ARENA_FILE) == wanted:
             return folder
     raise UserError(f"{game.scenario.name} has a script, which must be learned: {_command(named)}")
-
-
-def _arena_of(game: Game) -> Path:
-    return Path(game.arena or bundled_folder() / "scenarios" / f"{game.scenario.name}.wad")
 
 
 def _command(scenario: Any) -> str:

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from neural_doom_env.errors import UserError
+from neural_doom_env.game.config_file import Game
 from neural_doom_env.game.maps.source import has_art
 from neural_doom_env.kernels.fields import KIND
 from neural_doom_env.objects import MONSTER
@@ -11,7 +12,8 @@ from neural_doom_env.support.storage import sha256
 from neural_doom_env.worlds.finding import OnBase
 from neural_doom_env.worlds.mapped.artist import Artist
 from neural_doom_env.worlds.mapped.checkpoint import load_base
-from neural_doom_env.worlds.mapped.picture_files import load_pictures
+from neural_doom_env.worlds.mapped.latents import PatchCode
+from neural_doom_env.worlds.mapped.picture_files import PictureManifest, load_pictures
 from neural_doom_env.worlds.mapped.scripts.files import load_script, with_looks
 from neural_doom_env.worlds.mapped.scripts.script import Script
 from neural_doom_env.worlds.mapped.step import Base
@@ -23,23 +25,25 @@ def load_dynamics(found: OnBase) -> tuple[Base, Script | None]:
     return load_script(found.folder, found.script, base) if found.script else (base, None)
 
 
+def known_wad(game: Game, pictures: PictureManifest) -> str | None:
+    """The name under which they have the art of its game's WAD."""
+    if not game.wad:
+        return game.scenario.wad if game.scenario.wad in pictures.names else None
+    digest = sha256(Path(game.wad))
+    return next((name for name, x in pictures.names.items() if x.sha256 == digest), None)
+
+
 def load_artist(found: OnBase, **screen: Any) -> Artist:
     """`screen` is the rest of what it `Shows`, beyond its config's `render_…` settings."""
-    if not (manifest := found.base.pictures):
+    folder, manifest = found.pictures
+    is_new = folder == found.base_folder and found.arena and has_art(Path(found.arena))
+    if is_new or not (wad := known_wad(found.game, manifest)):
         raise UserError(
-            f"{found.base_folder} has learned no pictures: "
-            'give obs_type="state", and no render_mode'
+            f"the world has learned the art of {' and '.join(manifest.names)}, and "
+            f'{found.scenario.name} has other art: give obs_type="state", or learn that with '
+            "`neural-doom train --scenario` and its config"
         )
-    wad, known = found.scenario.wad, manifest.names
-    if found.game.wad:
-        digest = sha256(Path(found.game.wad))
-        wad = next((name for name, x in known.items() if x.sha256 == digest), "")
-    if wad not in known or (found.arena and has_art(Path(found.arena))):
-        raise UserError(
-            f"the base has learned the art of {' and '.join(known)}, and {found.scenario.name} has "
-            'other art: give obs_type="state", or make it a world with `neural-doom record`'
-        )
-    pictures, shows = load_pictures(found.base_folder, manifest), shows_of(found.config)
+    pictures, shows = load_pictures(folder, manifest), shows_of(found.config)
     if not shows.corpses:
         poses, base = pictures.art.poses.copy(), load_base(found.base_folder)[0]
         kinds = base.rules[0].kinds
@@ -47,3 +51,7 @@ def load_artist(found: OnBase, **screen: Any) -> Artist:
         pictures = pictures._replace(art=pictures.art._replace(poses=poses))
     own = with_looks(pictures, found.script.kinds) if found.script else pictures
     return Artist(own, wad, shows._replace(**screen))
+
+
+def load_code(found: OnBase) -> PatchCode:
+    return PatchCode(load_pictures(*found.pictures).art.basis)

@@ -34,6 +34,7 @@ HangTLookingDown 75 HangTSkull 76 HangTLookingUp 77 HangTNoBrain 78
 """.split()  # noqa: SIM905
 
 TYPES = dict(zip(_NUMBERS[::2], map(int, _NUMBERS[1::2]), strict=True))
+DECORATIONS = list(TYPES)[list(TYPES).index("BurningBarrel") :]
 NAMES = {number: name for name, number in TYPES.items()}
 
 

@@ -21,7 +21,8 @@ CONTRAST = 16  # of light: a wall that runs north has so much more, and one that
 FINE = 2**16  # parts of a texel or a shade, where whole numbers are faster
 GLARE = 1280 * FINE  # by which a thing is lighter at a depth of 1
 FLOOR_LEVEL, WALL_LEVEL, OBJECT_LEVEL = 7.16, 7.14, 7.34  # map units, in ViZDoom's depth buffer
-_TURN = 2 * math.pi / 8192  # the least
+_TURNS = 8192  # directions of the gaze
+_TURN = 2 * math.pi / _TURNS
 _LEAST_GAP = 4  # to a floor or a ceiling
 
 
@@ -30,21 +31,14 @@ def camera_of(ground: Ground, sector: int, player: Any, lens: Any) -> Camera:
     own, rows = ground[2][sector], lens.rows
     z = min(player[PLAYER.z] + EYE + player[PLAYER.eye], own[SECTOR.ceiling] - _LEAST_GAP)
     z = max(z, own[SECTOR.floor] + _LEAST_GAP)
-    angle = math.floor(player[PLAYER.angle] / _TURN + 0.01) * _TURN
     horizon = rows / 2 - lens.focal_y * math.tan(player[PLAYER.pitch])
-    x, y = player[PLAYER.x] + 1e-3, player[PLAYER.y] + 2e-3  # off the lines and their ends
-    return (
-        x,
-        y,
-        z,
-        math.cos(angle),
-        math.sin(angle),
-        horizon,
-        rows,
-        lens.focal_x,
-        lens.focal_y,
-        lens.middle,
-    )
+    # The engine's table of sines is one turn ahead in its second and fourth quarters.
+    turns = math.floor(player[PLAYER.angle] / _TURN + 0.01)
+    is_odd = turns // (_TURNS // 4) % 2
+    cos, sin = math.cos((turns + 1 - is_odd) * _TURN), math.sin((turns + is_odd) * _TURN)
+    # Off the lines and their ends, and on the engine's side of a texel's edge.
+    x, y, z = player[PLAYER.x] + 2e-5, player[PLAYER.y] + 4e-5, z - 5e-4
+    return x, y, z, cos, sin, horizon, rows, lens.focal_x, lens.focal_y, lens.middle
 
 
 @inlined
@@ -56,8 +50,8 @@ def seen_at(camera: Camera, x: float, y: float) -> tuple[float, float]:
 
 @inlined
 def row_at(camera: Camera, z: float, nearness: float, least: int, most: int) -> int:
-    """The first that lies below a height. `nearness` is 1 over the depth."""
-    return min(max(whole(camera[5] + 0.5 - (z - camera[2]) * camera[8] * nearness), least), most)
+    """The one in which a height lies. `nearness` is 1 over the depth."""
+    return min(max(whole(camera[5] + 2e-3 - (z - camera[2]) * camera[8] * nearness), least), most)
 
 
 @inlined

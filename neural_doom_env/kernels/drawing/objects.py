@@ -69,7 +69,7 @@ def draw_object(
     end = whole(math.floor(camera[9] + (right - picture[PICTURE.left] + width) * scale))
     stride, glow, shade = depth / camera[8], picture[PICTURE.glow], -1
     top = camera[5] - 1 - (own[OBJECT.z] + picture[PICTURE.top] - camera[2]) / stride
-    first, last = max(math.ceil(top), 0), min(math.ceil(top + height / stride), camera[6])
+    first, last = max(math.ceil(top + 0.01), 0), min(math.ceil(top + height / stride), camera[6])
     for column in spread(max(left, 0), min(end, len(fars))):
         if depth > fars[column]:
             continue

@@ -7,6 +7,7 @@ import numpy as np
 
 from neural_doom_env.kernels.cache import inner, unordered
 from neural_doom_env.kernels.fields import (
+    AIM,
     FOCUS,
     NEVER,
     OBJECT_EVENT,
@@ -20,6 +21,7 @@ from neural_doom_env.kernels.launch import launcher
 from neural_doom_env.kernels.luck import choose, fast_exp
 from neural_doom_env.kernels.networks.products import (
     add,
+    copy,
     multiply,
     pass_block,
     read_row,
@@ -33,6 +35,7 @@ LEAST_RATE, MOST_RATE = -20.0, 4.0
 STURDY = -3  # the logit of a hit's being fatal, before a script's training
 FAINTEST_END = -7  # its logit. A short recording cannot tell it from never, and waiting would pay
 WOUNDS, WOUND_UNIT = list(OBJECT_SCALES).index("wounds"), 20
+AIMS = len(OBJECT_SCALES)  # where an object's numbers have one AIM for each tic
 USED, CROSSED = (list(PLAYER_CODES).index(name) for name in ("used", "crossed"))
 
 # The parts of the network, of which each reader, block and choice has a few in a row.
@@ -48,7 +51,7 @@ PART = columns(
         [f"{x}_{part}" for x in READERS for part in ("reader", "codes", "starts", "scales")]
         + [f"{x}_{part}" for x in BLOCKS for part in ("block", "back")]
         + [x + part for x in CHOICES for part in ("", "_options", "_told", "_leans")]
-        + ["threat", "frailty", "situation", "box", "frail"]
+        + ["threat", "frailty", "situation", "aim", "box", "frail"]
     )
 )
 GROUP, SCRATCH_TABLES = 16, 5  # games whose tokens a cache holds
@@ -89,6 +92,11 @@ def decide_all(net: Any, senses: Any, dice: Any, events: Any, tables: Any, token
         multiply(net, PART.situation, player, hidden, count, SETS)
         for row in range(len(theirs)):
             add(objects[row], hidden[theirs[row, 0] - first, : net.parts[PART.situation, 2]])
+        for row in range(len(theirs)):
+            game, place = theirs[row, 0], theirs[row, 1]
+            aim = AIMS + len(AIM) * int(events.player[game, 0, PLAYER_EVENT.tic])
+            copy(hidden[row], senses.object_numbers[game, place, aim : aim + len(AIM)])
+        multiply(net, PART.aim, hidden, objects, len(theirs), ADDS)
         who = theirs, 1, dice, events.objects
         pass_block(net, PART.fate_block, objects, hidden, len(theirs))
         multiply(net, PART.fate, objects, logits, len(theirs), SETS)

@@ -12,11 +12,11 @@ from neural_doom_env.data import telemetry
 from neural_doom_env.errors import EngineCrash
 from neural_doom_env.evaluation.explorer import KEYS, LOCKED, Explorer
 from neural_doom_env.game.engine import Engine
-from neural_doom_env.game.generator import generate
+from neural_doom_env.game.generator import generate, generate_room
 from neural_doom_env.game.generator.population import MONSTERS
 from neural_doom_env.game.maps import freedoom, specials
 from neural_doom_env.game.maps.records import Map
-from neural_doom_env.game.maps.things import NAMES, TYPES, new_thing
+from neural_doom_env.game.maps.things import DECORATIONS, NAMES, TYPES, new_thing
 from neural_doom_env.kernels.fields import BUTTONS, LINE
 from neural_doom_env.training.mapped import hands, staging
 from neural_doom_env.training.mapped.hands import SCENARIO
@@ -25,7 +25,7 @@ from neural_doom_env.worlds.mapped.layout import lay_out
 # How many of each kind the shipped base learned from. There are maps for MOST_SCALE times as many.
 COUNTS = {
     **{"stroll": 160, "bump": 180, "tour": 4000, "visit": 1300, "fight": 2000, "brawl": 1600},
-    **{"errand": 3000, "chore": 2200},
+    **{"errand": 3000, "chore": 2200, "volley": 2400},
 }
 MOST_SCALE, _MAPS = 40, 100_000
 _FIRST_MAPS = {
@@ -36,7 +36,7 @@ _FIRST_MAPS = {
         "bump": 1_600_000,
         "stroll": 1_800_000,
     },
-    **{"fight": 2_000_000, "errand": 2_500_000},
+    **{"fight": 2_000_000, "volley": 2_200_000, "errand": 2_500_000},
 }
 
 _GIFTS: staging.Gifts = (
@@ -60,6 +60,9 @@ _ARMS: staging.Gifts = (
     (0.7, ["BlueArmor", "Soulsphere", "Megasphere", "Megasphere", "InvulnerabilitySphere"]),
 )
 _ARSENAL: staging.Gifts = (*[(0.4, _WEAPONS)] * 4, _ARMS[-1])
+_SIDEARMS: staging.Gifts = ((0.4, _WEAPONS), _ARMS[-1])
+_SUPPLIES = ["Medikit", "Stimpack", "HealthBonus", "ArmorBonus", "Clip", "Shell"]
+_COMMON = ["DoomImp", "Demon", "MarineChainsaw"] * 3
 _SPECIALS = sorted(specials.KNOWN - specials.MANUAL - specials.STAIRS - {0})
 
 
@@ -119,7 +122,7 @@ def _brawl(number: int) -> Plan:
     explorer = Explorer(SCENARIO, lay_out(level), curious=True)
     level = staging.begun_elsewhere(level, explorer.paths, _ARSENAL, rng)
     kinds = rng.choice([*MONSTERS, "Demon", *["MarineChainsaw"] * 3], rng.integers(1, 4))
-    kinds = np.r_[rng.choice(kinds, rng.integers(1, 7)), rng.choice(staging.DECORATIONS, 3)]
+    kinds = np.r_[rng.choice(kinds, rng.integers(1, 7)), rng.choice(DECORATIONS, 3)]
     staging.add_near(level, explorer.paths, kinds, rng)
     staging.add_harm(level, rng)
     if rng.random() < 0.25:
@@ -127,6 +130,23 @@ def _brawl(number: int) -> Plan:
     player = hands.erring(explorer, rng) if rng.random() < 0.65 else hands.blind(rng)
     skill, steps = int(rng.choice([1, 3, 5, 5])), 400 if rng.random() < 0.1 else 130
     return Plan(level, player, steps, skill, hands.nimble(rng))
+
+
+def _volley(number: int) -> Plan:
+    """Blind fire across a wide room. The explorer fires only at what it is turning to face, so by
+    its shots alone, any monster near the line of fire would seem to be hit. Supplies lie within
+    reach, which a player who stands still does not take."""
+    rng, level = np.random.default_rng((number, 8)), generate_room(_FIRST_MAPS["volley"] + number)
+    level = staging.enlarged(level, rng.uniform(1, 3.5))
+    player, kinds = level.things[0], rng.choice([*MONSTERS, *_COMMON], rng.integers(1, 4))
+    places = [x for x in level.things if NAMES[x.type] in MONSTERS]
+    around = rng.integers(-48, 49, (rng.integers(3), 2)) + np.array([player.x, player.y])
+    level.things[:] = [
+        *(new_thing(x, player.x, player.y, player.angle) for x in staging.draw(_SIDEARMS, rng)),
+        *(replace(x, type=TYPES[rng.choice(kinds)]) for x in places),
+        *(new_thing(rng.choice(_SUPPLIES), x, y, 0) for x, y in around.tolist()),
+    ]
+    return Plan(level, hands.sweeping(rng), 130, int(rng.choice([3, 3, 5])))
 
 
 def _visit(number: int) -> Plan:
@@ -196,7 +216,7 @@ def _bump(number: int) -> Plan:
     ways = (start.x + 1j * start.y + 80 * 1j**turns for turns in rng.permutation(4).tolist())
     place = max(ways, key=lambda x: level.sector_at(x.real, x.imag) == room)
     angle = float(np.angle(place - complex(start.x, start.y), deg=True))
-    kind = staging.DECORATIONS[number % len(staging.DECORATIONS)]
+    kind = DECORATIONS[number % len(DECORATIONS)]
     level.things[:] = [
         replace(start, angle=round(angle) % 360),
         new_thing(kind, place.real, place.imag, 0),
@@ -206,5 +226,5 @@ def _bump(number: int) -> Plan:
 
 PLANS = {
     **{"stroll": _stroll, "tour": _tour, "visit": _visit, "fight": _fight, "brawl": _brawl},
-    **{"errand": _errand, "chore": _chore, "bump": _bump},
+    **{"errand": _errand, "chore": _chore, "bump": _bump, "volley": _volley},
 }

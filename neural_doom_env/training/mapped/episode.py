@@ -41,7 +41,7 @@ class Episode:
 
     def __init__(self, telemetry: Telemetry, kinds: list[tuple[str, str]]) -> None:
         self.header, self.presses, self.poses, self.counters = telemetry[:4]
-        self.objects, self.heights, self.rewards, self.tallies = telemetry[4:]
+        self.objects, self.heights, self.rewards, self.tallies, self.shot_tics = telemetry[4:]
         numbers = np.array([0, *(kinds.index(kind) + 1 for kind in self.header.kinds)], np.uint8)
         self.kind = numbers[self.objects[..., SEEN.kind].astype(int)]
         self.group = groups_of(kinds).astype(np.uint8)[self.kind]
@@ -52,7 +52,7 @@ class Episode:
         self.arrives = changes & (self.kind[:-1] == 0)
         self.born = np.pad(np.logical_or.accumulate(changes), ((1, 0), (0, 0)))
         self.scripted = np.zeros(changes.shape, np.int16)  # for a script's arrival, 1 and its lives
-        self.shots: np.ndarray | None = None  # [T, 4] of ammo, where the counters hide them
+        self.shots: np.ndarray | None = None  # [T, 5]: ammo and tic, where the counters hide them
 
     @functools.cached_property
     def layout(self) -> Layout:

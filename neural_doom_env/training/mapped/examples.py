@@ -89,6 +89,9 @@ class Examples:
         steps += 4 * codes[:, [_PLAYER.used, _PLAYER.crossed]].any(1) + (
             codes[:, _PLAYER.asked] > 0
         )
+        floors = codes[:, _PLAYER.ground] * len(SKILLS) + codes[:, _PLAYER.skill]
+        may_burn = (codes[:, _PLAYER.ground] > 0) & (codes[:, _PLAYER.ground] % 8 == 0)
+        steps += 400 * may_burn * np.bincount(floors)[floors] ** -0.5
         cause, starter = (tables["mover_codes"][:, x] for x in (_MOVER.cause, _MOVER.starter))
         alike = np.where(cause, cause, CAUSES + starter)
         movers = np.bincount(alike)[alike] ** -0.5 * np.where(cause, 4, 1)

@@ -16,6 +16,10 @@ _ERRAND_KEYS = (
     *((), ("ATTACK",), ("USE",), ("USE",), ("MOVE_BACKWARD",)),
     *(("MOVE_FORWARD",), ("MOVE_FORWARD",), ("MOVE_FORWARD", "USE")),
 )
+_SWEEP_KEYS = (
+    *((), ("MOVE_LEFT",), ("MOVE_RIGHT",), ("TURN_LEFT", "ATTACK"), ("TURN_RIGHT", "ATTACK")),
+    *[("TURN_LEFT",), ("TURN_RIGHT",)] * 3,
+)
 
 
 def blind(rng: np.random.Generator, scenario: Scenario = SCENARIO) -> Player:
@@ -32,6 +36,16 @@ def fumbling(rng: np.random.Generator) -> Player:
     holds = np.exp(rng.uniform(0, 2.6, len(actions))).astype(int)
     loop = itertools.cycle(actions.repeat(holds).tolist())
     return lambda _: next(loop)
+
+
+def sweeping(rng: np.random.Generator) -> Player:
+    """It turns and fires in any rhythm, mostly after a step to take what lies under it."""
+    moves = rng.choice([SCENARIO.action(*x) for x in _SWEEP_KEYS], rng.choice([1, 2, 3, 20]))
+    actions = np.c_[moves, np.full_like(moves, SCENARIO.action("ATTACK"))]
+    holds = np.exp(rng.uniform(0, (1.9, 1.2), actions.shape)).astype(int)
+    loop = itertools.cycle(actions.repeat(holds.ravel()).tolist())
+    own = itertools.chain([SCENARIO.action("MOVE_FORWARD")] * (rng.random() < 0.6), loop)
+    return lambda _: next(own)
 
 
 def erring(player: Player, rng: np.random.Generator, scenario: Scenario = SCENARIO) -> Player:

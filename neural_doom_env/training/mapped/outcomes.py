@@ -27,6 +27,9 @@ from neural_doom_env.worlds.mapped.rules import Rules
 _CHARGE = 15  # no blow gives such a speed
 _LONGEST_REACH = 130
 _ENDS = 1  # among the options of fate
+# Of each column, where a choice has several: a kind or a yes matters more than a size.
+_WEIGHTS = {"fate": [1e3, 1, 1e3], "move": [1, 1, 1, 1e3], "launch": [1e3, 1], "fired": [1e3, 1]}
+_WEIGHTS |= {"shot": [10, 10, 10, 10, 1]}
 
 
 class Outcomes:
@@ -61,7 +64,8 @@ class Outcomes:
             goes[-1] = np.nan if x.header.has_script else GOES.out
         share = np.where((harm >= 9) & (after[:, COUNTER.armor] > 0), saved / harm.clip(1), np.nan)
         values = {"goes": goes, "weapon": after[:, COUNTER.weapon], "harm": harm, "saved": share}
-        shots = lost[:, COUNTER.bullets :] if x.shots is None else x.shots
+        spent = lost[:, COUNTER.bullets :]
+        shots = np.c_[spent, x.shot_tics * spent.any(1)] if x.shots is None else x.shots
         return {name: y[:, None] for name, y in values.items()} | {"shot": shots}
 
     def _launches(self) -> tuple[np.ndarray, np.ndarray]:
@@ -146,23 +150,20 @@ class Outcomes:
     def labels(self, options: dict[str, np.ndarray]) -> Labels:
         x = self._episode
         player = np.stack(
-            [_nearest(self.values[name], options[name]) for name in PLAYER_CHOICES], 1
+            [_nearest(name, self.values[name], options[name]) for name in PLAYER_CHOICES], 1
         )
         objects = np.zeros((*x.ends.shape, len(OBJECT_CHOICES)), np.uint8)
         objects[..., list(OBJECT_CHOICES).index("facing")] = FACING.same
-        weights = {"fate": [1e3, 1, 1e3], "move": [1, 1, 1, 1e3], "launch": [1e3, 1]}
         for column, name in enumerate(OBJECT_CHOICES):
-            scale = np.array(weights.get(name, [1]))
-            objects[..., column][self.where] = _nearest(
-                self.values[name] * scale, options[name][:, : len(scale)] * scale
-            )
+            objects[..., column][self.where] = _nearest(name, self.values[name], options[name])
         objects[~x.is_whole] = UNKNOWN
         objects[-1, x.ends[-1], 0] = _ENDS
         return Labels(player, objects, self.sources)
 
 
-def _nearest(values: np.ndarray, options: np.ndarray) -> np.ndarray:
-    index = cdist(np.nan_to_num(values), options).argmin(1)
+def _nearest(name: str, values: np.ndarray, options: np.ndarray) -> np.ndarray:
+    scale = np.array(_WEIGHTS.get(name, [1]))
+    index = cdist(np.nan_to_num(values) * scale, options[:, : len(scale)] * scale).argmin(1)
     return np.where(np.isnan(values).any(1), UNKNOWN, index).astype(np.uint8)
 
 
@@ -192,7 +193,7 @@ def find_options(outcomes: list[Outcomes], episodes: list[Episode]) -> dict[str,
     options = {
         "goes": np.arange(len(GOES))[:, None],
         "weapon": np.arange(WEAPONS)[:, None],
-        "shot": usual(seen("shot"), 9),
+        "shot": usual(seen("shot"), 28),
         "fired": usual(seen("fired"), 14),
         "harm": np.r_[0, _sizes(np.r_[seen("harm")[:, 0], 1].clip(max=250), 1.25).round()][:, None],
         "saved": np.arange(4)[:, None] / 6,

@@ -22,6 +22,7 @@ from neural_doom_env.kernels.fields import (
 )
 from neural_doom_env.kernels.launchers import move_all, sense_all, walk_all
 from neural_doom_env.objects import MISSILE
+from neural_doom_env.support.jobs import shares
 from neural_doom_env.training.mapped.episode import JUMP, UNKNOWN, Episode, Labels
 from neural_doom_env.worlds.mapped.dynamics import (
     OBJECT_CHOICES,
@@ -40,9 +41,10 @@ from neural_doom_env.worlds.mapped.state import (
     one_game,
     rows_of,
 )
-from neural_doom_env.worlds.mapped.step import Dice, tokens_of
+from neural_doom_env.worlds.mapped.step import Base, Dice, tokens_of
 from neural_doom_env.worlds.mapped.step import step as dream
 
+_SHARE = 128  # episodes that are replayed side by side
 _SHOWN = [OBJECT.kind, OBJECT.id, OBJECT.x, OBJECT.y, OBJECT.z, OBJECT.angle]
 
 
@@ -111,9 +113,9 @@ class Replay:
         return total
 
     def shots(self, dynamics: BaseDynamics) -> np.ndarray:
-        """The ammo that each step most likely took [games, steps, 4]."""
+        """The ammo that each step most likely took, and in which tic [games, steps, 5]."""
         counters = self._table([x.counters for x in self.episodes])
-        shots = np.zeros((len(self.episodes), self._steps, 4), np.float32)
+        shots = np.zeros((len(self.episodes), self._steps, PLAYER_CHOICES["shot"]), np.float32)
         for now, games in self._each_step():
             rows, zeros = slice(len(games.row)), np.zeros(len(games.row), np.int64)
             games.counters[:] = counters[now, rows]
@@ -188,6 +190,14 @@ class Replay:
             (OBJECT.slope, slope),
         ):
             objects[game, slot, column] = value
+
+
+def note_shots(base: Base, episodes: Sequence[Episode]) -> None:
+    """Where ammo refills, its counter hides the shots. But the base knows when a weapon fires."""
+    for own in shares(sorted(episodes, key=lambda x: len(x.presses)), _SHARE):
+        replay = Replay(own, base.rules_at(own[0].header.skill))
+        for episode, shots in zip(replay.episodes, replay.shots(base.dynamics), strict=True):
+            episode.shots = shots[: len(episode.presses)]
 
 
 def _events(

@@ -1,6 +1,7 @@
 """Changes to a map before it is recorded, so that what is rare in play is met often."""
 
 import itertools
+from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
@@ -11,13 +12,12 @@ from neural_doom_env.game.generator.population import MONSTERS
 from neural_doom_env.game.maps import specials
 from neural_doom_env.game.maps.crop import cropped
 from neural_doom_env.game.maps.records import Map, Thing
-from neural_doom_env.game.maps.things import NAMES, TYPES, new_thing
+from neural_doom_env.game.maps.things import DECORATIONS, NAMES, TYPES, new_thing
 
 # What a player may find under its feet: a chance, and the choices.
 Gifts = tuple[tuple[float, list[str]], ...]
 
 _KINDS = list(TYPES)
-DECORATIONS = _KINDS[_KINDS.index("BurningBarrel") :]
 _UNLEARNED = _KINDS[_KINDS.index("Archvile") : _KINDS.index("Chainsaw")]
 HARMFUL = (4, 5, 7, 16, 18, 19)  # sectors' specials
 _HARMLESS = (0, 1, 2, 3, 8, 9, 12, 13, 17)
@@ -52,6 +52,19 @@ def near(places: np.ndarray, thing: Thing, count: int = _NEAR) -> np.ndarray:
     return places[np.hypot(*(places - (thing.x, thing.y)).T).argsort()[:count]]
 
 
+def draw(gifts: Gifts, rng: np.random.Generator) -> list[str]:
+    """The player, and then what it finds."""
+    chosen = [rng.choice(names).split() for chance, names in gifts if rng.random() < chance]
+    return ["Player", *itertools.chain(*chosen)]
+
+
+def enlarged(level: Map, factor: float) -> Map:
+    def moved(own: list[Any]) -> list[Any]:
+        return [replace(x, x=round(x.x * factor), y=round(x.y * factor)) for x in own]
+
+    return replace(level, vertices=moved(level.vertices), things=moved(level.things))
+
+
 def begun_elsewhere(
     level: Map, paths: Paths, gifts: Gifts, rng: np.random.Generator, around: Thing | None = None
 ) -> Map:
@@ -59,9 +72,7 @@ def begun_elsewhere(
     level = replace(level, things=[x for x in level.things if x.type != TYPES["Player"]])
     places = free_places(level, paths, 56)
     x, y = rng.choice(near(places, around, _NEAR // 4) if around else places).tolist()
-    chosen = [rng.choice(names).split() for chance, names in gifts if rng.random() < chance]
-    kinds = ["Player", *itertools.chain(*chosen)]
-    level.things[:0] = [new_thing(kind, x, y, rng.uniform(0, 360)) for kind in kinds]
+    level.things[:0] = [new_thing(kind, x, y, rng.uniform(0, 360)) for kind in draw(gifts, rng)]
     return level
 
 

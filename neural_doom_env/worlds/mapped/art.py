@@ -22,6 +22,7 @@ class Art(NamedTuple):
     looks: np.ndarray  # [poses, SIDES] int32: pictures
     shades: np.ndarray  # [SHADES + 1, COLOURS, 3] uint8
     bar: np.ndarray  # [WIDTH, BAR] uint8: the status bar's background
+    basis: np.ndarray  # float32: of the latents that an agent may observe
 
 
 class Names(Record, frozen=True):

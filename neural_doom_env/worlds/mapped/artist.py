@@ -21,7 +21,6 @@ from neural_doom_env.kernels.drawing.noise import NORMALS
 from neural_doom_env.kernels.drawing.paint import LIGHTS
 from neural_doom_env.kernels.launch import device_of, new_table, placed
 from neural_doom_env.kernels.networks.student import imagine_all
-from neural_doom_env.model.picture.sampler import DDIM
 from neural_doom_env.worlds.mapped.art import Art, Names
 from neural_doom_env.worlds.mapped.canvas import (
     Canvas,
@@ -36,6 +35,7 @@ from neural_doom_env.worlds.mapped.rules import Rules
 from neural_doom_env.worlds.mapped.screen import Shows, lens_of
 from neural_doom_env.worlds.mapped.state import Games, Maps, rows_of
 from neural_doom_env.worlds.mapped.step import Dice
+from neural_doom_env.worlds.sampler import DDIM
 
 # Games that are drawn at a time: a CPU's cache holds their sketches, and a GPU their cells.
 _CPU_GAMES, _GPU_GAMES = 32, 4096

@@ -92,10 +92,12 @@ class Batch:
         forecasts: bool,
         artist: Artist | None,
         script: Script | None,
+        own_starts: Games | None,
     ) -> None:
+        """Its `own_starts` are all of the first map, and take the place of the maps' own."""
         self.terms, self.atlas, self.forecasts, self.artist = terms, atlas, forecasts, artist
         self._own, self._script = (dynamics, rules), script and script.tables(games)
-        self.script_starts = script and script.first_states(atlas.starts, atlas.maps, rules)
+        self.own_starts = own_starts
         self._placed: Fixed | None = None
         self._threads, self._graphs = torch.get_num_threads(), dict[Any, Any]()
         first, drawn = rows_of(self.fixed.starts, [0]), artist.blank(1) * 2 if artist else ()
@@ -134,13 +136,13 @@ class Batch:
 
     @property
     def fixed(self) -> Fixed:
-        starts = self.script_starts or self.atlas.starts
+        starts = self.own_starts or self.atlas.starts
         return self._placed or Fixed(*self._own, self.atlas.maps, starts)
 
     @property
     def choices(self) -> int:
         """How many ways there are to start."""
-        return len(self.script_starts.row) if self.script_starts else self.atlas.size
+        return len(self.own_starts.row) if self.own_starts else self.atlas.size
 
     @property
     def graph(self) -> Callable[[], None] | None:
@@ -167,9 +169,9 @@ class Batch:
         fresh[:] = state.ended
         if self._placed or fresh.any():
             choose_starts_all(state.seeds, state.draws, self.choices, chosen)
-            if not self.script_starts:
+            if not self.own_starts:
                 state.places[:] += (chosen - state.places) * fresh
-            if not (self.script_starts or self._placed):  # on a device, a place is its own row
+            if not (self.own_starts or self._placed):  # on a device, a place is its own row
                 chosen[fresh] = self.atlas.rows(chosen[fresh].tolist(), self.games.row)
                 self.games = widened(self.games, self.atlas.starts)
         self.on_threads(self._step)

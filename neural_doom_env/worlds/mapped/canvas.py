@@ -37,7 +37,7 @@ class Canvas(NamedTuple):
     labelled: np.ndarray  # [B, 256] int16: each label's slot
 
     def forget(self, games: Any) -> None:
-        """`games` is a mask."""
+        """`games` is a mask, or a slice."""
         for table in (self.latents[:, CELLS], self.patches, self.vigour):
             table[games] = 0
 

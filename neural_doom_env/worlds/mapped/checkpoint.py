@@ -125,6 +125,7 @@ def _check(base: Base, rules: Rules) -> None:
         ("gains", rules.gains[..., COUNTER.weapon], 1),
         ("weapons", [rules.counters[COUNTER.weapon], *dynamics.options("weapon")[:, 0]], WEAPONS),
         ("launches", [*dynamics.options("fired")[:, 0], *dynamics.options("launch")[:, 0]], kinds),
+        ("shots", dynamics.options("shot")[:, -1], fields.TICS),
         ("wounds", dynamics.options("fate"), 1024),
         ("moves", dynamics.options("move")[:, -1], fields.MOVES),
         ("moves", dynamics.options("move").abs(), 1024),

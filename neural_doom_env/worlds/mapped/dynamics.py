@@ -11,8 +11,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from neural_doom_env.kernels import fields
-from neural_doom_env.kernels.fields import KEPT, NEVER, SPEEDS, TARGETS
+from neural_doom_env.kernels.fields import AIM, KEPT, NEVER, SPEEDS, TARGETS, TICS
 from neural_doom_env.kernels.networks.dynamics import (
+    AIMS,
     CROSSED,
     LEAST_RATE,
     MOST_RATE,
@@ -21,7 +22,7 @@ from neural_doom_env.kernels.networks.dynamics import (
 )
 
 # Each choice, with the columns of an event that its options fill.
-PLAYER_CHOICES = {"goes": 1, "weapon": 1, "shot": 4, "fired": 2, "harm": 1, "saved": 1}
+PLAYER_CHOICES = {"goes": 1, "weapon": 1, "shot": 5, "fired": 2, "harm": 1, "saved": 1}
 OBJECT_CHOICES = {"fate": 3, "move": 5, "facing": 1, "launch": 2, "rise": 1}
 MOVER_GAIN = 2
 
@@ -115,7 +116,7 @@ class BaseDynamics(nn.Module):
         )
         self.out = nn.ModuleDict({name: nn.Linear(width, count) for name, count in options.items()})
         self.threat, self.frailty = (nn.Linear(width, options["harm"] - 1) for _ in range(2))
-        self.situation = nn.Linear(width, width)
+        self.situation, self.aim = nn.Linear(width, width), nn.Linear(len(AIM), width)
         self.shift = nn.Sequential(Block(_MOVER_WIDTH), Block(_MOVER_WIDTH))
         self.target, self.speed = (nn.Linear(_MOVER_WIDTH, x) for x in (1 + TARGETS, SPEEDS))
         for each in (*self.told.parameters(), *self.frailty.parameters()):
@@ -151,6 +152,7 @@ class BaseDynamics(nn.Module):
         blame = F.pad(shares, (1, 0)).gather(1, chosen["harm"][tokens.object_games, None])
         choose("saved", player)
         objects = objects + self.situation(player).index_select(0, tokens.object_games)
+        objects = objects + self.aim(self._aims(tokens, chosen["shot"]))
         for name in ("fate", "move", "facing"):
             objects = choose(name, self.blocks[name](objects))
         choose("rise", choose("launch", objects))
@@ -158,6 +160,12 @@ class BaseDynamics(nn.Module):
             movers = MOVER_GAIN * self.shift(self.mover(tokens.mover_codes, tokens.mover_numbers))
             choices.shift(self.target(movers), self.speed(movers))
         return blame[:, 0], *sensed
+
+    def _aims(self, tokens: Tokens, shots: Tensor) -> Tensor:
+        """How each object stood to the line of fire in the tic of its game's shot [N, AIM]."""
+        tics = self.options("shot")[shots, -1].long()[tokens.object_games]
+        aims = tokens.object_numbers[:, AIMS : AIMS + TICS * len(AIM)].unflatten(1, (TICS, -1))
+        return aims.take_along_dim(tics[:, None, None], 1)[:, 0]
 
     def _read(self, tokens: Tokens) -> tuple[Tensor, Tensor]:
         player = self.player(tokens.player_codes, tokens.player_numbers)
@@ -167,9 +175,6 @@ class BaseDynamics(nn.Module):
         """A script's say in a choice."""
         return logits
 
-    def _bounded(self, rates: Tensor) -> Tensor:
-        return rates.clamp(LEAST_RATE, MOST_RATE)
-
     def _harm(self, player: Tensor, objects: Tensor, tokens: Tokens) -> tuple[Tensor, Tensor]:
         """Each object adds its own rate of each size of harm, and so does the player's own lot.
 
@@ -177,7 +182,9 @@ class BaseDynamics(nn.Module):
         """
 
         def rates(logits: Tensor) -> Tensor:
-            return self._bounded(logits + USUAL_RATE).exp()
+            # With a gradient beyond the bounds, or a wrong rate would stay there for good.
+            bounded = (logits.detach() + USUAL_RATE).clamp(LEAST_RATE, MOST_RATE)
+            return (bounded + (logits - logits.detach())).exp()
 
         frailty = self.frailty(player).index_select(0, tokens.object_games)
         own, theirs = rates(self.out["harm"](player)[:, 1:]), rates(self.threat(objects) + frailty)

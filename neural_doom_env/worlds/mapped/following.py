@@ -9,47 +9,78 @@ from neural_doom_env import objects as shown
 from neural_doom_env.errors import UserError
 from neural_doom_env.kernels.fields import BODY, COUNTER, KIND, OBJECT, PLAYER, SECTOR, VARIABLES
 from neural_doom_env.kernels.launchers import put_down_all
-from neural_doom_env.model.context import History
+from neural_doom_env.kernels.scripts.arrivals import TIMER
 from neural_doom_env.scenario import KILLS, Scenario
+from neural_doom_env.worlds.context import History
 from neural_doom_env.worlds.mapped.rules import Rules
+from neural_doom_env.worlds.mapped.scripts.script import Script
 from neural_doom_env.worlds.mapped.state import Games, Maps, blank_events, blank_senses
 from neural_doom_env.worlds.mapped.step import Base, Dice, step
 
 _JUMP = 64  # a pose that is farther off than this was not walked to
+_HOME = slice(OBJECT.home_kind, OBJECT.lives)
+_STILL, _LATER = 0.01, 64  # map units or radians; and steps
 
 
 class Follower:
-    def __init__(self, base: Base, rules: Rules, maps: Maps, scenario: Scenario) -> None:
+    def __init__(
+        self, base: Base, rules: Rules, scenario: Scenario, script: Script | None, maps: Maps
+    ) -> None:
         self._dynamics, self._rules, self._maps = base.dynamics, rules, maps
+        self._arriving = script.arrivals.kinds if script else ()
         self._kinds = {shown.kind_code(x): n for n, x in enumerate(base.vocabulary.kinds) if n}
         self._seen = dict(zip(scenario.variables, scenario.observed_counters, strict=True))
 
+    def at(self, start: Games, pose: np.ndarray, counters: np.ndarray, rows: np.ndarray) -> Games:
+        """A batch of one in mid-game, on the map of `start`. `counters` are [COUNTER]."""
+        self.begin(start, is_later=True)
+        self.see(None, pose, rows)
+        self.games.counters[0] = counters
+        return self._finished(start)
+
     def after(self, start: Games, history: History, presses: np.ndarray) -> Games:
-        """A batch of one, on the map of `start`."""
+        """The same, at the end of some play."""
         assert history.poses is not None and history.objects is not None
+        counters, (x, y, angle) = start.counters[0].copy(), history.poses[0]
+        self._show_counters(counters, history.counters[0])
+        moved = start.player[0, [PLAYER.x, PLAYER.y, PLAYER.angle]] - (x, y, np.radians(angle))
+        self.begin(start, abs(moved).max() > _STILL or (counters != start.counters[0]).any())
+        for held, pose, rows, given in zip(
+            [None, *presses], history.poses, history.objects, history.counters, strict=True
+        ):
+            self.see(held, pose, rows)
+            self._show_counters(self.games.counters[0], given)
+        return self._finished(start)
+
+    def begin(self, start: Games, is_later: bool) -> None:
+        """Later in an episode, the player can move and has its weapon up."""
         room = ((0, 0), (0, shown.MOST_DETAILED), (0, 0))
         wide = {name: np.pad(getattr(start, name), room) for name in ("objects", "solids")}
-        games, scratch = (
-            Games(*map(np.copy, start))._replace(**wide),
-            (blank_senses(1), blank_events(1)),
-        )
+        self.games = Games(*map(np.copy, start))._replace(**wide)
+        self.games.player[0, PLAYER.now] += _LATER * is_later
+        self.games.player[0, PLAYER.frozen] *= not is_later
         self._slots = dict[float, int]()  # by the real ids
-        for frame, (pose, rows) in enumerate(zip(history.poses, history.objects, strict=True)):
-            before = games.objects[0].copy()
-            if frame:
-                dice = Dice(np.zeros(1, np.int64), np.full(1, frame), np.ones(1, np.float32))
-                held = presses[frame - 1 : frame]
-                step(self._dynamics, self._rules, self._maps, games, held, dice, *scratch)
-            self._show_player(games, pose, frame)
-            self._show_objects(games, before, rows[rows[:, shown.GROUP] > 0], pose)
-            self._show_counters(games.counters[0], history.counters[frame])
-        used = max(
-            np.flatnonzero(games.objects[0, :, OBJECT.kind]).max(initial=0) + 1,
-            start.objects.shape[1],
-        )
+
+    def see(self, held: np.ndarray | None, pose: np.ndarray, rows: np.ndarray) -> None:
+        """Take a step with those buttons `held`, if any; then its `games` get what was shown."""
+        games, before = self.games, self.games.objects[0].copy()
+        if held is not None:
+            now = games.player[:, PLAYER.now].astype(np.int64)
+            told = held[None], Dice(0 * now, now, np.ones(1, np.float32))
+            scratch = blank_senses(1), blank_events(1)
+            step(self._dynamics, self._rules, self._maps, games, *told, *scratch)
+        self._show_player(games, pose)
+        self._show_objects(games, before, rows[rows[:, shown.GROUP] > 0], pose)
+
+    def _finished(self, start: Games) -> Games:
+        games = self.games
+        for row, kind in enumerate(self._arriving):
+            games.timers[0, row, TIMER.count] = _give_homes(games.objects[0], start, kind)
+        is_used = games.objects[0][:, [OBJECT.kind, OBJECT.home_kind]].any(1)
+        used = max(np.flatnonzero(is_used).max(initial=0) + 1, start.objects.shape[1])
         return games._replace(objects=games.objects[:, :used], solids=games.solids[:, :used])
 
-    def _show_player(self, games: Games, pose: np.ndarray, frame: int) -> None:
+    def _show_player(self, games: Games, pose: np.ndarray) -> None:
         player, body, sectors = (
             games.player[0],
             np.zeros((1, len(OBJECT)), np.float32),
@@ -63,7 +94,6 @@ class Follower:
         least = own[SECTOR.floor] + self._rules.body[BODY.height]
         own[SECTOR.ceiling] = max(own[SECTOR.ceiling], least)  # a door that was open already
         player[PLAYER.z] = own[SECTOR.floor] if is_far else max(player[PLAYER.z], own[SECTOR.floor])
-        player[PLAYER.frozen] *= not is_far or frame > 0
 
     def _show_objects(
         self, games: Games, before: np.ndarray, rows: np.ndarray, pose: np.ndarray
@@ -75,7 +105,7 @@ class Follower:
         reach = np.hypot(*(rows[:, shown.X : shown.Z] - pose[:2]).T).max(initial=0)
         is_near = np.hypot(*(objects[:, OBJECT.x : OBJECT.z] - pose[:2]).T) < reach
         is_gone = is_near | (len(rows) < shown.MOST_DETAILED)
-        slots = self._match(before, rows)
+        is_first, slots = not self._slots, self._match(before, rows)
         is_gone[slots] = False
         for slot in np.flatnonzero(
             is_gone
@@ -89,7 +119,8 @@ class Follower:
             if own[OBJECT.kind] != kind:  # it guessed wrong, or this one is new
                 own[:] = before[place]
             if own[OBJECT.kind] != kind:
-                own[OBJECT.born :], own[[OBJECT.born, OBJECT.born_at]] = 0, (1, now)
+                own[OBJECT.born :], is_born = 0, kind not in self._arriving
+                own[[OBJECT.born, OBJECT.born_at]] = is_born, is_born * (now - _LATER * is_first)
             if not own[OBJECT.woke_at] and own[OBJECT.home_kind] == kind:
                 has_left = (
                     abs(own[OBJECT.home_x : OBJECT.home_angle] - row[shown.X : shown.Z]).max() > 1
@@ -136,3 +167,18 @@ class Follower:
             elif name == "SELECTED_WEAPON_AMMO" and in_hand:
                 counters[in_hand] = given[column]
         counters[COUNTER.health] = max(counters[COUNTER.health], 1)
+
+
+def _give_homes(objects: np.ndarray, start: Games, kind: int) -> int:
+    """Those of a kind that a script brings take the nearest of the places where its episode began
+    with one. Any that is left over awaits a return -> how many have none."""
+    homes = start.objects[0][start.objects[0, :, OBJECT.kind] == kind][:, _HOME]
+    slots = np.flatnonzero(objects[:, OBJECT.kind] == kind)
+    objects[objects[:, OBJECT.home_kind] == kind, OBJECT.home_kind] = 0
+    objects[slots, _HOME] = objects[slots][:, [OBJECT.kind, OBJECT.x, OBJECT.y, OBJECT.angle]]
+    for slot in slots[: len(homes)]:
+        nearest = abs(homes[:, 1:3] - objects[slot, OBJECT.x : OBJECT.z]).sum(1).argmin()
+        objects[slot, _HOME], homes = homes[nearest], np.delete(homes, nearest, 0)
+    free = np.flatnonzero(~objects[:, [OBJECT.kind, OBJECT.home_kind]].any(1))[: len(homes)]
+    objects[free, _HOME] = homes[: len(free)]
+    return max(len(slots) - int((start.objects[0, :, OBJECT.kind] == kind).sum()), 0)

@@ -49,7 +49,7 @@ def packed_dynamics(own: BaseDynamics) -> Packed:
             layer = Layer(MOVER_GAIN * weights, bias)
         told: Any = own.told[name].weight if name in own.told else _NOTHING
         parts += [layer, own.options(name), told, added.get(f"{name}_leans", _NOTHING)]
-    parts += map(_layer, (own.threat, own.frailty, own.situation))
+    parts += map(_layer, (own.threat, own.frailty, own.situation, own.aim))
     return pack([*parts, *(added.get(name, _NOTHING) for name in ("box", "frail"))])
 
 

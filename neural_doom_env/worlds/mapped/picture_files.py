@@ -21,6 +21,7 @@ from neural_doom_env.support.storage import Record, check_hash, write_bytes
 from neural_doom_env.worlds.mapped.art import Art, Names
 from neural_doom_env.worlds.mapped.artist import Pictures
 from neural_doom_env.worlds.mapped.denoiser import MapDenoiser
+from neural_doom_env.worlds.mapped.latents import LATENT_SHAPE
 
 ART_FILE, DENOISER_FILE = "art.safetensors", "denoiser.safetensors"
 MOST_BYTES = 2**28  # of any file of a base
@@ -101,7 +102,7 @@ def _build(folder: Path, described: bytes) -> Pictures:
         load_art(folder / ART_FILE),
         safetensors.torch.load_file(folder / DENOISER_FILE),
     )
-    if not all(x.isfinite().all() for x in weights.values()):
+    if not all(x.isfinite().all() for x in (*weights.values(), torch.tensor(art.basis))):
         raise ValueError("some weights are not finite")
     with torch.random.fork_rng([]):  # the global generator must not move
         denoiser = MapDenoiser(**msgspec.structs.asdict(manifest.sizes))
@@ -118,6 +119,7 @@ def _check(art: Art, games: list[Names]) -> None:
         (np.int32, (len(art.looks), fields.SIDES)),
         (np.uint8, (fields.SHADES + 1, fields.COLOURS, 3)),
         (np.uint8, (fields.WIDTH, fields.BAR)),
+        (np.float32, (1 + LATENT_SHAPE[0], 3 * fields.CELL**2)),
     ]:
         raise ValueError("its art has other shapes")
     start, width, height = art.pictures[:, : PICTURE.left].T.astype(int)

@@ -20,14 +20,15 @@ from neural_doom_env.kernels.launch import device_of, on_host
 from neural_doom_env.kernels.launchers import choose_starts_all
 from neural_doom_env.kernels.noise import as_int64
 from neural_doom_env.manifest import Sampling
-from neural_doom_env.model.context import History
 from neural_doom_env.scenario import Scenario
 from neural_doom_env.simulator import Outputs
+from neural_doom_env.worlds.context import History
 from neural_doom_env.worlds.mapped.artist import Artist
 from neural_doom_env.worlds.mapped.atlas import Atlas
 from neural_doom_env.worlds.mapped.batch import EVERY, Batch, State
 from neural_doom_env.worlds.mapped.canvas import Canvas
 from neural_doom_env.worlds.mapped.following import Follower
+from neural_doom_env.worlds.mapped.moments import Moments
 from neural_doom_env.worlds.mapped.readings import Readings
 from neural_doom_env.worlds.mapped.screen import resized
 from neural_doom_env.worlds.mapped.scripts.script import Script
@@ -58,6 +59,8 @@ class Snapshot:
 class MapSimulator:
     """`state` and `outputs` are tensors, which share the `batch`'s own memory."""
 
+    render_size: tuple[int, int] | None = None  # or that at which it draws
+
     def __init__(
         self,
         base: Base,
@@ -68,23 +71,29 @@ class MapSimulator:
         forecasts: bool = False,
         artist: Artist | None = None,
         script: Script | None = None,
+        moments: Moments | None = None,
     ) -> None:
         self.base, self.rules, self.setting = base, base.rules_at(setting.skill), setting
         terms = terms_of(setting.scenario, max_steps, bool(script))
         art = artist.names if artist else None
         atlas = Atlas(base, read, len(setting.maps), setting.skill, terms.late_tics, games, art)
-        self.batch = Batch(
-            games, base.dynamics, self.rules, terms, atlas, forecasts, artist, script
-        )
+        starts = script.first_states(atlas.starts, atlas.maps, self.rules) if script else None
+        if moments:
+            first = rows_of(starts or atlas.starts, [0])
+            follower = Follower(base, self.rules, setting.scenario, script, atlas.maps)
+            starts = joined([follower.at(first, *x) for x in zip(*moments, strict=True)])
+        parts = forecasts, artist, script, starts
+        self.batch = Batch(games, base.dynamics, self.rules, terms, atlas, *parts)
+        self._script = script
         self.readings = Readings(base.vocabulary, self.rules, script.variables if script else ())
-        self._presses = np.array(presses(BUTTONS, setting.scenario.actions), np.float32)
+        self.presses = np.array(presses(BUTTONS, setting.scenario.actions), np.float32)
         self.sampling = Sampling(1)
         self.seed([secrets.randbits(64) for _ in range(games)])
 
     def to(self, device: torch.device, dtype: torch.dtype = torch.float32) -> None:
         self.batch.to(device, dtype)
         self.readings.to(device)
-        self._presses = self.batch.place(self._presses)
+        self.presses = self.batch.place(self.presses)
 
     @property
     def device(self) -> torch.device:
@@ -130,8 +139,8 @@ class MapSimulator:
 
     def step(self, actions: Tensor) -> Outputs:
         """Advance each game by its action [B], or by its presses [B, BUTTON]."""
-        given = actions.to(self.device) if device_of(self._presses) else actions.numpy(force=True)
-        self.batch.given.buttons[:] = self._presses[given] if given.ndim == 1 else given
+        given = actions.to(self.device) if device_of(self.presses) else actions.numpy(force=True)
+        self.batch.given.buttons[:] = self.presses[given] if given.ndim == 1 else given
         self.batch.step()
         return self.outputs
 
@@ -144,12 +153,12 @@ class MapSimulator:
     ) -> None:
         """Begin new episodes where `mask` [B] is set. A refusal moves no game."""
         batch, given = self.batch, self.batch.given
-        if batch.script_starts and things is not None:
+        if self._script and things is not None:
             raise UserError(f"{self.setting.scenario.name} has a script, which places its things")
         fresh = on_host(given.every if mask is None else mask)
         chosen = self._choose_starts(fresh, places)
-        own_places = chosen * (not batch.script_starts)
-        if not batch.script_starts:
+        own_places = chosen * (not batch.own_starts)
+        if not batch.own_starts:
             chosen[fresh] = batch.atlas.rows(chosen[fresh].tolist(), on_host(batch.games.row))
         starts = batch.fixed.starts
         if (things is not None or history) and fresh.any():
@@ -186,12 +195,16 @@ class MapSimulator:
             return msgspec.structs.replace(level, things=checked_things(things, level))
 
         atlas = self.batch.atlas
-        start = rows_of(self.batch.script_starts or atlas.starts, atlas.rows([place], np.zeros(0)))
+        start = rows_of(self.batch.own_starts or atlas.starts, atlas.rows([place], np.zeros(0)))
         start = start if things is None else atlas.start_with(place, change)
         if not history:
             return start
-        follower = Follower(self.base, self.rules, atlas.maps, self.setting.scenario)
-        return follower.after(start, history, on_host(self._presses)[history.actions.astype(int)])
+        held = on_host(self.presses)[history.actions.astype(int)]
+        return self.follower().after(start, history, held)
+
+    def follower(self) -> Follower:
+        own = self.setting.scenario, self._script, self.batch.atlas.maps
+        return Follower(self.base, self.rules, *own)
 
     def clone(self) -> Snapshot:
         own = self.batch.state, self.batch.games, self.batch.canvas
@@ -216,15 +229,12 @@ class MapSimulator:
 
     @property
     def canvas(self) -> Canvas:
-        if not self.batch.canvas:
-            raise UserError(
-                'with obs_type="state", the base draws only if it is made with a render_mode'
-            )
+        assert self.batch.canvas
         return self.batch.canvas
 
     def render(self) -> Tensor:
-        """[B, height, width, 3]"""
-        return self.screens(self.canvas.frames.shape[1:3], False)
+        """[B, *render_size, 3]"""
+        return self.screens(self.render_size or self.canvas.frames.shape[1:3], False)
 
     def screens(self, size: Any, is_gray: bool) -> Tensor:
         """A copy of its frames [B, *size, 3 or 1], which its threads make."""

@@ -144,6 +144,7 @@ def one_game(layout: Layout, rules: Rules, objects: np.ndarray, late_tics: int) 
     """At its first step, which is so many tics after its map's, but for the player's place."""
     player = np.zeros(len(PLAYER), np.float32)
     player[[PLAYER.now, PLAYER.next_id]] = LONG_AGO + round(late_tics / TICS), len(objects)
+    player[PLAYER.lag] = late_tics - TICS * round(late_tics / TICS)
     player[PLAYER.frozen] = rules.body[BODY.spawn_tics] - late_tics
     own = player, rules.counters, np.zeros(KEPT, np.float32), objects, layout.sectors
     blank = (np.zeros(x, np.float32) for x in ((len(objects), 3), (0, 2), 0))

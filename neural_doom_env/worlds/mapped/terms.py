@@ -44,7 +44,7 @@ def shows_of(scenario: Scenario) -> Shows:
     given = {
         key: x in ("true", "1") for key, x in scenario.settings or () if key.startswith("render")
     }
-    bar = given.get("renderhud", scenario.has_formula)
+    bar = scenario.has_bar
     if lacks := [x for key, x in _UNDRAWN.items() if given.get(key) and (bar or "hud" not in key)]:
         raise UserError(
             f"{scenario.name} has what the base has not learned to draw: set "

@@ -1,14 +1,16 @@
 """A room in the real game where art is photographed, and the album that keeps the results."""
 
+from typing import Any
+
 import numpy as np
 from msgspec.structs import replace
 
+from neural_doom_env.game.config_file import Game
 from neural_doom_env.game.engine import Engine
 from neural_doom_env.game.maps import source
 from neural_doom_env.game.maps.records import Line, Map, Sector, Side, Thing, Vertex
 from neural_doom_env.kernels.drawing.fields import CLEAR, COLOURS, FLAT
 from neural_doom_env.kernels.fields import BUTTONS
-from neural_doom_env.scenario import Scenario
 
 # Flats of our own: two backdrops, and a card with each of the engine's colours.
 _OWN = {
@@ -21,10 +23,13 @@ _OWN = {
 _HIDDEN = ("hud", "weapon", "messages", "decals", "particles", "effectssprites", "screenflashes")
 
 
-def camera(game: Scenario, width: int, labels: bool = False) -> Engine:
+def camera(game: Game, width: int, labels: bool = False) -> Engine:
     settings = (*((f"render{x}", "false") for x in _HIDDEN), ("gameargs", "+sv_cheats 1"))
-    own = replace(game, settings=settings, width=width, height=width * 3 // 4)
-    return Engine(own, labels, buttons=BUTTONS)
+    kept = (x for x in game.scenario.settings or () if x[0] == "doommap")
+    own = replace(game.scenario, settings=(*settings, *kept), width=width, height=width * 3 // 4)
+    return Engine(
+        replace(own, actions=((),)), labels, wad=game.wad, arena=game.arena, buttons=BUTTONS
+    )
 
 
 def room(sector: Sector, reach: int, things: list[Thing]) -> Map:
@@ -53,8 +58,9 @@ class Palette:
 class Album:
     """Each picture once. The first is a black texel."""
 
-    def __init__(self) -> None:
-        self._numbers, self._rows, self._texels = dict[object, int](), list[object](), bytearray()
+    def __init__(self, rows: Any = (), texels: Any = b"") -> None:
+        """It may go on from another's tables."""
+        self._numbers, self._rows, self._texels = dict[object, int](), [*rows], bytearray(texels)
         self.add(np.zeros((1, 1), np.uint8))
 
     def add(self, texels: np.ndarray, left: int = 0, top: int = 0, glow: int = 0) -> int:

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
 from neural_doom_env.data import telemetry
 from neural_doom_env.errors import EngineCrash
-from neural_doom_env.game.engine import Engine
+from neural_doom_env.game.engine import Engine, View
 from neural_doom_env.kernels.fields import BUTTONS
 from neural_doom_env.scenario import Scenario
 from neural_doom_env.training.mapped.collect import PLANS, Plan
@@ -17,6 +17,7 @@ from neural_doom_env.training.mapped.hands import SCENARIO
 from neural_doom_env.training.mapped.pictures.retelling import Retelling
 from neural_doom_env.worlds.mapped.art import Names, dress
 from neural_doom_env.worlds.mapped.screen import Shows
+from neural_doom_env.worlds.mapped.scripts.script import Script
 from neural_doom_env.worlds.mapped.state import Games, Maps, joined
 from neural_doom_env.worlds.mapped.step import Base
 
@@ -40,17 +41,21 @@ def engine_for(game: Scenario, shows: Shows, skill: int = SKILL) -> Engine:
 
 
 def film(base: Base, engine: Engine, plan: Plan, seed: int, name: str | None = None) -> Film:
-    frames, painted = [], []
+    views = list[Any]()
 
     def watch(sight: telemetry.Sight) -> int:
-        frame, labels, kinds = engine.picture()
-        lacked = [x for x, kind in kinds.items() if kind not in base.vocabulary.kinds]
-        frames.append(frame)
-        painted.append(np.isin(labels, [*lacked, _WEAPON]))
+        views.append(engine.picture())
         return plan.player(sight)
 
     played = telemetry.record(engine, plan.level, seed, watch, plan.steps, plan.hands, name)
-    return Film(played, np.array(frames), np.array(painted))
+    return film_of(base, played, views)
+
+
+def film_of(base: Base, played: telemetry.Telemetry, views: Sequence[View]) -> Film:
+    known = set(base.vocabulary.kinds)
+    lacked = ([_WEAPON, *(x.label for x in own.sprites if x.name not in known)] for own in views)
+    painted = [np.isin(np.asarray(x.labels), own) for x, own in zip(views, lacked, strict=True)]
+    return Film(played, np.array([x.frame for x in views]), np.array(painted))
 
 
 def training_films(base: Base, numbers: range, shows: Shows) -> list[Film]:
@@ -65,10 +70,14 @@ def training_films(base: Base, numbers: range, shows: Shows) -> list[Film]:
 
 
 def moments(
-    base: Base, films: Sequence[Film], names: Names, name: str = "MAP01"
+    base: Base,
+    films: Sequence[Film],
+    names: Names,
+    name: str = "MAP01",
+    script: Script | None = None,
 ) -> Iterator[tuple[int, list[Film], Maps, Games]]:
     """Each step, with the films that last so long, and their games."""
-    retelling = Retelling(base, [x.played for x in films])
+    retelling = Retelling(base, [x.played for x in films], script)
     films, (lines, lists, *_) = [films[x] for x in retelling.order], retelling.replay.maps
     looks = (dress(x.played.header.level, name, names) for x in films)
     maps = joined([Maps(lines[:0], lists[:0], *(x[None] for x in own)) for own in looks])

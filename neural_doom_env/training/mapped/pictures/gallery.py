@@ -10,10 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
+from neural_doom_env.game.config_file import Game
 from neural_doom_env.game.engine import Engine
 from neural_doom_env.game.maps.records import Line, Map, Sector, Side, Vertex
 from neural_doom_env.game.maps.things import new_thing
-from neural_doom_env.game.wad import find_wad, lump_name, map_names, read_directory, read_lumps
+from neural_doom_env.game.wad import lump_name, map_names, read_directory, read_lumps
 from neural_doom_env.kernels.drawing.camera import CONTRAST, TALL, shade_of
 from neural_doom_env.kernels.drawing.fields import (
     CLEAR,
@@ -25,7 +26,6 @@ from neural_doom_env.kernels.drawing.fields import (
     SKY_ROWS,
 )
 from neural_doom_env.kernels.eyes import EYE
-from neural_doom_env.scenario import Scenario
 from neural_doom_env.training.mapped.pictures.booth import Palette, camera, room, with_backdrops
 from neural_doom_env.worlds.mapped.art import SKY
 
@@ -36,17 +36,18 @@ _AWAY, _WIDEST, _TALLEST = 320, 512, 160  # of the wall
 _NEW_SKIES = ("E1M1", "E2M1", "E3M1", "E4M1", "MAP01", "MAP12", "MAP21")
 
 
-def names_in(wad: Path) -> tuple[list[str], list[str]]:
-    """Of its textures, and of its flats."""
+def names_in(wad: Path) -> tuple[list[str], list[str], list[str]]:
+    """Of its textures, of its flats, and of the maps that begin a new sky."""
     directory, textures = read_directory(wad), list[str]()
     for _, table in read_lumps(wad, [x for x in directory if x.name in ("TEXTURE1", "TEXTURE2")]):
         starts = np.frombuffer(table, "<i4", int.from_bytes(table[:4], "little"), 4)
         textures += [lump_name(table[start : start + 8]) for start in starts]
     first, last = ([x.name for x in directory].index(x) for x in ("F_START", "F_END"))
-    return textures, [x.name for x in directory[first:last] if x.size]
+    skies = [x for x in _NEW_SKIES if x in map_names(wad)]
+    return textures, [x.name for x in directory[first:last] if x.size], skies
 
 
-def measure_shades(game: Scenario) -> np.ndarray:
+def measure_shades(game: Game) -> np.ndarray:
     """[SHADES + 1, COLOURS, 3]"""
     lights = {shade_of(light + CONTRAST, 1 / _AWAY): light for light in range(254, 0, -4)}
     with closing(camera(game, 2 * _FOCAL)) as engine:
@@ -59,17 +60,18 @@ def measure_shades(game: Scenario) -> np.ndarray:
     )
 
 
-def photograph(game: Scenario, colours: np.ndarray) -> tuple[Photos, Photos, Photos]:
-    """Its textures, its flats and its skies."""
-    palette, wad, textures, flats = Palette(colours), find_wad(game), Photos(), Photos()
+def photograph(
+    game: Game, colours: np.ndarray, walls: list[str], floors: list[str], maps: list[str]
+) -> tuple[Photos, Photos, Photos]:
+    """Those textures, those flats, and those maps' skies."""
+    palette, textures, flats = Palette(colours), Photos(), Photos()
     with closing(camera(game, 2 * _FOCAL)) as engine:
-        for texture, flat in zip(names_in(wad)[0], itertools.cycle(names_in(wad)[1])):
+        for texture, flat in itertools.zip_longest(walls, floors, fillvalue="CARD"):
             frame = _shoot(engine, _hall(texture, flat))
             textures[texture] = _one_tile(_cropped(palette.numbers(_wall(frame))))
             flats[flat] = palette.numbers(_floor(frame))
-        own = (x for x in _NEW_SKIES if x in map_names(wad))
-        skies = {x: _one_tile(palette.numbers(_sky(engine, x)), 0.95) for x in own}
-    return textures, flats, skies
+        skies = {x: _one_tile(palette.numbers(_sky(engine, x)), 0.95) for x in maps}
+    return {x: textures[x] for x in walls}, {x: flats[x] for x in floors}, skies
 
 
 def _hall(texture: str, flat: str, light: int = 255) -> Map:

@@ -1,11 +1,16 @@
 """Real episodes as the states that a base would have had in them, step by step."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+
+import numpy as np
 
 from neural_doom_env.data.telemetry import Telemetry
+from neural_doom_env.kernels.fields import COUNTER, OBJECT
 from neural_doom_env.training.mapped.episode import Episode
 from neural_doom_env.training.mapped.outcomes import Outcomes
-from neural_doom_env.training.mapped.replay import Replay
+from neural_doom_env.training.mapped.replay import Replay, note_shots
+from neural_doom_env.training.mapped.scripts.episode import ScriptEpisode
+from neural_doom_env.worlds.mapped.scripts.script import Script
 from neural_doom_env.worlds.mapped.state import Games
 from neural_doom_env.worlds.mapped.step import Base
 
@@ -21,11 +26,14 @@ class Retelling:
     kind too rare for the base to know. Those that have ended drop out."""
 
     def __init__(
-        self, base: Base, recorded: Sequence[Telemetry], read: Callable[..., Episode] = Episode
+        self, base: Base, recorded: Sequence[Telemetry], script: Script | None = None
     ) -> None:
-        kinds = kinds_of(base, recorded)
+        kinds, read = kinds_of(base, recorded), ScriptEpisode if script else Episode
         known = (n for n, x in enumerate(recorded) if set(x.header.kinds) <= set(kinds))
         episodes = {read(recorded[n], kinds): n for n in known}
+        if script and script.arrivals.refills[0, COUNTER.bullets :].any():
+            note_shots(base, list(episodes))
+        self._arriving = script.arrivals.kinds if script else ()
         self.rules = base.rules_at(recorded[0].header.skill)
         self.replay = Replay(list(episodes), self.rules)
         self.order = [episodes[x] for x in self.replay.episodes]
@@ -33,5 +41,13 @@ class Retelling:
         self._labels = [Outcomes(x, base.rules).labels(self._options) for x in self.replay.episodes]
 
     def __iter__(self) -> Iterator[tuple[int, Games]]:
+        """What a script brings has its home where it was first seen."""
+        shape = len(self.order), max(x.kind.shape[1] for x in self.replay.episodes)
+        all_homes, all_ids = np.zeros((*shape, 4), np.float32), np.full(shape, -1.0)
         for step, (games, *_) in enumerate(self.replay.examples(self._labels, self._options)):
+            own, homes, ids = games.objects, all_homes[: len(games.row)], all_ids[: len(games.row)]
+            comes = np.isin(own[..., OBJECT.kind], self._arriving)
+            is_new, ids[:] = own[..., OBJECT.id] != ids, own[..., OBJECT.id]
+            homes[is_new] = own[is_new][:, [OBJECT.kind, OBJECT.x, OBJECT.y, OBJECT.angle]]
+            own[comes, OBJECT.home_kind : OBJECT.lives] = homes[comes]
             yield step, games

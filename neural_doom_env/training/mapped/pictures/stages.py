@@ -4,7 +4,7 @@ import contextlib
 import copy
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -12,12 +12,12 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from neural_doom_env.kernels.drawing.fields import CELL, PATCH, USUAL_CELLS, WHOLE
-from neural_doom_env.model.picture.sampler import DDIM, signal_and_noise
 from neural_doom_env.support.hardware import has_bf16
 from neural_doom_env.training import loop
 from neural_doom_env.training.mapped.pictures.targets import Tables
 from neural_doom_env.training.presets import Schedule
 from neural_doom_env.worlds.mapped.denoiser import Cues, MapDenoiser, Reading
+from neural_doom_env.worlds.sampler import DDIM, signal_and_noise
 
 SIZES = {"channels": 32, "width": 96, "wide": 256, "local": 12, "paint": 192}
 TEACHING_STEPS = 6  # of the samples that the student copies
@@ -28,6 +28,18 @@ _SLACK = 0.06  # the noise that a decoder must bear
 _CONTEXT_NOISE = 0.7  # at most, on the last latent: the denoiser must not just copy it
 _WHOLE_WEIGHT = 6  # in cells
 _HELD_OUT = 25
+
+
+class Lengths(NamedTuple):
+    """Each stage's steps."""
+
+    autoencoder: int
+    denoiser: int
+    student: int
+
+    @classmethod
+    def of(cls, denoiser: int) -> "Lengths":
+        return cls(*(max(round(share * denoiser), 1) for share in (0.6, 1, 0.15)))
 
 
 class Footage:
@@ -187,22 +199,20 @@ def _without_denormals() -> Iterator[None]:
 
 
 @_without_denormals()
-def train_denoiser(footage: Footage, steps: int, run: Path, seed: int) -> MapDenoiser:
-    """`steps` are the denoiser's."""
-
-    def fit(stage: loop.Stage, share: float, size: int, rate: float) -> None:
+def train_denoiser(footage: Footage, lengths: Lengths, run: Path, seed: int) -> MapDenoiser:
+    def fit(stage: loop.Stage, size: int, rate: float) -> None:
         is_cpu = footage.device.type == "cpu"
-        schedule = Schedule(max(round(share * steps), 1), size * (is_cpu or _GPU_BATCHES), rate)
+        schedule = Schedule(getattr(lengths, stage.name), size * (is_cpu or _GPU_BATCHES), rate)
         loop.fit(stage, schedule, run, seed, loop.new_accelerator(cpu=is_cpu))
 
     torch.manual_seed(seed)
     denoiser = MapDenoiser(**SIZES)
-    fit(autoencoder := AutoencoderStage(denoiser, footage), 0.6, _PATCHES, 0.003)
+    fit(autoencoder := AutoencoderStage(denoiser, footage), _PATCHES, 0.003)
     with torch.no_grad():
         latents = torch.cat(
             [autoencoder.encode(x / 255) for x in footage.tables["patches"].split(2**14)]
         )
-    fit(teacher := DenoiserStage(denoiser, footage, latents), 1, _FRAMES, 0.004)
-    fit(student := StudentStage(teacher), 0.15, _FRAMES, 0.002)
+    fit(teacher := DenoiserStage(denoiser, footage, latents), _FRAMES, 0.004)
+    fit(student := StudentStage(teacher), _FRAMES, 0.002)
     denoiser.student = student.student
     return denoiser.requires_grad_(False).cpu()

@@ -11,6 +11,7 @@ from contextlib import closing
 import numpy as np
 
 from neural_doom_env.data import telemetry
+from neural_doom_env.game.config_file import Game
 from neural_doom_env.game.engine import Actor, Engine
 from neural_doom_env.game.maps.records import Sector
 from neural_doom_env.game.maps.things import TYPES, new_thing
@@ -19,7 +20,6 @@ from neural_doom_env.kernels.drawing.fields import CLEAR, GAIT, GLOW, LAST, SIDE
 from neural_doom_env.kernels.drawing.objects import situation_of
 from neural_doom_env.kernels.fields import BUTTON, BUTTONS, KIND, KINDS, OBJECT, PLAYER, TICS
 from neural_doom_env.objects import MISSILE, MONSTER, group_of
-from neural_doom_env.training.mapped.hands import SCENARIO
 from neural_doom_env.training.mapped.pictures.booth import (
     Album,
     Palette,
@@ -38,7 +38,7 @@ _LIGHT, _NEAR, _FAR = 216, 176, 640  # in that light, only what is near is fully
 _PROFILE = 2  # the side that tells poses apart: a monster's own missile does not hide it
 _TAKES = 3  # of each pose, for the one with the least in the way
 _ALIKE = 0.08  # two outlines of one pose differ by less than this share
-_FIGHTS, _FIGHT_STEPS, _STILL_STEPS = 6, 80, 8
+_FIGHT_STEPS, _STILL_STEPS = 80, 8
 _RANGES = (50, 200, 600)
 _BEARING = 187  # of the player. On a point of the compass, an aim would look like a walk
 _LAUNCHERS = ("RocketLauncher", "PlasmaRifle")
@@ -166,18 +166,25 @@ def subjects(base: Base) -> list[str]:
     return [x for x in base.vocabulary.kinds if x in TYPES]
 
 
-def sit_for(base: Base, colours: np.ndarray, kinds: list[str]) -> list[tuple[Situation, Pose]]:
+def sit_for(
+    base: Base, game: Game, colours: np.ndarray, kinds: list[str], fights: int = 6
+) -> list[tuple[Situation, Pose]]:
     """Each time that one of them, or anything that came of it, was seen."""
     palette, poses, sittings = Palette(colours), dict[str, list[Pose]](), []
-    with closing(camera(SCENARIO, 2 * _FOCAL, labels=True)) as engine:
+    with closing(camera(game, 2 * _FOCAL, labels=True)) as engine:
         for kind in kinds:
             traits = base.rules[0].kinds[base.vocabulary.kinds.index(kind)]
             plans = [(kind, 1, _STILL_STEPS, "Pistol")]
             if traits[KIND.group] == MONSTER or (traits[KIND.fragile] and traits[KIND.radius]):
-                plans = [(kind, number, _FIGHT_STEPS, "Pistol") for number in range(_FIGHTS)]
+                plans = [
+                    (kind, number, _FIGHT_STEPS, "Pistol") for number in range(fights)
+                ] or plans
             plans += [("Column", 2, _FIGHT_STEPS, kind)] * (kind in _LAUNCHERS)
             for plan in plans:
                 sittings.append((own := Sitting(engine, palette, poses), own.play(*plan)))
+    known = set(base.vocabulary.kinds)
+    if not (sittings := [x for x in sittings if {y for y, _ in x[1].header.kinds} <= known]):
+        return []
     seen, retelling = [], Retelling(base, [x for _, x in sittings])
     for step, games in retelling:
         for number, objects, player in zip(

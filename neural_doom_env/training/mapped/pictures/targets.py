@@ -27,6 +27,7 @@ from neural_doom_env.training.mapped.pictures.films import Film, moments
 from neural_doom_env.worlds.mapped.art import Art, Names
 from neural_doom_env.worlds.mapped.artist import sketch
 from neural_doom_env.worlds.mapped.screen import Shows
+from neural_doom_env.worlds.mapped.scripts.script import Script
 from neural_doom_env.worlds.mapped.step import Base
 
 Tables = dict[str, np.ndarray]
@@ -45,12 +46,19 @@ def bar_of(films: Sequence[Film], colours: np.ndarray) -> np.ndarray:
     )
 
 
-def targets(base: Base, art: Art, names: Names, films: Sequence[Film], shows: Shows) -> Tables:
+def targets(
+    base: Base,
+    art: Art,
+    names: Names,
+    films: Sequence[Film],
+    shows: Shows,
+    script: Script | None = None,
+) -> Tables:
     """A row for each frame. Its "paint" [CELLS] are rows of the "patches", of which the first is
     empty; and "before" is the row of the frame before it, or its own."""
     parts, vigour, patches = [], np.zeros(len(films), np.float32), {bytes(PATCH): 0}
     before, count = 0, 0
-    for step, own, maps, games in moments(base, films, names):
+    for step, own, maps, games in moments(base, films, names, script=script):
         sheets, cues = sketch(art, base.rules[0], maps, games, shows, vigour[: len(own)])
         frames, painted = (np.array([x[part][step] for x in own]) for part in (1, 2))
         wholes, cells = departures(art, sheets.pixels.swapaxes(1, 2), frames, painted, shows.rows)

@@ -8,9 +8,11 @@ import itertools
 from pathlib import Path
 
 import msgspec
+import numpy as np
 import safetensors.numpy
 import torch
 
+from neural_doom_env.game.config_file import Game
 from neural_doom_env.game.maps import freedoom
 from neural_doom_env.game.wad import find_wad
 from neural_doom_env.support.jobs import run_jobs, shares
@@ -19,10 +21,11 @@ from neural_doom_env.training.mapped.hands import SCENARIO
 from neural_doom_env.training.mapped.pictures import gallery, studio
 from neural_doom_env.training.mapped.pictures.booth import Album
 from neural_doom_env.training.mapped.pictures.films import training_films
-from neural_doom_env.training.mapped.pictures.stages import Footage, train_denoiser
+from neural_doom_env.training.mapped.pictures.stages import Footage, Lengths, train_denoiser
 from neural_doom_env.training.mapped.pictures.targets import bar_of, targets
 from neural_doom_env.worlds.mapped.art import Art, Names
 from neural_doom_env.worlds.mapped.artist import Pictures
+from neural_doom_env.worlds.mapped.latents import fit_basis
 from neural_doom_env.worlds.mapped.picture_files import ART_FILE, load_art, save_art
 from neural_doom_env.worlds.mapped.screen import Shows
 from neural_doom_env.worlds.mapped.step import Base
@@ -46,14 +49,19 @@ def learn_pictures(
     ]
     run_jobs("Filming", jobs, workers)
     footage = Footage(list(map(safetensors.numpy.load_file, reels)), device)
-    return Pictures(art, names, train_denoiser(footage, steps, run, seed)), len(footage)
+    return Pictures(art, names, train_denoiser(footage, Lengths.of(steps), run, seed)), len(footage)
 
 
 def learn_art(base: Base, run: Path, films: int, workers: int) -> tuple[Art, dict[str, Names]]:
     if not (listed := run / "names.json").exists():
-        shades, album = gallery.measure_shades(SCENARIO), Album()
+        shades, album = gallery.measure_shades(Game(SCENARIO)), Album()
         games = [freedoom.scenario(x) for x in GAMES]
-        jobs = [functools.partial(gallery.photograph, x, shades[0]) for x in games]
+        jobs = [
+            functools.partial(
+                gallery.photograph, Game(x), shades[0], *gallery.names_in(find_wad(x))
+            )
+            for x in games
+        ]
         names = {
             game.wad: Names(
                 sha256(find_wad(game)),
@@ -64,14 +72,18 @@ def learn_art(base: Base, run: Path, films: int, workers: int) -> tuple[Art, dic
             )
         }
         sittings = [
-            functools.partial(studio.sit_for, base, shades[0], x)
+            functools.partial(studio.sit_for, base, Game(SCENARIO), shades[0], x)
             for x in shares(studio.subjects(base), _SITTERS)
         ]
         poses = studio.tabulate(
             list(itertools.chain(*run_jobs("Photographing things", sittings, workers))), album
         )
-        bar = bar_of(training_films(base, range(films), Shows()), shades[0])
-        save_art(Art(*album.tables(), *poses, shades, bar), run / ART_FILE)
+        reel = training_films(base, range(films), Shows())
+        bar, basis = (
+            bar_of(reel, shades[0]),
+            fit_basis(np.concatenate([x.frames[::8] for x in reel])),
+        )
+        save_art(Art(*album.tables(), *poses, shades, bar, basis), run / ART_FILE)
         write_json(listed, names)
     art = load_art(run / ART_FILE)
     return art, msgspec.json.decode(listed.read_bytes(), type=dict[str, Names])

@@ -21,7 +21,7 @@ def _ended_with_its_goal(x: Telemetry) -> Telemetry:
     rewards, unseen = np.r_[x.rewards[:-2], x.rewards[-2:].sum()], np.r_[: len(x.presses) - 1, -3]
     last = np.r_[: len(x.presses) - 1, -1]
     own = x.poses[last], x.counters[last], x.objects[unseen], x.heights[unseen]
-    return Telemetry(x.header, x.presses[:-1], *own, rewards, x.tallies[last])
+    return Telemetry(x.header, x.presses[:-1], *own, rewards, x.tallies[last], x.shot_tics[:-1])
 
 
 class ScriptEpisode(Episode):

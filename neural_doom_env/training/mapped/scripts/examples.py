@@ -13,7 +13,6 @@ from neural_doom_env.training.mapped.episode import Episode, each
 from neural_doom_env.training.mapped.examples import Examples, replay_tables
 from neural_doom_env.training.mapped.outcomes import Outcomes
 from neural_doom_env.training.mapped.pictures.retelling import kinds_of
-from neural_doom_env.training.mapped.replay import Replay
 from neural_doom_env.training.mapped.scripts.episode import ScriptEpisode
 from neural_doom_env.training.mapped.trainer import Recorded
 from neural_doom_env.worlds.mapped.dynamics import BaseDynamics
@@ -34,14 +33,6 @@ def examples_of(base: Base, episodes: Sequence[Episode]) -> Examples:
     options = {x: base.dynamics.options(x).numpy() for x in base.dynamics.out}
     alike = shares(sorted(episodes, key=lambda x: len(x.presses)), _SHARE)
     return Examples([x for own in alike for x in replay_tables(own, base.rules, options)])
-
-
-def note_shots(base: Base, episodes: Sequence[Episode]) -> None:
-    """Where ammo refills, its counter hides the shots. But the base knows when a weapon fires."""
-    for own in shares(sorted(episodes, key=lambda x: len(x.presses)), _SHARE):
-        replay = Replay(own, base.rules_at(own[0].header.skill))
-        for episode, shots in zip(replay.episodes, replay.shots(base.dynamics), strict=True):
-            episode.shots = shots[: len(episode.presses)]
 
 
 class _Harms(Recorded):

@@ -6,24 +6,22 @@ from contextlib import closing
 import numpy as np
 
 from neural_doom_env.evaluation.visibility import add_contrast
+from neural_doom_env.game.config_file import as_configured
 from neural_doom_env.training.mapped.pictures.retelling import Retelling
-from neural_doom_env.training.mapped.scripts.episode import ScriptEpisode
-from neural_doom_env.training.mapped.scripts.recording import Film, Recorder
+from neural_doom_env.training.mapped.scripts.recording import Recorder, Watched
 from neural_doom_env.worlds.finding import OnBase
 from neural_doom_env.worlds.loading import load_artist, load_dynamics
 from neural_doom_env.worlds.mapped.art import dress
 from neural_doom_env.worlds.mapped.state import Maps, rows_of
 from neural_doom_env.worlds.mapped.step import Dice
-from neural_doom_env.worlds.mapped.terms import terms_of
 
 
-def redrawn(world: OnBase, steps: int, seed: int) -> Iterator[tuple[Film, np.ndarray]]:
+def redrawn(world: OnBase, steps: int, seed: int) -> Iterator[tuple[Watched, np.ndarray]]:
     """So many steps of films. Each has the base's frames, drawn from its real states."""
-    config, base, artist = world.config, load_dynamics(world)[0], load_artist(world)
-    skill = terms_of(config, has_script=True).skill
-    with closing(Recorder(world.game, skill, seed, labels=True)) as recorder:
-        films = recorder.films(0, steps)
-    retelling = Retelling(base, [played for played, _ in films], ScriptEpisode)
+    (base, script), artist = load_dynamics(world), load_artist(world)
+    with closing(Recorder(as_configured(world.game), seed, labels=True)) as recorder:
+        films = list(recorder.films(steps))
+    retelling = Retelling(base, [played for played, _ in films], script)
     looks = dress(recorder.level, recorder.name, artist.names)
     maps = Maps(*(x[:1] for x in retelling.replay.maps[:2]), *(x[None] for x in looks))
     canvas, frames = artist.blank(len(retelling.order)), []

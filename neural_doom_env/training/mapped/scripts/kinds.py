@@ -16,7 +16,7 @@ from neural_doom_env.kernels.fields import KIND, KINDS, LIVELY, OBJECT, PLAYER
 from neural_doom_env.objects import MONSTER, SCENERY, group_of
 from neural_doom_env.training.mapped.episode import Episode, commonest
 from neural_doom_env.training.mapped.measure import ends_of, gains_of
-from neural_doom_env.training.mapped.scripts.recording import Film
+from neural_doom_env.training.mapped.scripts.recording import Watched
 from neural_doom_env.worlds.mapped.art import dress
 from neural_doom_env.worlds.mapped.artist import Artist, sketch
 from neural_doom_env.worlds.mapped.layout import lay_out
@@ -63,7 +63,7 @@ def number_kinds(
 class Matcher:
     """For a new kind, the base's kinds that look most like it: of its group, and of all."""
 
-    def __init__(self, base: Base, artist: Artist, map_name: str, films: Sequence[Film]) -> None:
+    def __init__(self, base: Base, artist: Artist, map_name: str, films: Sequence[Watched]) -> None:
         self._rules, self._count = base.rules[0], len(base.vocabulary.kinds)
         self._art, self._shows = artist.pictures.art, artist.shows._replace(buffers=True)
         layout = lay_out(level := films[0][0].header.level)

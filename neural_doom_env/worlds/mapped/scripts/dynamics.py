@@ -69,11 +69,6 @@ class ScriptDynamics(BaseDynamics):
         own = {name: x.data for name, x in self.named_parameters() if x.requires_grad}
         return own | {"box": self.box, "harm_options": self.options("harm")}
 
-    def fine_changes(self) -> list[Tensor]:
-        """Those that add up, and that few cases can mislead."""
-        rows = [x.rows for x in self.modules() if isinstance(x, _LowRank)]
-        return [*rows, self.places, self.leans["move"], self.leans["facing"]]
-
     def size(self) -> Tensor:
         """The sum of the squares of its changes to weights."""
         parts = (x for x in self.modules() if isinstance(x, _LowRank))
@@ -104,10 +99,6 @@ class ScriptDynamics(BaseDynamics):
             player.addmm(self._describe(tokens.player_places, AGE_UNIT), self.places[0]),
             objects.addmm(self._describe(tokens.object_places, 1), self.places[1]),
         )
-
-    def _bounded(self, rates: Tensor) -> Tensor:
-        """With a gradient beyond the bounds, to learn a harm that the base rules out."""
-        return super()._bounded(rates).detach() + (rates - rates.detach())
 
     def _lean(self, name: str, logits: Tensor, tokens: Tokens) -> Tensor:
         kinds, leans = tokens.object_codes[:, 0] // 2, self.leans[name]

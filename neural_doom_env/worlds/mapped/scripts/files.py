@@ -1,7 +1,6 @@
 """Save and load a script. The kernels trust every index in it, so loading checks them all."""
 
 import functools
-import hashlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
@@ -16,12 +15,14 @@ from safetensors import SafetensorError
 from neural_doom_env.errors import UserError
 from neural_doom_env.kernels.fields import COUNTER, KIND, KINDS, WEAPONS
 from neural_doom_env.kernels.scripts.arrivals import COUNTS, WAITS, Arrivals
-from neural_doom_env.manifest import Provenance
+from neural_doom_env.manifest import SCRIPT_FILE, Provenance
+from neural_doom_env.reports.card import CARD_FILE, model_card
 from neural_doom_env.scenario import ARENA_FILE, Scenario
 from neural_doom_env.support.limits import MOST_MANIFEST_BYTES
 from neural_doom_env.support.storage import Record, digest, read_json, write_bytes, write_json
 from neural_doom_env.worlds.mapped.artist import Pictures
-from neural_doom_env.worlds.mapped.picture_files import check_file
+from neural_doom_env.worlds.mapped.moments import MOMENTS_FILE
+from neural_doom_env.worlds.mapped.picture_files import PictureManifest, check_file
 from neural_doom_env.worlds.mapped.rules import Rules
 from neural_doom_env.worlds.mapped.scripts.dynamics import ScriptDynamics
 from neural_doom_env.worlds.mapped.scripts.referee import Referee
@@ -29,7 +30,7 @@ from neural_doom_env.worlds.mapped.scripts.script import THING, Script, Starts
 from neural_doom_env.worlds.mapped.step import Base
 
 FORMAT_VERSION = 1
-SCRIPT_FILE, WEIGHTS_FILE = "script.json", "script.safetensors"
+WEIGHTS_FILE = "script.safetensors"
 MOST_SLOTS = 8192
 
 _Kind = Annotated[int, msgspec.Meta(ge=1, lt=KINDS)]
@@ -51,11 +52,13 @@ class ScriptManifest(Record, frozen=True):
     variables: tuple[str, ...]
     slots: Annotated[int, msgspec.Meta(ge=1, le=MOST_SLOTS)]
     provenance: Provenance
+    wads: dict[str, str]  # as a recording has them
+    pictures: PictureManifest | None = None  # for art that the base lacks
     scores: dict[str, Any] = msgspec.field(default_factory=dict)
 
     @property
     def world_hash(self) -> str:
-        return digest((self.files, self.kinds, self.variables, self.slots))
+        return digest((self.files, self.kinds, self.variables, self.slots, self.pictures))
 
 
 class Changes(NamedTuple):
@@ -95,8 +98,7 @@ def with_looks(pictures: Pictures, kinds: Mapping[str, NewKind]) -> Pictures:
     )
 
 
-def save_weights(folder: Path, dynamics: ScriptDynamics, changes: Changes, script: Script) -> str:
-    """-> their SHA-256."""
+def save_weights(folder: Path, dynamics: Any, changes: Changes, script: Script) -> None:
     parts = {
         "dynamics": {
             name: x.numpy().astype("f" if name == "box" else "e")
@@ -109,13 +111,12 @@ def save_weights(folder: Path, dynamics: ScriptDynamics, changes: Changes, scrip
         "script": {"cast": script.cast},
     }
     tables = {f"{x}.{name}": y.copy("C") for x, own in parts.items() for name, y in own.items()}
-    write_bytes(folder / WEIGHTS_FILE, data := safetensors.numpy.save(tables))
-    return hashlib.sha256(data).hexdigest()
+    write_bytes(folder / WEIGHTS_FILE, safetensors.numpy.save(tables))
 
 
 def read_manifest(folder: Path) -> ScriptManifest:
     manifest = read_json(folder / SCRIPT_FILE, ScriptManifest, FORMAT_VERSION, MOST_MANIFEST_BYTES)
-    for name in (WEIGHTS_FILE, *[ARENA_FILE] * (ARENA_FILE in manifest.files)):
+    for name in (WEIGHTS_FILE, *{ARENA_FILE, MOMENTS_FILE} & set(manifest.files)):
         check_file(folder / name, manifest.files.get(name, ""))
     return manifest
 
@@ -125,8 +126,21 @@ def note_scores(folder: Path, name: str, scores: Any) -> None:
     write_json(folder / SCRIPT_FILE, replace(manifest, scores=manifest.scores | {name: scores}))
 
 
+def write_manifest(folder: Path, manifest: ScriptManifest) -> None:
+    """And its card. This goes last, so a folder that has one is whole."""
+    write_bytes(folder / CARD_FILE, model_card(manifest, {}).encode())
+    write_json(folder / SCRIPT_FILE, manifest)
+
+
 def load_script(folder: Path, manifest: ScriptManifest, base: Base) -> tuple[Base, Script]:
     """-> the base as the script changes it, and the rest of the script."""
+    own, changes, script = load_parts(folder, manifest, base)
+    dynamics: Any = own.dynamics
+    return Base(own.vocabulary, tuple(map(changes.to, own.rules)), dynamics.merged()), script
+
+
+def load_parts(folder: Path, manifest: ScriptManifest, base: Base) -> tuple[Base, Changes, Script]:
+    """As its training left them."""
     try:
         tables = safetensors.numpy.load_file(folder / WEIGHTS_FILE)
         return _build(tables, manifest, with_kinds(base, manifest.kinds))
@@ -134,7 +148,9 @@ def load_script(folder: Path, manifest: ScriptManifest, base: Base) -> tuple[Bas
         raise UserError(f"{folder / SCRIPT_FILE} does not describe its weights: {error}") from None
 
 
-def _build(tables: dict[str, Any], manifest: ScriptManifest, base: Any) -> tuple[Base, Script]:
+def _build(
+    tables: dict[str, Any], manifest: ScriptManifest, base: Any
+) -> tuple[Base, Changes, Script]:
     @functools.cache
     def part(name: str) -> dict[str, np.ndarray]:
         return {k.removeprefix(f"{name}."): x for k, x in tables.items() if k.startswith(name)}
@@ -153,7 +169,7 @@ def _build(tables: dict[str, Any], manifest: ScriptManifest, base: Any) -> tuple
         Changes(**part("rules")),
     )
     _check(script, changes, len(base.vocabulary.kinds))
-    return Base(base.vocabulary, tuple(map(changes.to, base.rules)), base.dynamics.merged()), script
+    return base, changes, script
 
 
 def _check(script: Script, changes: Changes, kinds: int) -> None:

@@ -1,1 +1,0 @@
-"""What a mapped world looks like: the sketch, the autoencoder and the denoiser."""

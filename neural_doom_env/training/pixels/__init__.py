@@ -1,0 +1,1 @@
+"""The stages that learn a pixels world."""
