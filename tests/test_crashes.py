@@ -17,6 +17,7 @@ from kill import kill_record, kill_train
 from neural_doom_env.cli.main import main
 from neural_doom_env.data.recorder import Recorder
 from neural_doom_env.data.recording import Recording, episode_paths, new_episode_paths
+from neural_doom_env.errors import UserError
 from neural_doom_env.game import engine as engine_module
 from neural_doom_env.manifest import find_world
 from neural_doom_env.reports.pictures import write_video
@@ -142,11 +143,16 @@ def test_a_stopped_job_leaves_no_temporary_file(sent, tmp_path):
 )
 def test_a_full_disk_is_one_line(command, most_bytes, recording, tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
-    flags = ["--preset", "debug", "--out", str(tmp_path)] * (command == "train")
+    flags = ["--preset", "debug", "--kind", "pixels", "--out", str(tmp_path)] * (command == "train")
     with full_disk(most_bytes):
         status = main([command, "--recording", str(recording), *flags])
     (line,) = capsys.readouterr().err.splitlines()
     assert status == 1 and "With room" in line
+
+
+def test_an_engine_that_has_no_room_to_start_says_so(make):
+    with full_disk(3000), pytest.raises(UserError, match=r"cannot start .* File too large"):
+        make("RealDoom-v0").reset()
 
 
 @pytest.mark.parametrize("count", [3, 300])  # ffmpeg fails after the last frame, or before it

@@ -78,7 +78,7 @@ def test_two_processes_train_a_mapped_level(explored_level, tmp_path, make):
     command = [*TORCHRUN, "-m", "neural_doom_env", "train", "--device", "cpu", *flags]
     subprocess.run(command, check=True, timeout=300)
     env = make("NeuralDoom-v0", checkpoint=tmp_path, obs_type="state")
-    assert env.simulator.world.terrain.raster.dtype == torch.int16 and env.reset()[0].any()
+    assert env.reset()[0].any()
 
 
 class Squares(loop.Stage):

@@ -23,8 +23,9 @@ from neural_doom_env.cli.main import COMMANDS, main
 from neural_doom_env.evaluation.across_maps import PLAYERS
 from neural_doom_env.game.wad import bundled_folder
 from neural_doom_env.manifest import SHIPPED
+from neural_doom_env.pipelines import train_script
 from neural_doom_env.reports.window import Window
-from neural_doom_env.training.presets import MAPPED_PRESETS, PRESETS
+from neural_doom_env.training.presets import PRESETS
 
 OTHER_PROGRAMS = ("make ", "pip ", "tensorboard ", "python -m rl_zoo3", "tests/gpu.sh")
 PLACEHOLDERS = {
@@ -175,7 +176,7 @@ def toy_size(tmp_path, monkeypatch):
     for module, constants in TOY_CONSTANTS.items():
         for name, value in constants.items():
             monkeypatch.setattr(f"neural_doom_env.{module}.{name}", value)
-    monkeypatch.setitem(MAPPED_PRESETS, "cpu", MAPPED_PRESETS["debug"])
+    monkeypatch.setitem(train_script.SIZES, "cpu", train_script.SIZES["debug"])
     for name in ("cpu", "sharp", "gpu", "ablation"):
         monkeypatch.setitem(PRESETS, name, replace(PRESETS["debug"], recipe=PRESETS[name].recipe))
 

@@ -75,9 +75,9 @@ def test_the_device_learner_is_paid_the_recipes_bonus_for_kills(tmp_path, monkey
 
     def play(network, batch, *_):
         batch.reset(0)
-        for _ in range(20):
-            before, shoots = batch.info["kills"], batch.scenario.action("ATTACK")
-            reward = batch.step(torch.full((32,), shoots))[1]
+        for key in ("TURN_LEFT", "ATTACK") * 15:
+            before, action = batch.info["kills"], batch.scenario.action(key)
+            reward = batch.step(torch.full((32,), action))[1]
             paid.extend(reward[batch.info["kills"] > before].tolist())
         return 0, []
 

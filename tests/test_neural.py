@@ -42,7 +42,7 @@ def test_seeds_differ_and_an_unseeded_reset_goes_on(make):
 
 
 def test_single_envs_share_their_weights(make):
-    first, second = (make(NEURAL).unwrapped.simulator.world for _ in range(2))
+    first, second = (make(NEURAL).unwrapped.simulator.batch.artist.pictures for _ in range(2))
     assert first.denoiser is second.denoiser
 
 
@@ -151,7 +151,7 @@ def test_bf16_steps_close_to_fp32(make):
 
 
 def test_a_latent_that_is_not_finite_raises(make):
-    env = make(NEURAL).unwrapped
+    env = make(NEURAL, kind="pixels").unwrapped
     env.reset(seed=0)
     env.simulator.state.games.latents.fill_(torch.nan)
     with pytest.raises(FloatingPointError):

@@ -24,7 +24,7 @@ from neural_doom_env.errors import UserError
 from neural_doom_env.evaluation.pixel_subject import PixelSubject
 from neural_doom_env.manifest import Sampling
 from neural_doom_env.pipelines import improve
-from neural_doom_env.training import pixel_starts
+from neural_doom_env.training.pixels import starts as pixel_starts
 from neural_doom_env.training.presets import PRESETS
 from neural_doom_env.worlds.pixels.world import Painter, log_of
 

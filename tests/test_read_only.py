@@ -16,12 +16,11 @@ env.reset(seed=0), env.step(1)
 from neural_doom_env.cli.main import main
 main(["transfer", "--help"])
 """
-FREE_RAY = """
-import torch
-from neural_doom_env.kernels import rays, rays_cpu
-plan = torch.ones(1, 4), torch.zeros(1, 3).long()
-print(rays.compiled(*plan, torch.ones(1, 1, 2), torch.zeros(1, 1, 8))[0, 0, 0].item())
-print(sum(rays_cpu.cast.stats.cache_hits.values()))
+PROBE = """
+from neural_doom_env.kernels.cache import compiled
+from neural_doom_env.kernels.eyes import MOST_BOB
+kernel = compiled(lambda: 1.0 * MOST_BOB)
+print(kernel(), sum(kernel.stats.cache_hits.values()))
 """
 
 
@@ -49,7 +48,10 @@ def test_with_nowhere_to_cache_the_kernels_still_run(tmp_path):
 
 
 def test_a_changed_constant_is_compiled_anew(tmp_path):
-    rays = install(tmp_path) / "kernels" / "rays.py"
-    assert [output_of(FREE_RAY, tmp_path).split() for _ in range(2)] == [["2.0", "0"], ["2.0", "1"]]
-    rays.write_text(rays.read_text().replace("CLEAR = 2.0", "CLEAR = 3.25"))
-    assert output_of(FREE_RAY, tmp_path).split() == ["3.25", "0"]
+    kernels, script = install(tmp_path) / "kernels", "import neural_doom_env.kernels.probe"
+    (kernels / "probe.py").write_text(PROBE)
+    first, again = (output_of(script, tmp_path).split() for _ in range(2))
+    assert first[1] == "0" and again == [first[0], "1"]
+    with (kernels / "eyes.py").open("a") as file:
+        file.write("MOST_BOB = 3.25")
+    assert output_of(script, tmp_path).split() == ["3.25", "0"]

@@ -9,6 +9,7 @@ from neural_doom_env.objects import GROUP, ID, ITEM, MONSTER, X, Y
 
 WAIT, FIRE, RIGHT, LEFT = range(4)
 SEEN = {"obs_type": "screen", "details": True}
+GATHERING = {"scenario": "health_gathering", "obs_type": "screen"}
 
 
 def detail(frames):
@@ -138,3 +139,20 @@ def test_redrawn_doom_has_the_twins_rules_and_the_worlds_pictures(scenario, make
     drawn, real = ([env.reset(seed=0), *(env.step(x)[::4] for x in [3, 3, 1] * 9)] for env in games)
     (frames, infos), (real_frames, real_infos) = (zip(*x, strict=True) for x in (drawn, real))
     assert infos == real_infos and 23 < psnr(np.array(frames), np.array(real_frames)) < 40
+
+
+def test_a_held_pistol_fires_in_the_same_steps_as_dooms(make):
+    """Its 14 tics are no whole number of steps."""
+    real, dream = (
+        [x["gamevariables"][0] for x, *_ in (env.reset(seed=0), *map(env.step, [FIRE] * 40))]
+        for env in (make("RealDoom-v0"), make("NeuralDoom-v0"))
+    )
+    assert real == dream and real[-1] < real[0] - 10
+
+
+def test_the_walls_are_dooms_to_the_pixel(make):
+    redrawn, real = RedrawnDoom("health_gathering"), make("RealDoom-v0", **GATHERING)
+    redrawn.reset(seed=0), real.reset(seed=0)
+    frames = [[env.step(x)[0] for env in (redrawn, real)] for x in [1] * 9 + [2, 1, 3] * 4]
+    redrawn.close()
+    assert np.median([(own == true).all(-1).mean() for own, true in frames]) > 0.95

@@ -37,6 +37,7 @@ from neural_doom_env.support.storage import sha256
 
 _HOME = bundled_folder()
 _CRASHES = (vizdoom.ViZDoomUnexpectedExitException, vizdoom.ViZDoomErrorException)
+_NO_MEMORY = (vizdoom.MessageQueueException, vizdoom.SharedMemoryException)  # that it could share
 _TELEMETRY = operator.attrgetter(
     *("name", "category", "id", "position_x", "position_y", "position_z", "angle"),
     *("velocity_x", "velocity_y"),
@@ -192,7 +193,7 @@ class Engine:
         self._game.set_doom_map(name)
         try:
             self._launch()
-        except _CRASHES as error:
+        except (*_CRASHES, *_NO_MEMORY) as error:
             self._replace()
             raise UserError(f"ViZDoom cannot start {self._scenario.name}: {error}") from None
 

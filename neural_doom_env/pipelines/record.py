@@ -127,9 +127,6 @@ class RecordSettings:
         usual = paper_collector.GAMES if self.policy == "paper" else 4 if self.env else 16
         return usual if self.envs is None else self.envs
 
-    def resolved_scenario(self) -> Scenario:
-        return self.resolved_game().scenario
-
     def resolved_game(self) -> Game:
         if self.env:
             return Game(describe_env(self.env))
