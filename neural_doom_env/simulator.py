@@ -172,7 +172,7 @@ class Simulator:
         self._calls += 1
         if self.device.type == "cuda" and self._calls == 1:
             self.use_graph(True)
-        elif self._small_on_cpu and self._calls == STEPS_BEFORE_TRACING:
+        elif self._small_on_cpu and self._calls == STEPS_BEFORE_TRACING and self._can_trace:
             self.graph = checked_graph(self._step_all, self.tensors(), self._trace)
         (self.graph or self._step_all)()
         return self.outputs
@@ -214,6 +214,11 @@ class Simulator:
 
     def _step_all(self) -> None:
         self._run([functools.partial(self._step, *part) for part in self._parts()])
+
+    @property
+    def _can_trace(self) -> bool:
+        """A mapped level's sketch skips what is out of sight, and a trace always would."""
+        return not (self.scenario.is_level and self.world.manifest.dynamics)
 
     def _trace(self, *_: object) -> Step:
         alike = {len(part[0]): part for part in self._parts()}

@@ -97,3 +97,11 @@ def test_an_index_outside_its_table_is_refused(level, role, table):
     network.get_buffer(table).view(-1)[-1] = 30_000
     with pytest.raises(ValueError, match=r"outside its tables|does not have|do not have"):
         network.check()
+
+
+def test_a_level_draws_what_comes_into_view_after_many_steps(level, make, monkeypatch):
+    monkeypatch.setattr("neural_doom_env.simulator.STEPS_BEFORE_TRACING", 2)
+    env = make("NeuralDoom-v0", checkpoint=level, obs_type="screen").unwrapped
+    env.reset(seed=0)
+    *_, frame = (env.step(env.scenario.action("TURN_LEFT"))[0] for _ in range(12))
+    assert (frame == env.restore_state(env.clone_state())[0]).all()

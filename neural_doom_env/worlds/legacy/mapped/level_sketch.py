@@ -53,6 +53,11 @@ def borders_of(sides: Tensor, sectors: int) -> tuple[Tensor, Tensor]:
     return borders, torch.searchsorted(owners, torch.arange(sectors + 1, device=sides.device))
 
 
+def _is_none(mask: Tensor) -> bool:
+    """Only a CPU can skip work without waiting to know."""
+    return mask.is_cpu and not mask.any()
+
+
 def sketch(art: LevelArt, scene: LevelScene, screen: Screen) -> Tensor:
     """-> [B, H, W, 3], on a scale of 0 to 1."""
     camera, objects, heights = scene
@@ -88,6 +93,8 @@ def sketch(art: LevelArt, scene: LevelScene, screen: Screen) -> Tensor:
     def put(
         where: Tensor, tile: Tensor, u: Tensor, v: Tensor, shade: Tensor, depth: Tensor
     ) -> None:
+        if _is_none(where):
+            return
         own = texel_of(tile, *(x.nan_to_num(0, 0, 0).floor().long() for x in (u, v)))
         where = where & (depth < front) & (art.texels[own] > 0)
         texel.copy_(own.where(where, texel))
@@ -95,6 +102,8 @@ def sketch(art: LevelArt, scene: LevelScene, screen: Screen) -> Tensor:
         front.copy_(depth.where(where, front))
 
     for depth, face, u in zip(*(x[:, None].unbind(-1) for x in (depths, faces, us)), strict=True):
+        if _is_none(is_open & depth.isfinite()):
+            break
         near, far = owners[face], owners[face ^ 1]
         floor, ceiling, sill, lintel = (
             heights[..., side].gather(1, sector[:, 0].clamp(min=0))[:, None]
@@ -125,9 +134,12 @@ def sketch(art: LevelArt, scene: LevelScene, screen: Screen) -> Tensor:
 
     left, up = screen.slopes(room.OBJECT_X, room.OBJECT_Y, camera.device, art.view)
     places = seen_along(objects[..., :2] - place, direction(angle))
+    farthest = front.amax((1, 2), keepdim=True)
     for slot in range(objects.shape[1]):
         z, look, row = objects[:, slot, None, None, 2:].unbind(-1)
         ahead, beside = places[:, slot, None, None].unbind(-1)
+        if _is_none((look > 0) & (ahead > room.NEAREST) & (ahead < farthest)):
+            continue
         tile = torch.cat([art.tiles[look.long(), :LIGHT], row[..., None].long()], -1)
         u, v = beside - left * ahead, eye - z + up[:, None] * ahead
         _, width, height, first_u, first_v, _ = tile.unbind(-1)
