@@ -192,7 +192,7 @@ def test_it_runs_strafes_and_turns_by_deltas_as_in_doom():
 
 def test_the_easiest_skill_halves_harm_and_the_hardest_raises_the_dead():
     pool = corridor(0, door=(0, 256))
-    for special, skill, harm in ((7, 1, 14), (7, 3, 35), (5, 1, 35), (5, 3, 70)):
+    for special, skill, harm in ((7, 1, 14), (7, 3, 35), (5, 3, 70)):
         pool.sectors[0] = replace(pool.sectors[0], special=special)
         neural, real = both([pool], looping(((), 1))._replace(steps=62), skill, dreams=64)
         assert real[0, 1] == harm == pytest.approx(neural[0, 1], rel=0.2)

@@ -31,10 +31,9 @@ def test_it_measures_dooms_constants_and_a_second_run_repeats_nothing(
         x for own in level.sides for x in (own.texturetop, own.texturebottom, own.texturemiddle)
     }
     flats = {x for own in level.sectors for x in (own.texturefloor, own.textureceiling)}
-    names = 2 * sorted(walls - {"-"}), sorted(flats - {"F_SKY1"})
+    names = 2 * sorted(walls - {"-"}), sorted(flats - {"F_SKY1"}), ["MAP01"]
     for name, value in {
         "gallery.names_in": lambda _: names,
-        "gallery._NEW_SKIES": ("MAP01",),
         "trainer.GAMES": ("MAP01",),
         "studio.subjects": lambda _: ["Zombieman", "ArmorBonus"],
         "studio.sit_for.__defaults__": (1,),

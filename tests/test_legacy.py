@@ -67,7 +67,8 @@ def test_a_version_4_level_plays_as_it_did(level, make):
 def test_a_version_4_level_is_measured_and_redraws_the_twin(level, explored_level, keep, make):
     episode = max(Recording([explored_level]).episodes, key=lambda x: x.header.steps)
     scores = subject_of(any_world(None, level), "cpu").own_measures([episode], 0)
-    assert 0 < scores["chances"]["damage"]["expected"] < episode.header.steps
+    damage = scores["chances"]["damage"]
+    assert damage["expected"] == pytest.approx(damage["happened"], abs=3)
     games = (
         keep(RedrawnDoom(checkpoint=level)),
         make("RealDoom-v0", checkpoint=level, obs_type="screen"),

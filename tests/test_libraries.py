@@ -36,7 +36,7 @@ def test_sb3s_subprocesses_frame_stack_and_evaluation(keep):
 
 def test_sb3s_own_envs_share_one_copy_of_the_weights(keep):
     simulators = keep(sb3_make_vec_env("NeuralDoom-v0", 3)).get_attr("simulator")
-    assert len({id(x.batch.artist.pictures) for x in simulators}) == 1
+    assert len({id(x.batch.artist.pictures.denoiser) for x in simulators}) == 1
 
 
 def test_recurrent_ppo(keep):

@@ -147,7 +147,7 @@ def test_every_scenario_is_shipped_small_and_with_vizdooms_own_wad():
     assert len(shipped_scripts()) == 11
     for name in shipped_scripts():
         folder, world = any_world(name, "base")
-        assert sum(path.stat().st_size for path in folder.iterdir()) < 2**20 + 2**19
+        assert sum(path.stat().st_size for path in folder.glob("[sm]*")) < 2**20
         assert sha256(world.arena) == sha256(bundled_folder() / "scenarios" / f"{name}.wad")
         assert world.provenance.real_steps <= (20_000 if name in NEW else 80_000)
     for name in NEW:
