@@ -20,8 +20,11 @@ from neural_doom_env.evaluation.seeker import seeker
 from neural_doom_env.game.wad import bundled_folder
 from neural_doom_env.kernels.fields import COUNTER
 from neural_doom_env.objects import GROUP, ID, ITEM, MONSTER
+from neural_doom_env.pipelines.players import scoring_seed
+from neural_doom_env.pipelines.verdict import _STEPS_A_FILM
 from neural_doom_env.support.storage import sha256
 from neural_doom_env.training.mapped.scripts.arrivals import _smoothed
+from neural_doom_env.training.mapped.scripts.films import redrawn
 from neural_doom_env.training.mapped.scripts.tallies import _sparse_fit
 from neural_doom_env.worlds.finding import SCRIPTS, any_world, shipped_scripts
 from neural_doom_env.worlds.loading import load_dynamics
@@ -261,3 +264,8 @@ def test_a_stored_script_plays(tmp_path, make):
     shutil.unpack_archive(SAMPLES / "script-1.zip", tmp_path)
     env = make(NEURAL, checkpoint=tmp_path)
     assert env.reset(seed=0)[1]["ammo"] == 50 and env.step(0)[1] == pytest.approx(-4, abs=0.1)
+
+
+def test_a_film_that_ends_at_a_goal_has_a_frame_for_each_view():
+    films = list(redrawn(any_world("deadly_corridor", None)[1], _STEPS_A_FILM, scoring_seed(0)))
+    assert [len(x) for (_, x), _ in films] == [len(x) for _, x in films]

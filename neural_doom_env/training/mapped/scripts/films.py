@@ -29,9 +29,11 @@ def redrawn(world: OnBase, steps: int, seed: int) -> Iterator[tuple[Watched, np.
         count, games.row[:] = len(games.row), 0
         dice = Dice(np.arange(count), np.full(count, step), np.ones(count, np.float32))
         artist.draw(retelling.rules, maps, games, dice, rows_of(canvas, slice(count)), 1)
-        frames.append(canvas.frames.copy())
-    for own, number in zip(np.stack(frames, 1), retelling.order, strict=True):
-        yield films[number], own[: len(films[number][1])]
+        frames.append(canvas.frames[:count].copy())
+    for row, number in enumerate(retelling.order):
+        # A goal and its ending are one step of a script's, and may be two of the engine's.
+        (played, views), own = films[number], [x[row] for x in frames if row < len(x)]
+        yield (played, views[: len(own)]), np.stack(own[: len(views)])
 
 
 def measure_films(samples: dict[str, list[float]], world: OnBase, steps: int, seed: int) -> None:
