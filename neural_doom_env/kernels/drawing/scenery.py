@@ -9,7 +9,7 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import uint64
+from numba import int32, uint64
 
 from neural_doom_env.kernels.cache import inlined, whole
 from neural_doom_env.kernels.drawing.camera import (
@@ -201,45 +201,57 @@ def _mask_of(size: int) -> int:
 def _draw_plane(
     looks: Looks, ray: Ray, pen: Pen, plane: Any, picture: int, z: float, first: int, end: int
 ) -> None:
-    if first >= end:
-        return
-    (camera, dx, dy), (pixels, depths, depth, is_behind, levels, owners) = ray, pen
-    start, horizon = looks[0][abs(picture), PICTURE.start], camera[5]
-    if picture < 0:
-        column = whole(math.floor(math.atan2(dy, dx) * (SKY_COLUMNS / 2 / math.pi)))
-        start += column % looks[0][-picture, PICTURE.width] * SKY_ROWS
-        for row in range(first, end):
-            down = (row + 1 - horizon) * (SKY_FOCAL / camera[8]) + SKY_ROWS / 2
-            if not (is_behind and depths[row] < depth):
-                pixels[row] = looks[1][start + whole(min(max(down, 0.0), SKY_ROWS - 1.0))]
-                depths[row] = FAR
-                if len(levels):
-                    levels[row], owners[row] = level_of(camera, FAR), 0
-        return
-    reach, flickers = (
-        max(abs(z - camera[2]), 1.0) * camera[8],
-        FLICKERS * (plane[PLANE.flickers] > 0),
-    )
-    light, nearness = plane[PLANE.light], 1 / reach
-    dx, dy = (
-        dx + camera[4] / camera[7],
-        dy - camera[3] / camera[7],
-    )  # Doom's floors are a column off
-    height = looks[0][picture, PICTURE.height]
-    across, down = _mask_of(looks[0][picture, PICTURE.width]), _mask_of(height)
-    x, y, rise = camera[0] + FLAT * FINE, FLAT * FINE - camera[1], first - horizon
-    glare, more = whole(GLARE * rise * nearness), whole(GLARE * nearness)
+    """Behind a line with holes, it takes each run of rows that shows."""
+    while first < end:
+        stop = first if pen[3] else end
+        while stop < end and pen[1][stop] >= pen[2]:
+            stop += 1
+        if picture < 0:
+            _draw_sky(looks, ray, pen, looks[0][-picture], first, stop)
+        else:
+            _draw_flat(looks, ray, pen, plane, looks[0][picture], z, first, stop)
+        first = stop + 1
+
+
+@inlined
+def _look_up(texels: Any, start: int, pixels: Any, first: int, end: int) -> None:
+    """Places in a picture become its colours. With this apart, other loops fill a CPU's vectors."""
+    own = texels[start:]
     for row in range(uint64(first), uint64(end)):
-        own = reach / (abs(rise + 0.5) + 1e-4)
-        texel = (whole(x + own * dx) & across) * height + (whole(y - own * dy) & down)
-        shade = SHADE_UNIT * shade_in(light, abs(glare)) + flickers
-        rise, glare = rise + 1, glare + more
-        if not (is_behind and depths[row] < depth):
-            pixels[row], depths[row] = looks[1][uint64(start + texel)] + shade, depth
+        pixels[row] = own[pixels[row]]
+
+
+@inlined
+def _draw_sky(looks: Looks, ray: Ray, pen: Pen, own: Any, first: int, end: int) -> None:
+    (camera, dx, dy), (pixels, depths, _, _, levels, owners) = ray, pen
+    column = whole(math.floor(math.atan2(dy, dx) * (SKY_COLUMNS / 2 / math.pi)))
+    for row in range(uint64(first), uint64(end)):
+        down: Any = (int32(row) + 1 - camera[5]) * (SKY_FOCAL / camera[8]) + SKY_ROWS / 2
+        pixels[row], depths[row] = min(max(int32(down), int32(0)), int32(SKY_ROWS - 1)), FAR
+    start = own[PICTURE.start] + column % own[PICTURE.width] * SKY_ROWS
+    _look_up(looks[1], start, pixels, first, end)
     for row in range(first, min(end, len(levels))):
-        if depths[row] == np.float32(depth):
-            own = reach / (abs(row - horizon + 0.5) + 1e-4)
-            levels[row], owners[row] = (
-                whole(min(max(own / FLOOR_LEVEL - 1.5, 0.0), 255.0)),
-                OF_FLATS,
-            )
+        levels[row], owners[row] = level_of(camera, FAR), 0
+
+
+@inlined
+def _draw_flat(
+    looks: Looks, ray: Ray, pen: Pen, plane: Any, own: Any, z: float, first: int, end: int
+) -> None:
+    (camera, dx, dy), (pixels, depths, depth, _, levels, owners) = ray, pen
+    reach, rise = max(abs(z - camera[2]), 1.0) * camera[8], first - camera[5]
+    dx, dy = dx + camera[4] / camera[7], dy - camera[3] / camera[7]  # Doom's are a column off
+    x, y, height = camera[0] + FLAT * FINE, FLAT * FINE - camera[1], own[PICTURE.height]
+    across, down = _mask_of(own[PICTURE.width]), _mask_of(height)
+    for row in range(uint64(first), uint64(end)):
+        far: Any = reach / (abs(rise + int32(row - uint64(first)) + 0.5) + 1e-4)
+        pixels[row] = (int32(x + far * dx) & across) * height + (int32(y - far * dy) & down)
+    _look_up(looks[1], own[PICTURE.start], pixels, first, end)
+    glare, more = whole(GLARE * rise * (1 / reach)), whole(GLARE * (1 / reach))
+    light, flickers = plane[PLANE.light], FLICKERS * (plane[PLANE.flickers] > 0)
+    for row in range(uint64(first), uint64(end)):
+        shade = shade_in(light, abs(glare + whole(row - uint64(first)) * more))
+        pixels[row], depths[row] = pixels[row] + SHADE_UNIT * shade + flickers, depth
+    for row in range(first, min(end, len(levels))):
+        far = reach / (abs(row - camera[5] + 0.5) + 1e-4)
+        levels[row], owners[row] = whole(min(max(far / FLOOR_LEVEL - 1.5, 0.0), 255.0)), OF_FLATS
