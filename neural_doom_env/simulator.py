@@ -155,7 +155,8 @@ class Simulator:
     def use_graph(self, graph: bool) -> None:
         """CUDA's. It is kept only if it passes its own check."""
         self.drop_graph()  # before the next is captured, and takes as much memory again
-        self.graph = checked_graph(self._step_all, self.tensors()) if graph else None
+        if graph and self.stepper.is_static:
+            self.graph = checked_graph(self._step_all, self.tensors())
         self._calls = 1
 
     def drop_graph(self) -> None:
@@ -172,7 +173,7 @@ class Simulator:
         self._calls += 1
         if self.device.type == "cuda" and self._calls == 1:
             self.use_graph(True)
-        elif self._small_on_cpu and self._calls == STEPS_BEFORE_TRACING and self._can_trace:
+        elif self._small_on_cpu and self._calls == STEPS_BEFORE_TRACING and self.stepper.is_static:
             self.graph = checked_graph(self._step_all, self.tensors(), self._trace)
         (self.graph or self._step_all)()
         return self.outputs
@@ -214,11 +215,6 @@ class Simulator:
 
     def _step_all(self) -> None:
         self._run([functools.partial(self._step, *part) for part in self._parts()])
-
-    @property
-    def _can_trace(self) -> bool:
-        """A mapped level's sketch skips what is out of sight, and a trace always would."""
-        return not (self.scenario.is_level and self.world.manifest.dynamics)
 
     def _trace(self, *_: object) -> Step:
         alike = {len(part[0]): part for part in self._parts()}

@@ -33,10 +33,17 @@ from neural_doom_env.game.maps.records import Line, Map, Sector, Side, Vertex
 from neural_doom_env.game.maps.things import TYPES, new_thing
 from neural_doom_env.kernels.fields import OBJECT, PLAYER
 from neural_doom_env.kernels.launchers import put_down_all
+from neural_doom_env.kernels.networks.dynamics import USUAL_RATE
 from neural_doom_env.objects import MONSTER, kind_code, measure
 from neural_doom_env.support.storage import sha256
 from neural_doom_env.worlds.mapped.atlas import lacks
 from neural_doom_env.worlds.mapped.checkpoint import base_folder, load_base
+from neural_doom_env.worlds.mapped.dynamics import (
+    OBJECT_CHOICES,
+    PLAYER_CHOICES,
+    BaseDynamics,
+    Tokens,
+)
 from neural_doom_env.worlds.mapped.layout import lay_out
 
 NEURAL, STATES = "NeuralDoom-v0", {"scenario": "random_maps", "obs_type": "state"}
@@ -192,7 +199,7 @@ def test_it_runs_strafes_and_turns_by_deltas_as_in_doom():
 
 def test_the_easiest_skill_halves_harm_and_the_hardest_raises_the_dead():
     pool = corridor(0, door=(0, 256))
-    for special, skill, harm in ((7, 1, 14), (7, 3, 35), (5, 3, 70)):
+    for special, skill, harm in ((7, 1, 14), (7, 3, 35), (5, 1, 35), (5, 3, 70)):
         pool.sectors[0] = replace(pool.sectors[0], special=special)
         neural, real = both([pool], looping(((), 1))._replace(steps=62), skill, dreams=64)
         assert real[0, 1] == harm == pytest.approx(neural[0, 1], rel=0.2)
@@ -270,6 +277,21 @@ def test_a_duel_goes_as_in_doom(place, keys):
     assert neural[1] == pytest.approx(harm, rel=0.5, abs=5) and neural[2] == pytest.approx(
         kills, abs=0.1
     )
+
+
+@pytest.mark.parametrize("chance", [0.05, 0.5, 0.99])
+@pytest.mark.parametrize("attackers", [1, 2])
+def test_the_harms_of_two_who_strike_at_once_add_up(attackers, chance):
+    dynamics = BaseDynamics(dict.fromkeys(PLAYER_CHOICES | OBJECT_CHOICES, 4), 8)
+    dynamics.requires_grad_(False).options("harm")[:, 0] = torch.tensor([0, 10, 20, 30])
+    dynamics.out["harm"].bias[:], dynamics.threat.bias[:] = -99, -99
+    dynamics.threat.bias[0] = np.log(-np.log(1 - chance)) - USUAL_RATE
+    own = {"object_games": torch.zeros(attackers).long(), "object_codes": torch.ones(attackers, 1)}
+    tokens = Tokens(**dict.fromkeys(Tokens._fields) | own)
+    logits, blame = dynamics._harm(torch.zeros(1, 8), torch.zeros(attackers, 8), tokens)
+    expected = logits.exp() @ dynamics.options("harm")
+    assert expected.item() == pytest.approx(10 * attackers * chance, rel=0.01)
+    assert blame.tolist() == pytest.approx([1 / attackers] * attackers, abs=1e-3)
 
 
 @pytest.mark.parametrize("keys", [(), ("TURN_LEFT",), AHEAD])

@@ -1,22 +1,29 @@
 """From real episodes to a base, at toy size."""
 
 import json
+from contextlib import closing
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 from safetensors.numpy import load_file
+from test_base import corridor
 from test_formats import SAMPLES
 
 from neural_doom_env.cli.main import main
 from neural_doom_env.data import telemetry
 from neural_doom_env.errors import UserError
+from neural_doom_env.game.engine import Engine
 from neural_doom_env.game.generator import generate
 from neural_doom_env.game.maps import freedoom
 from neural_doom_env.game.maps.crop import cropped
+from neural_doom_env.game.maps.things import new_thing
 from neural_doom_env.kernels.drawing.fields import PICTURE
-from neural_doom_env.kernels.fields import BODY, BUTTONS, COUNTER, THRUST
+from neural_doom_env.kernels.fields import BODY, BUTTONS, COUNTER, KIND, OBJECT, THRUST
 from neural_doom_env.training.mapped.collect import collect
+from neural_doom_env.training.mapped.hands import SCENARIO
+from neural_doom_env.training.mapped.pictures.retelling import Retelling
 from neural_doom_env.worlds.mapped.checkpoint import base_folder, load_base
 from neural_doom_env.worlds.mapped.picture_files import load_pictures
 from neural_doom_env.worlds.mapped.state import things_at
@@ -107,3 +114,19 @@ def test_the_shipped_base_is_small_and_measured():
     assert (
         manifest.scores["world_hash"] == manifest.world_hash and not manifest.scores["validation"]
     )
+
+
+def test_a_replay_notes_an_item_that_a_blow_pushes_the_player_on_to():
+    base, level = load_base(base_folder("base"))[0], corridor(0, ("ShotgunGuy", 160))
+    level.things[0] = replace(level.things[0], x=120)
+    level.things.append(new_thing("InvulnerabilitySphere", 110, 64, 0))
+    with closing(Engine(SCENARIO, sectors=True, buttons=BUTTONS)) as engine:
+        fire = SCENARIO.action("TURN_LEFT", "ATTACK")
+        played = [telemetry.record(engine, level, n, lambda _: fire, 60) for n in range(6)]
+    sphere, taken = base.vocabulary.kinds.index("InvulnerabilitySphere"), 0
+    item = int(base.rules[0].kinds[sphere, KIND.kept])
+    for _, games in Retelling(base, played):
+        is_gone = ~(games.objects[..., OBJECT.kind] == sphere).any(1)
+        assert ((games.kept[:, item] > 0) == is_gone).all()
+        taken += is_gone.sum()
+    assert taken > 60

@@ -17,6 +17,8 @@ import torch
 
 from neural_doom_env.kernels.graph import checked_graph
 from neural_doom_env.simulator import STEPS_BEFORE_TRACING
+from neural_doom_env.training import loop
+from neural_doom_env.training.presets import Schedule
 
 NEURAL, DEVICE = "NeuralDoom-v0", os.environ.get("NEURAL_DOOM_TEST_DEVICE", "cuda")
 
@@ -143,3 +145,26 @@ def test_the_base_steps_as_on_a_cpu(make_vec, game):
     assert steps[2][3].all() and not steps[3][3].any() and steps[4][0].std() > 5
     assert envs.simulator.device.type == DEVICE  # so it passed its check against the CPU
     assert (envs.simulator.batch.graph is not None) == (DEVICE == "cuda")
+
+
+@cuda_only
+def test_training_from_a_graph_equals_plain_training(tmp_path, monkeypatch):
+    class Line(loop.Stage):
+        name = "line"
+
+        def batch(self, size, rng, validation):
+            return torch.from_numpy(rng.normal(size=(size, 16))).float()
+
+        def forward(self, x):
+            return {"loss": (self.layer(x + torch.randn_like(x)) - x).square().mean()}
+
+    weights = []
+    for most in (0, 10**8):
+        monkeypatch.setattr(loop, "_MOST_REPLAYED", most)
+        torch.manual_seed(0)
+        (stage := Line()).layer = torch.nn.Linear(16, 16)
+        (run := tmp_path / str(most)).mkdir()
+        loop.fit(stage, Schedule(60, 64, 0.05), run, 0, loop.new_accelerator())
+        weights.append(stage.layer.weight.detach())
+    assert weights[0].is_cuda and weights[0].diag().mean() > 0.3
+    torch.testing.assert_close(*weights, atol=1e-4, rtol=0)

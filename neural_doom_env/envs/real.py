@@ -154,9 +154,8 @@ class RealDoomEnv(GuardedArguments, gym.Env, EzPickle):
             )
         elif self.interface.view == LARGE_SCREEN != (drawn.height, drawn.width) and is_sharp:
             # Only a mapped world draws at the large size. Another is enlarged, and so is its twin.
-            # At exactly 320 across, the engine gives a status bar another shape than at any other.
-            height, width = (side * (1 + drawn.has_bar) for side in LARGE_SCREEN)
-            drawn = msgspec.structs.replace(drawn, height=height, width=width)
+            large = self.interface.drawn_screen(drawn)
+            drawn = msgspec.structs.replace(drawn, height=large["height"], width=large["width"])
         labels = labels or "labels" in extras.buffers
         has_map = details or obs_type == "state"
         if (has_map or doom_skill or extras.buffers) and not drawn.is_doom:

@@ -56,12 +56,12 @@ CAUSE = columns("use cross cross_back shot monster")  # what can happen to a lin
 STANDING = columns(" ".join(["x y vx vy", *COUNTER._fields]))
 # `attacks` and `uses` have a bit for each of the last steps. `asked` is a weapon key, from 1.
 # A game that is `over` no longer moves. The map's clock is ahead of its steps' by a `lag` of tics.
-# A numbered pose is where it could fire from in that tic.
+# A numbered pose is where it could fire from in that tic. Its last shot `struck` a wall there.
 PLAYER = columns(
     "x y z angle vx vy vz pitch last_x last_y last_z last_angle floor sector last_sector now over "
     "attacks uses turning frozen line aimed ammo next_id solids cost key asked asked_before cycled "
     "shot_at shot_before_at hurt_at switched_at pressed_at asked_at asked_before_at noise_at "
-    "shot_tic lag fresh fresh_at eye sag rise bob "
+    "shot_tic lag fresh fresh_at eye sag rise bob struck_x struck_y struck_z "
     + " ".join(f"stood_{x}" for x in STANDING._fields)
     + "".join(f" x{tic} y{tic} z{tic} angle{tic}" for tic in range(TICS))
 )
@@ -93,7 +93,7 @@ OBJECT_CODES = {
     **dict.fromkeys(("turned", "seen", "bearing"), CLOCK),
     **{"skill": 3 * LIVELY, "heard": 3 * (CLOCK + 1), "sight": 4 * CLOCK},
     **{"move": MOVES, "last_move": MOVES, "way": 9 * 3, "facing": 2 * CLOCK},
-    **{"distance": 32, "passing": 32, "line": SPECIALS, "crossing": 8},
+    **{"distance": 40, "passing": 32, "line": SPECIALS, "crossing": 8, "off_axis": 16},
 }
 OBJECT_SCALES = {
     **{"distance": 128, "gap": 16, "above": 32, "slope": 0.5, "wounds": 100, "clearance": 16},

@@ -37,13 +37,18 @@ def passing(player: Any, x: float, y: float, dx: float, dy: float) -> tuple[floa
 
 
 @inner
-def off_aim(crowd: Crowd, slot: int, pose: int) -> tuple[float, float]:
+def off_aim(crowd: Crowd, slot: int, pose: int, tic: int) -> tuple[float, float]:
     """How far the player's line of fire passes from its edge, and how far along that is.
 
-    `pose` is the column of the player's x, now or in one tic of its walk.
+    `pose` is the column of the player's x, now or in one tic of its walk. By that `tic`, a monster
+    that is walking will have gone a little further.
     """
-    (x, y, _), player = place_of(crowd, slot), crowd[1]
-    x, y, angle = x - player[pose], y - player[pose + 1], player[pose + 3]
+    own, player = crowd[0][slot], crowd[1]
+    walks = own[OBJECT.way] > 0 and player[PLAYER.now] - own[OBJECT.moved_at] < 2
+    ahead, way = walks * trait(crowd, slot, KIND.stride) * tic / TICS, own[OBJECT.way] - 1
+    x = own[OBJECT.x] + ahead * math.cos(way * math.pi / 4) - player[pose]
+    y = own[OBJECT.y] + ahead * math.sin(way * math.pi / 4) - player[pose + 1]
+    angle = player[pose + 3]
     cos, sin = math.cos(angle), math.sin(angle)
     along, width = x * cos + y * sin, radius_of(crowd, slot) * (abs(cos) + abs(sin))
     return (abs(y * cos - x * sin) if along > 0 else RANGE) - width, max(along, 1.0)
@@ -92,7 +97,7 @@ def choose_focus(ground: Ground, crowd: Crowd, focus: Any, ranks: Any) -> None:
         slot = whole(crowd[4][place, 2])
         kind = crowd[2][kind_of(crowd, slot)]
         if kind[KIND.fragile] and kind[KIND.group] > MISSILE and not objects[slot, OBJECT.born]:
-            off, along = off_aim(crowd, slot, PLAYER.x)
+            off, along = off_aim(crowd, slot, PLAYER.x, 0)
             is_aimed_at = is_firing and off < 16 + 0.3 * along < 0.3 * RANGE
             if (is_aimed_at and sees_player(ground, crowd, slot)) or _is_in_peril(
                 crowd, focus, slot

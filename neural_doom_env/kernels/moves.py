@@ -31,6 +31,7 @@ from neural_doom_env.kernels.fields import (
     TICS,
     WOUND,
 )
+from neural_doom_env.kernels.focus import RANGE
 from neural_doom_env.kernels.geometry import Ground, room_at, sector_at, trace
 from neural_doom_env.objects import MISSILE
 
@@ -104,6 +105,8 @@ def move_player(ground: Ground, crowd: Crowd, event: Any) -> None:
         level = -math.tan(player[PLAYER.pitch])
         slope = _slope(crowd, PLAYER_SLOT, target) if target >= 0 else level
         _launch(ground, crowd, PLAYER_SLOT, kind, reach, angle, slope)
+    if player[PLAYER.shot_at] == player[PLAYER.now]:
+        _strike(ground, player, body[BODY.muzzle])
     stands, line = (
         player[PLAYER.z] <= player[PLAYER.floor],
         ground[0][whole(player[PLAYER.line])],
@@ -123,6 +126,17 @@ def move_player(ground: Ground, crowd: Crowd, event: Any) -> None:
 
 
 @inner
+def _strike(ground: Ground, player: Any, muzzle: float) -> None:
+    pose = PLAYER.x0 + 4 * whole(player[PLAYER.shot_tic])
+    x, y, z, angle = player[pose], player[pose + 1], player[pose + 2] + muzzle, player[pose + 3]
+    dx, dy = RANGE * math.cos(angle), RANGE * math.sin(angle)
+    dz = -RANGE * math.tan(player[PLAYER.pitch])
+    share = min(trace(ground, x, y, z, dx, dy, dz, dz)[0], 1.0)
+    player[PLAYER.struck_x], player[PLAYER.struck_y] = x + share * dx, y + share * dy
+    player[PLAYER.struck_z] = z + share * dz
+
+
+@inner
 def settle_fate(crowd: Crowd, slot: int, event: Any, gains: Any, counters: Any, kept: Any) -> None:
     own, player, kind = crowd[0][slot], crowd[1], crowd[2][kind_of(crowd, slot)]
     now = player[PLAYER.now]
@@ -133,10 +147,7 @@ def settle_fate(crowd: Crowd, slot: int, event: Any, gains: Any, counters: Any, 
     if event[OBJECT_EVENT.ends]:
         for counter in range(len(counters)):
             counters[counter] += gain(own, gains, counters, counter)
-        item = whole(kind[KIND.kept])
-        if item and not kept[item]:
-            player[PLAYER.fresh], player[PLAYER.fresh_at] = item, now
-        kept[item] = now * (item > 0)
+        keep(player, kept, whole(kind[KIND.kept]))
         if kind[KIND.group] == MISSILE:  # it bursts before the wall or the player
             x = (player[PLAYER.x] + player[PLAYER.last_x]) / 2
             y = (player[PLAYER.y] + player[PLAYER.last_y]) / 2
@@ -147,6 +158,14 @@ def settle_fate(crowd: Crowd, slot: int, event: Any, gains: Any, counters: Any, 
         was = own[OBJECT.kind]
         become(own, kind[KIND.remains], now)
         own[OBJECT.was] = was
+
+
+@inner
+def keep(player: Any, kept: Any, item: int) -> None:
+    """Item 0 is any that does not last."""
+    if item and not kept[item]:
+        player[PLAYER.fresh], player[PLAYER.fresh_at] = item, player[PLAYER.now]
+    kept[item] = player[PLAYER.now] * (item > 0)
 
 
 @inner

@@ -24,7 +24,6 @@ from neural_doom_env.kernels.fields import (
     PLAYER_SCALES,
     RELOAD,
     SECTOR,
-    TICS,
     WEAPON_CLOCK,
     WEAPON_KEYS,
     WEAPONS,
@@ -38,7 +37,7 @@ from neural_doom_env.kernels.geometry import (
     trace,
 )
 from neural_doom_env.kernels.movers import cause_of, disturb, disturb_along
-from neural_doom_env.kernels.senses import clock, headroom
+from neural_doom_env.kernels.senses import clock, headroom, since_shot
 
 _CODE, _NUMBER = columns(" ".join(PLAYER_CODES)), columns(" ".join(PLAYER_SCALES))
 _FIRST_KEPT, _ARM = len(PLAYER_SCALES), 64
@@ -80,8 +79,7 @@ def sense_player(
     most, interval = WEAPON_CLOCK - 1, player[PLAYER.shot_at] - player[PLAYER.shot_before_at]
     held = min(now - player[PLAYER.pressed_at], WEAPON_CLOCK // 2 - 1)
     codes[_CODE.shot] = weapon + min(now - player[PLAYER.shot_at], most)
-    waited = TICS * (now - player[PLAYER.shot_at]) - player[PLAYER.shot_tic]
-    codes[_CODE.reloading] = weapon // WEAPON_CLOCK * RELOAD + min(waited, RELOAD - 1)
+    codes[_CODE.reloading] = weapon // WEAPON_CLOCK * RELOAD + min(since_shot(player), RELOAD - 1)
     codes[_CODE.interval] = weapon + min(interval, most)
     codes[_CODE.pressed] = weapon + 2 * held + player[PLAYER.attacks] % 2
     codes[_CODE.attacks] = weapon + player[PLAYER.attacks]

@@ -60,6 +60,12 @@ def clock(steps: float) -> int:
 
 
 @inner
+def since_shot(player: Any) -> float:
+    """In tics."""
+    return TICS * (player[PLAYER.now] - player[PLAYER.shot_at]) - player[PLAYER.shot_tic]
+
+
+@inner
 def sixteenth(angle: float) -> int:
     return whole(math.floor(angle * (8 / math.pi) + 1e-3)) % 16
 
@@ -97,7 +103,7 @@ def _sense_aim(crowd: Crowd, focus: Any, count: int, tic: int, numbers: Any) -> 
     """How a shot in that tic would pass each of the first tokens -> the slot that it would meet."""
     nearest, first, start = FAR, -1, _NUMBER.aim_off0 + len(AIM) * tic
     for token in range(count):
-        own, (off, along) = numbers[token], off_aim(crowd, focus[token], PLAYER.x0 + 4 * tic)
+        own, (off, along) = numbers[token], off_aim(crowd, focus[token], PLAYER.x0 + 4 * tic, tic)
         own[start + AIM.off] = off / (abs(off) + _NEAR_MISS)
         own[start + AIM.angle] = off / (abs(off) + _SPREAD * along)
         is_in_line = off < 0 and own[_NUMBER.sees_player] and radius_of(crowd, focus[token]) > 0
@@ -161,7 +167,7 @@ def _sense_player_from(ground: Ground, crowd: Crowd, slot: int, codes: Any, numb
         abs(above) / distance,
         kind[KIND.radius] / distance,
     )
-    off, along = off_aim(crowd, slot, PLAYER.x)
+    off, along = off_aim(crowd, slot, PLAYER.x, 0)
     numbers[_NUMBER.off_aim], numbers[_NUMBER.angle_off] = off, off / along
     cos, sin = math.cos(own[OBJECT.angle]), math.sin(own[OBJECT.angle])
     walk_x, walk_y = (
@@ -196,7 +202,8 @@ def _sense_others(
     dx, dy = target[0] - x, target[1] - y
     distance = math.sqrt(dx * dx + dy * dy)
     codes[_CODE.bearing] = sixteenth(math.atan2(dy, dx))
-    codes[_CODE.distance] = min(distance // 8 if distance < 160 else 18 + distance // 80, 31)
+    codes[_CODE.distance] = min(distance // 4, 18 + distance // 16, 26 + distance // 80, 39)
+    codes[_CODE.off_axis] = min(min(abs(dx), abs(dy)) // 5, 15)  # no bearing is fine enough
     numbers[_NUMBER.foe_far], numbers[_NUMBER.foe_above] = distance, target[2] - z
     if group == MONSTER and foe >= 0:
         numbers[_NUMBER.has_foe] = 1

@@ -55,7 +55,7 @@ _FIRST_LEVEL, _MOMENTS_STEPS = get_scenario("freedoom_e1m1"), 600
 class BaseSettings:
     """Learn to play and draw any map, and compare that with real Doom on maps that it never saw.
 
-    The defaults make the shipped base, in about two and a half hours of one core.
+    The defaults make the shipped base, in under two hours of one core.
     """
 
     out: Path = Path("runs/base")
@@ -63,8 +63,8 @@ class BaseSettings:
     checkpoint: str | None = None
     """Only compare this one: a base's folder, or `base` for the shipped one."""
     scale: float = 1.0
-    """How many episodes to record, as a multiple of the shipped base's 16,840."""
-    steps: int = 9000
+    """How many episodes to record, as a multiple of the shipped base's 17,640."""
+    steps: int = 6000
     """Of training the dynamics."""
     films: int = 720
     """How many episodes to film. With 0 it learns no pictures."""

@@ -98,6 +98,8 @@ class PixelsFlags:
     """Steps in a window, in place of the preset's. After the first, it sees its own frames."""
     context_frames: int | None = None
     """Past latents that the denoiser sees."""
+    context_actions: int | None = None
+    """Past actions that it sees."""
     context_noise: float | None = None
     """The most noise on them in training: 0.7, or 0 for none."""
     width: int | None = None
@@ -144,13 +146,14 @@ class TrainSettings(CommonFlags, ScriptFlags, WorldFlags, PixelsFlags):
         check_choice("--prediction", self.prediction, (None, "latent", "v"))
         check_seed(self.seed)
         counts = [x.name for x in dataclasses.fields(self) if x.name.endswith("_steps")]
-        for name in (*counts, "context_frames", "batch_size", "rollout", "accumulate"):
+        for name in (*counts, "batch_size", "rollout", "accumulate"):
             if (value := getattr(self, name)) is not None:
                 check_count(_flag(name), value)
         for name in ("width", "decoder_crop"):
             if (value := getattr(self, name)) is not None and (value < 8 or value % 8):
                 raise UserError(f"{_flag(name)} must be a multiple of 8, not {value}")
-        check_count("--context-frames", self.context_frames or 1, most=MOST_CONTEXT)
+        for name, value in self._context.items():
+            check_count(_flag(name), value, most=MOST_CONTEXT)
         check_count("--surprises", self.surprises or 0, least=0, most=4096)
         if not 0 <= (self.context_noise or 0) <= 10:
             raise UserError(f"--context-noise must be from 0 to 10, not {self.context_noise}")
@@ -168,6 +171,10 @@ class TrainSettings(CommonFlags, ScriptFlags, WorldFlags, PixelsFlags):
         return [_flag(x) for x in names if getattr(self, x) != getattr(TrainSettings, x)]
 
     @property
+    def _context(self) -> dict[str, Any]:
+        return _given(context_frames=self.context_frames, context_actions=self.context_actions)
+
+    @property
     def kept(self) -> list[str]:
         return sorted({"autoencoder", *self.keep}) if self.base_world else []
 
@@ -183,7 +190,7 @@ class TrainSettings(CommonFlags, ScriptFlags, WorldFlags, PixelsFlags):
         if self.base_world and not self.decoder_steps:
             sources["decoder_schedule"] = None
         preset = replace(PRESETS[self.preset], **sources)
-        changes = _given(context_frames=self.context_frames)
+        changes = self._context
         for stage in STAGES:
             name, steps = f"{stage}_schedule", getattr(self, f"{stage}_steps")
             if schedule := getattr(preset, name):

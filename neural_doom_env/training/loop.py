@@ -20,6 +20,7 @@ from neural_doom_env.support.runs import load_state, save_state
 from neural_doom_env.training.muon import Muon
 from neural_doom_env.training.prefetch import fetched
 from neural_doom_env.training.presets import Schedule
+from neural_doom_env.training.replayed import Replayed
 
 _SAVE_SECONDS = 30
 _CHEAP_SAVE_SECONDS = 1.5  # a dearer save comes as much less often, so that saving takes 5%
@@ -29,10 +30,14 @@ _VALIDATIONS = 10
 _VALIDATION_BATCHES = 8
 _AVERAGING = 0.995
 _RMS_FLOOR = 1024.0
+_MOST_REPLAYED = 10**8  # parameters. With more, launches are no cost, and memory is
 
 
 class Stage(nn.Module):
-    """Its parameters are the ones to train; `forward(batch)` gives "loss" and other figures."""
+    """Its parameters are the ones to train; `forward(batch)` gives "loss" and other figures.
+
+    On a GPU, every batch must have the same shapes, and `forward` must never wait for a number.
+    """
 
     name: str
 
@@ -90,6 +95,23 @@ def fit(
         rng = np.random.default_rng((seed, step, accelerator.process_index))
         return int(rng.integers(2**62)), [stage.batch(size, rng, False) for _ in range(accumulate)]
 
+    def differentiate(pieces: list[Any]) -> tuple[dict[str, Tensor], Tensor]:
+        """-> the last piece's figures; and the loss and the gradient's length."""
+        stepper.zero_grad()
+        losses = []
+        for number, piece in enumerate(pieces, 1):
+            with accelerator.no_sync(model) if number < accumulate else contextlib.nullcontext():
+                figures = model.train()(send_to_device(piece, device, non_blocking=is_cuda))
+                accelerator.backward(figures["loss"] / accumulate)
+            losses.append(figures["loss"].detach().float())
+        length = accelerator.clip_grad_norm_(model.parameters(), 1.0)
+        figures = {name: x.detach() for name, x in figures.items()}
+        return figures, torch.stack([torch.stack(losses).mean(), length])
+
+    learn: Any = differentiate
+    is_small = sum(x.numel() for x in stage.parameters()) < _MOST_REPLAYED
+    if is_cuda and is_small and accelerator.num_processes == 1 and done < schedule.steps:
+        learn = Replayed(differentiate, fetch(0)[1], device)
     steps, due = range(done + 1, schedule.steps + 1), time.monotonic() + _SAVE_SECONDS
     with (
         contextlib.closing(fetched(fetch, steps, _ahead(device))) as batches,
@@ -102,18 +124,9 @@ def fit(
             torch.manual_seed(noise_seed)
             for group in optimizer.param_groups if schedule.optimizer == "muon" else ():
                 group["lr"] = schedule.learning_rate * _rate(step, schedule.steps)
-            losses = []
-            for number, piece in enumerate(pieces, 1):
-                with (
-                    accelerator.no_sync(model) if number < accumulate else contextlib.nullcontext()
-                ):
-                    figures = model.train()(send_to_device(piece, device, non_blocking=is_cuda))
-                    accelerator.backward(figures["loss"] / accumulate)
-                losses.append(figures["loss"].detach().float())
-            length = accelerator.clip_grad_norm_(model.parameters(), 1.0)
-            unchecked.append(torch.stack([torch.stack(losses).mean(), length]))
+            figures, sizes = learn(pieces)
+            unchecked.append(sizes.clone())
             stepper.step()
-            stepper.zero_grad()
             average.step(stage.parameters())
 
             last = step == schedule.steps
@@ -138,6 +151,7 @@ def fit(
                 ended = time.monotonic()
                 due = ended + _SAVE_SECONDS * max((ended - began) / _CHEAP_SAVE_SECONDS, 1)
     accelerator.wait_for_everyone()
+    stepper.zero_grad()
     average.copy_to(stage.parameters())
     _retype(stage, narrow, torch.int16)
     stage.eval()

@@ -107,7 +107,7 @@ _GPU = replace(
     autoencoder_schedule=Schedule(4000, 64, 5e-3),
     decoder_schedule=Schedule(4000, 48, 3e-3),
     denoiser_schedule=Schedule(10_000, 384, 4e-3),
-    student_schedule=Schedule(1500, 256, 3e-3),
+    student_schedule=Schedule(1000, 256, 3e-3),
 )
 
 _STABLE_DIFFUSION = "CompVis/stable-diffusion-v1-4"

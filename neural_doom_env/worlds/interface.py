@@ -15,8 +15,9 @@ View = tuple[int, int] | Literal["latent", "state"]
 
 
 class Stepper(Protocol):
-    """A world with its sampling settled. Shapes are static, and nothing waits for the device."""
+    """A world with its sampling settled."""
 
+    is_static: bool  # its shapes are, and nothing waits for the device: a step can be recorded
     uniforms: int  # the random numbers that a step takes for each game
     normals: int
 

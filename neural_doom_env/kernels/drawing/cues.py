@@ -30,8 +30,8 @@ from neural_doom_env.kernels.fields import (
     KEPT,
     KEPT_FOR,
     LONG_AGO,
-    OBJECT,
     PLAYER,
+    RELOAD,
     SECTOR,
     WEAPON_CLOCK,
     WEAPONS,
@@ -39,11 +39,11 @@ from neural_doom_env.kernels.fields import (
 )
 from neural_doom_env.kernels.geometry import Ground
 from neural_doom_env.kernels.launch import spread
-from neural_doom_env.kernels.senses import clock
+from neural_doom_env.kernels.senses import clock, since_shot
 
 _CODE, _NUMBER = columns(" ".join(CUE_CODES)), columns(" ".join(CUE_SCALES))
 _FIRST_KEPT, _BLANK = len(CUE_SCALES), NUMERALS - 1
-_CHEST, _SPLASH = 28, 24  # in map units
+_SPLASH = 24  # in map units
 _USUAL = 64  # a depth
 
 
@@ -57,6 +57,7 @@ def cue_weapon(player: Any, counters: Any, shows: Any, codes: Any) -> None:
     interval = player[PLAYER.shot_at] - player[PLAYER.shot_before_at]
     pressed = 2 * min(now - player[PLAYER.pressed_at], most // 2) + player[PLAYER.attacks] % 2
     codes[_CODE.shot] = held * WEAPON_CLOCK + min(now - player[PLAYER.shot_at], most)
+    codes[_CODE.reloading] = held * RELOAD + min(since_shot(player), RELOAD - 1)
     codes[_CODE.interval] = held * WEAPON_CLOCK + min(interval, most)
     codes[_CODE.pressed] = held * WEAPON_CLOCK + pressed
     codes[_CODE.attacks] = held * CLOCK + player[PLAYER.attacks]
@@ -116,20 +117,22 @@ def mark_cells(depths: Any, lens: Any, marks: Any) -> None:
 
 
 @inner
-def mark_wound(camera: Camera, own: Any, age: int, depths: Any, lens: Any, marks: Any) -> None:
-    """In the latent's own pixels, whatever the sketch's size."""
-    depth, right = seen_at(camera, own[OBJECT.x], own[OBJECT.y])
+def mark_place(
+    camera: Camera, place: Any, mark: int, since: float, depths: Any, lens: Any, marks: Any
+) -> None:
+    """The cells around (x, y, z), in the latent's own pixels, whatever the sketch's size."""
+    depth, right = seen_at(camera, place[0], place[1])
     if depth < NEAREST:
         return
     x = FOCAL_X + right * FOCAL_X / depth
     rows = HEIGHT - BAR * (lens.rows < depths.shape[1])
     horizon = rows / 2 + (camera[5] - lens.rows / 2) * FOCAL_Y / camera[8]
-    y = horizon - (own[OBJECT.z] + _CHEST - camera[2]) * FOCAL_Y / depth
+    y = horizon - (place[2] - camera[2]) * FOCAL_Y / depth
     reach = CELL + _SPLASH * FOCAL_X / depth
     for cell in spread(0, rows // CELL * ACROSS):
         column, row = cell % ACROSS * CELL + CELL // 2, cell // ACROSS * CELL + CELL // 2
         dx, dy = (column - x) / reach, (row - y) / reach
         if dx * dx + dy * dy < 1 and depths[lens.xs[column], lens.ys[row]] > depth - _SPLASH:
-            marks[cell, MARK.wound + age] = 1 - dx * dx - dy * dy
+            marks[cell, mark], marks[cell, MARK.since] = 1 - dx * dx - dy * dy, since
             marks[cell, MARK.right], marks[cell, MARK.down] = dx, dy
             marks[cell, MARK.size] = _USUAL / (_USUAL + depth)

@@ -1,6 +1,14 @@
 """The columns of the tables that the drawing kernels read and write."""
 
-from neural_doom_env.kernels.fields import CLOCK, KEPT, KEPT_FOR, WEAPON_CLOCK, WEAPONS, columns
+from neural_doom_env.kernels.fields import (
+    CLOCK,
+    KEPT,
+    KEPT_FOR,
+    RELOAD,
+    WEAPON_CLOCK,
+    WEAPONS,
+    columns,
+)
 
 HEIGHT, WIDTH, BAR = 120, 160, 20  # the status bar has the last rows
 CELL = 8  # pixels a side, for each place of a latent
@@ -37,10 +45,10 @@ WHOLE = columns("flash dusk inverse veil red green blue")
 LIGHT_UNIT, TINT_UNIT = 4, 0.05
 
 # What the denoiser is told. Each weapon has its own codes, with and without the status bar.
-HELD, SWAY, PACES, PLACES = 2 * WEAPONS + 1, 16, 9, 3
+HELD, SWAY, PACES, PLACES = 2 * WEAPONS + 1, 16, 17, 3
 COUNTED, NUMERALS = 7, 11  # numbers on the status bar. The last numeral is a blank
 CUE_CODES = {
-    "sway": HELD * SWAY * PACES,
+    **{"sway": HELD * SWAY * PACES, "reloading": HELD * RELOAD},
     **dict.fromkeys(("shot", "interval", "pressed"), HELD * WEAPON_CLOCK),
     **dict.fromkeys(("attacks", "switched", "asked"), HELD * CLOCK),
     **{"fresh": KEPT * CLOCK, "hurt": CLOCK, "age": CLOCK, "taken": CLOCK, "health": 7},
@@ -49,8 +57,9 @@ CUE_CODES = {
 }
 CUE_SCALES = {"harm": 16, "dusk": 8, "ammo": 1}
 CUE_FLAGS = len(KEPT_FOR) * KEPT
-# For each cell: how near the sketch is there, and how near the middle of a fresh wound.
-MARK = columns("near wound older oldest right down size")
+# For each cell: how near the sketch is there, and how near the middle of a fresh wound, or of
+# where a shot struck, with the tics since.
+MARK = columns("near wound older oldest struck since right down size")
 DIGITS, BAR_CELLS = COUNTED * PLACES, 3 * ACROSS  # the last of the codes, and of the cells
 GATE_UNIT, DOUBTFUL = 4, -2.5  # a cell is drawn from that logit of its gate
 USUAL_CELLS = 64

@@ -13,12 +13,13 @@ from neural_doom_env.kernels.drawing.cues import (
     cue_scene,
     cue_weapon,
     mark_cells,
-    mark_wound,
+    mark_place,
 )
 from neural_doom_env.kernels.drawing.fields import (
     ACROSS,
     CELL,
     CELLS,
+    MARK,
     OF_FLATS,
     OF_OBJECTS,
     OF_WEAPON,
@@ -32,11 +33,12 @@ from neural_doom_env.kernels.drawing.scenery import draw_column
 from neural_doom_env.kernels.fields import COUNTER, KIND, OBJECT, PLAYER
 from neural_doom_env.kernels.geometry import Ground, sector_at
 from neural_doom_env.kernels.launch import each, launcher, spread
+from neural_doom_env.kernels.senses import since_shot
 from neural_doom_env.objects import ITEM, MONSTER
 from neural_doom_env.scenario import GRAY
 
 _RED, _GREEN, _BLUE = (np.float32(x) for x in GRAY)
-_BLEEDS = 3  # steps
+_BLEEDS, _SMOKES, _CHEST = 3, 20, 28  # steps, tics and map units
 
 
 @inlined
@@ -91,13 +93,17 @@ def cue_all(
         codes, numbers, marks = cues.codes[game], cues.numbers[game], cues.marks[game]
         now, depths, taken_at, flickering = player[PLAYER.now], sheets.depths[game], 0.0, -1
         mark_cells(depths, lens, marks)
+        since = since_shot(player) / _SMOKES
+        if since < 1:
+            mark_place(camera, player[PLAYER.struck_x :], MARK.struck, since, depths, lens, marks)
         for slot in range(len(objects)):
             thing = objects[slot]
             was = rules.kinds[whole(thing[OBJECT.was]), KIND.group]
             taken_at = max(taken_at, thing[OBJECT.born_at] * (was == ITEM))
             age = now - thing[OBJECT.born_at if was == MONSTER else OBJECT.wounded_at]
             if age < _BLEEDS:
-                mark_wound(camera, thing, whole(age), depths, lens, marks)
+                chest = thing[OBJECT.x], thing[OBJECT.y], np.float32(thing[OBJECT.z] + _CHEST)
+                mark_place(camera, chest, MARK.wound + whole(age), 0.0, depths, lens, marks)
         for _ in spread(0, 1):
             for column in range(len(depths)):  # of those in view, one near the middle
                 own = sheets.flickers[game, column]

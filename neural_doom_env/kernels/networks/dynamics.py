@@ -32,6 +32,8 @@ from neural_doom_env.kernels.places import AGE_UNIT, RAMPS, describe_place
 
 USUAL_RATE = -7.0  # the log of one source's rate of one size of harm, before training
 LEAST_RATE, MOST_RATE = -20.0, 4.0
+SURE_RATE = 60.0  # not a log: a float32 still holds its odds
+LEAST_ALONE = 1e-3  # the chance that a harm has one source, so that no size is impossible
 STURDY = -3  # the logit of a hit's being fatal, before a script's training
 FAINTEST_END = -7  # its logit. A short recording cannot tell it from never, and waiting would pay
 WOUNDS, WOUND_UNIT = list(OBJECT_SCALES).index("wounds"), 20
@@ -51,10 +53,11 @@ PART = columns(
         [f"{x}_{part}" for x in READERS for part in ("reader", "codes", "starts", "scales")]
         + [f"{x}_{part}" for x in BLOCKS for part in ("block", "back")]
         + [x + part for x in CHOICES for part in ("", "_options", "_told", "_leans")]
-        + ["threat", "frailty", "situation", "aim", "box", "frail"]
+        + ["threat", "frailty", "situation", "aim", "harm_sums", "box", "frail"]
     )
 )
 GROUP, SCRATCH_TABLES = 16, 5  # games whose tokens a cache holds
+_SURELY_ALONE = 0.9999
 _UNLIKELY = -12  # the logit of a wound that adds nothing to an end
 
 
@@ -84,8 +87,8 @@ def decide_all(net: Any, senses: Any, dice: Any, events: Any, tables: Any, token
         _weigh_harms(net, own, theirs, player, objects, hidden, logits, rates)
         _sample(net, PART.harm, PLAYER_EVENT.harm, player, logits, who)
         for row in range(len(theirs)):
-            game, size = theirs[row, 0], own[theirs[row, 0] - first, 2] - 1
-            blame = rates[row, size] / hidden[game - first, 1 + size] if size >= 0 else 0
+            game = theirs[row, 0]
+            blame = rates[row, 0] / hidden[game - first, 0]
             events.objects[game, theirs[row, 1], OBJECT_EVENT.blame] = blame
         _decide(net, PART.saved, PLAYER_EVENT.saved, player, logits, who)
 
@@ -186,35 +189,53 @@ def _sample(net: Any, part: int, column: int, x: Any, logits: Any, who: Any) -> 
 
 
 @unordered
-def _to_rates(logits: Any) -> None:
-    least, most = np.float32(LEAST_RATE), np.float32(MOST_RATE)
+def _to_rates(logits: Any) -> Any:
+    """In place -> their sum."""
+    least, most, total = np.float32(LEAST_RATE), np.float32(MOST_RATE), np.float32(0)
     for size in range(len(logits)):
         logits[size] = fast_exp(min(max(logits[size] + np.float32(USUAL_RATE), least), most))
+        total += logits[size]
+    return total
 
 
 @inner
 def _weigh_harms(
     net: Any, own: Any, theirs: Any, player: Any, objects: Any, sums: Any, logits: Any, rates: Any
 ) -> None:
-    """As `BaseDynamics._harm`. It leaves each object's `rates`, and each game's `sums` of them."""
+    """As `BaseDynamics._harm`. It leaves each object's whole rate in the first column of `rates`,
+    and each game's in that of `sums`."""
     count, sizes = len(own), net.parts[PART.harm_options, 1] - 1
     multiply(net, PART.harm, player, sums, count, SETS)
     multiply(net, PART.frailty, player, logits, count, SETS)
     multiply(net, PART.threat, objects, rates, len(theirs), SETS)
     for row in range(count):
-        _to_rates(sums[row, 1 : 1 + sizes])
+        sums[row, 0] = _to_rates(sums[row, 1 : 1 + sizes])
+        logits[row, sizes] = _odds(sums[row, 0])  # summed over its sources
     for row in range(len(theirs)):
         game, own_rates = theirs[row, 0] - own[0, 0], rates[row, :sizes]
         add(own_rates, logits[game])
-        _to_rates(own_rates)
+        rate = _to_rates(own_rates)
         add(sums[game, 1:], own_rates)
+        rates[row, 0] = rate
+        sums[game, 0] += rate
+        logits[game, sizes] += _odds(rate)
     for row in range(count):
-        total = 0.0
-        for size in range(1, 1 + sizes):
-            total += sums[row, size]
-        logits[row, 0], share = -total, np.float32(-math.expm1(-total) / total)
-        for size in range(1, 1 + sizes):
-            logits[row, size] = math.log(sums[row, size] * share)
+        total, each, chances = sums[row, 0], sums[row, 1 : 1 + sizes], logits[row, 1 : 1 + sizes]
+        alone = min(max(logits[row, sizes] / _odds(total), LEAST_ALONE), 1.0)
+        for size in range(sizes):
+            chances[size] = alone * each[size]
+        for size in range(sizes * (alone < _SURELY_ALONE)):
+            share, nearest = (1 - alone) * each[size] / total, row_of(net, PART.harm_sums, size)
+            for other in range(sizes):
+                chances[int(nearest[other])] += share * each[other]
+        logits[row, 0], share = -total, -math.expm1(-total) / total
+        for size in range(sizes):
+            chances[size] = math.log(chances[size] * share)
+
+
+@inner
+def _odds(rate: float) -> float:
+    return math.expm1(min(rate, SURE_RATE))
 
 
 @inner

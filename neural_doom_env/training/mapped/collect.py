@@ -9,6 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from neural_doom_env.data import telemetry
+from neural_doom_env.data.paths import Paths
 from neural_doom_env.errors import EngineCrash
 from neural_doom_env.evaluation.explorer import KEYS, LOCKED, Explorer
 from neural_doom_env.game.engine import Engine
@@ -25,7 +26,7 @@ from neural_doom_env.worlds.mapped.layout import lay_out
 # How many of each kind the shipped base learned from. There are maps for MOST_SCALE times as many.
 COUNTS = {
     **{"stroll": 160, "bump": 180, "tour": 4000, "visit": 1300, "fight": 2000, "brawl": 1600},
-    **{"errand": 3000, "chore": 2200, "volley": 2400},
+    **{"errand": 3000, "chore": 2200, "volley": 2400, "vigil": 800},
 }
 MOST_SCALE, _MAPS = 40, 100_000
 _FIRST_MAPS = {
@@ -36,7 +37,7 @@ _FIRST_MAPS = {
         "bump": 1_600_000,
         "stroll": 1_800_000,
     },
-    **{"fight": 2_000_000, "volley": 2_200_000, "errand": 2_500_000},
+    **{"fight": 2_000_000, "volley": 2_200_000, "errand": 2_500_000, "vigil": 2_700_000},
 }
 
 _GIFTS: staging.Gifts = (
@@ -149,6 +150,20 @@ def _volley(number: int) -> Plan:
     return Plan(level, hands.sweeping(rng), 130, int(rng.choice([3, 3, 5])))
 
 
+def _vigil(number: int) -> Plan:
+    """In one place for long: until its ammo is spent and the monsters have come round the corners,
+    or on a floor that harms."""
+    rng, level = np.random.default_rng((number, 9)), generate(_FIRST_MAPS["vigil"] + number)
+    if rng.random() < 0.6:
+        level = staging.begun_elsewhere(level, Paths(lay_out(level)), (), rng)
+    if rng.random() < 0.7:
+        return Plan(level, hands.sweeping(rng), 300, 3)
+    start = next(x for x in level.things if x.type == TYPES["Player"])
+    own = level.sector_at(start.x, start.y) or 0
+    level.sectors[own] = replace(level.sectors[own], special=int(rng.choice(staging.HARMFUL)))
+    return Plan(level, hands.sweeping(rng), 100, int(rng.choice([1, 1, 3, 5])))
+
+
 def _visit(number: int) -> Plan:
     """A part of one of Freedoom's levels. They are tighter and more crowded than generated ones."""
     rng = np.random.default_rng((number, 4))
@@ -226,5 +241,5 @@ def _bump(number: int) -> Plan:
 
 PLANS = {
     **{"stroll": _stroll, "tour": _tour, "visit": _visit, "fight": _fight, "brawl": _brawl},
-    **{"errand": _errand, "chore": _chore, "bump": _bump, "volley": _volley},
+    **{"errand": _errand, "chore": _chore, "bump": _bump, "volley": _volley, "vigil": _vigil},
 }

@@ -17,7 +17,7 @@ from neural_doom_env.kernels.fields import (
     SKILLS,
     columns,
 )
-from neural_doom_env.training.mapped.episode import Episode
+from neural_doom_env.training.mapped.episode import UNKNOWN, Episode
 from neural_doom_env.training.mapped.outcomes import Outcomes
 from neural_doom_env.training.mapped.replay import Replay, Truths
 from neural_doom_env.worlds.mapped.dynamics import Tokens
@@ -78,24 +78,24 @@ def _joined(parts: list[Tables]) -> Tables:
 class Examples:
     """A step's objects are a run of rows. Sectors depend on neither, so they are drawn apart.
 
-    Rare situations are drawn more often. That goes by what is sensed, and so biases no chance.
+    Rare situations are drawn more often. That goes by what is sensed, and so biases no chance. A
+    further draw for the player's sake hides what its objects did, or that would be learned by rote.
     """
 
     def __init__(self, parts: list[Tables]) -> None:
         self.tables = tables = _joined(parts)
         self._firsts, codes = np.r_[0, tables["counts"].cumsum()], tables["player_codes"]
         crossings = np.r_[0, (tables["object_codes"][:, _OBJECT.crossing] > 1).cumsum()]
-        steps = np.where(tables["counts"], 1, 0.4) + 2 * (np.diff(crossings[self._firsts]) > 0)
-        steps += 4 * codes[:, [_PLAYER.used, _PLAYER.crossed]].any(1) + (
-            codes[:, _PLAYER.asked] > 0
-        )
+        plain = np.where(tables["counts"], 1, 0.4) + 2 * (np.diff(crossings[self._firsts]) > 0)
+        steps = plain + 4 * codes[:, [_PLAYER.used, _PLAYER.crossed]].any(1)
+        steps += codes[:, _PLAYER.asked] > 0
         floors = codes[:, _PLAYER.ground] * len(SKILLS) + codes[:, _PLAYER.skill]
         may_burn = (codes[:, _PLAYER.ground] > 0) & (codes[:, _PLAYER.ground] % 8 == 0)
         steps += 400 * may_burn * np.bincount(floors)[floors] ** -0.5
         cause, starter = (tables["mover_codes"][:, x] for x in (_MOVER.cause, _MOVER.starter))
         alike = np.where(cause, cause, CAUSES + starter)
         movers = np.bincount(alike)[alike] ** -0.5 * np.where(cause, 4, 1)
-        self._sums = steps.cumsum(), movers.cumsum()
+        self._sums, self._shown = (steps.cumsum(), movers.cumsum()), plain / steps
 
     def __len__(self) -> int:
         return len(self.tables["counts"])
@@ -115,6 +115,8 @@ class Examples:
         parts: dict[str, Any] = {"object_games": torch.from_numpy(games)}
         for names, rows in ((_OF_STEPS, steps), (_OF_OBJECTS, objects), (_OF_MOVERS, movers)):
             parts |= {name: _widened(self.tables[name][rows]) for name in names}
+        is_hidden = rng.random(size) * (not even) > self._shown[steps]
+        parts["objects"][torch.from_numpy(is_hidden[games])] = UNKNOWN
         return Tokens(*map(parts.__getitem__, Tokens._fields)), Truths(
             *(parts[name] for name in Truths._fields)
         )

@@ -21,6 +21,7 @@ from neural_doom_env.kernels.fields import (
     SECTOR,
 )
 from neural_doom_env.kernels.launchers import move_all, sense_all, walk_all
+from neural_doom_env.kernels.moves import keep
 from neural_doom_env.objects import MISSILE
 from neural_doom_env.support.jobs import shares
 from neural_doom_env.training.mapped.episode import JUMP, UNKNOWN, Episode, Labels
@@ -168,6 +169,10 @@ class Replay:
     def _show(self, games: Games, shown: np.ndarray, sources: np.ndarray) -> None:
         """`shown` [1 or 2, B, slots, _SHOWN] are the objects a step ago, and now."""
         objects, kinds = games.objects, shown[..., SEEN.kind]
+        # A blow can push the player on to an item that was not in focus.
+        items = self._rules.kinds[objects[..., OBJECT.kind].astype(int), KIND.kept].astype(int)
+        for game, slot in np.argwhere((items > 0) & (objects[..., OBJECT.kind] != kinds[-1])):
+            keep(games.player[game], games.kept[game], items[game, slot])
         is_new = (kinds[0] != kinds[-1]) & (kinds[-1] > 0)
         objects[is_new], objects[..., OBJECT.kind] = 0, 0  # a burst keeps its place
         objects[..., OBJECT.was] = np.where(is_new, kinds[0], objects[..., OBJECT.was])

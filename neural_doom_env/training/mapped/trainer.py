@@ -35,6 +35,7 @@ from neural_doom_env.worlds.surprise import learn_the_usual
 
 WIDTH = 96
 _BATCH_SIZE, _LEARNING_RATE = 2048, 0.008
+_WEIGHT_DECAY = 0.12  # with a tenth of it, the loss spikes and the held-out loss rises
 _SHARE = 100  # episodes that a worker records or replays at a time
 _MEASURED = 800  # the first of each kind give the rules
 _HELD_OUT = 25  # one episode in so many
@@ -94,7 +95,7 @@ def learn_dynamics(
 ) -> tuple[Base, int]:
     """-> it, and how many real steps were recorded."""
     terms, training, validation = _prepare(_record(run / "episodes", scale, workers), workers)
-    schedule = Schedule(steps, _BATCH_SIZE, _LEARNING_RATE)
+    schedule = Schedule(steps, _BATCH_SIZE, _LEARNING_RATE, _WEIGHT_DECAY)
     return train_base(terms, training, validation, schedule, run, seed), len(training) + len(
         validation
     )

@@ -131,13 +131,15 @@ def _roughness(pictures: Tensor) -> Tensor:
 def _squares(pictures: Tensor, weights: Tensor) -> Tensor:
     """[2, B, 3, H, W] -> [2, B * _SQUARES, 3, side, side], around pixels drawn by their weights."""
     (height, width), side = weights.shape[2:], min(_SQUARE, *weights.shape[2:])
-    middles = torch.multinomial(weights.flatten(1), _SQUARES, replacement=True).tolist()
-    squares = []
-    for own, places in zip(pictures.unbind(1), middles, strict=True):
-        for y, x in (divmod(place, width) for place in places):
-            top, left = (min(max(a - side // 2, 0), n - side) for a, n in ((y, height), (x, width)))
-            squares.append(own[..., top : top + side, left : left + side])
-    return torch.stack(squares, 1)
+    middles = torch.multinomial(weights.flatten(1), _SQUARES, replacement=True)
+    frames, steps = (torch.arange(n, device=weights.device) for n in (len(weights), side))
+    rows, columns = (
+        (middle - side // 2).clamp(0, n - side)[..., None] + steps
+        for middle, n in ((middles // width, height), (middles % width, width))
+    )
+    places = (frames.view(-1, 1, 1, 1) * height + rows[..., None]) * width + columns[:, :, None]
+    pixels = pictures.movedim(2, -1).flatten(1, 3).index_select(1, places.flatten())
+    return pixels.unflatten(1, (-1, side, side)).movedim(-1, 2)
 
 
 def compare_bars(

@@ -15,8 +15,10 @@ from neural_doom_env.kernels.fields import AIM, KEPT, NEVER, SPEEDS, TARGETS, TI
 from neural_doom_env.kernels.networks.dynamics import (
     AIMS,
     CROSSED,
+    LEAST_ALONE,
     LEAST_RATE,
     MOST_RATE,
+    SURE_RATE,
     USED,
     USUAL_RATE,
 )
@@ -147,9 +149,8 @@ class BaseDynamics(nn.Module):
         is_possible = touches | (self.options("goes").T == 0)  # only a line leads away
         choose("goes", player, goes.where(is_possible, goes[:, :1] + NEVER))
         player = self.blocks["shot"](choose("shot", choose("weapon", player)))
-        logits, shares = self._harm(player, objects, tokens)
+        logits, blame = self._harm(player, objects, tokens)
         player = choose("harm", choose("fired", player), logits)
-        blame = F.pad(shares, (1, 0)).gather(1, chosen["harm"][tokens.object_games, None])
         choose("saved", player)
         objects = objects + self.situation(player).index_select(0, tokens.object_games)
         objects = objects + self.aim(self._aims(tokens, chosen["shot"]))
@@ -159,7 +160,7 @@ class BaseDynamics(nn.Module):
         if len(tokens.mover_codes):
             movers = MOVER_GAIN * self.shift(self.mover(tokens.mover_codes, tokens.mover_numbers))
             choices.shift(self.target(movers), self.speed(movers))
-        return blame[:, 0], *sensed
+        return blame, *sensed
 
     def _aims(self, tokens: Tokens, shots: Tensor) -> Tensor:
         """How each object stood to the line of fire in the tic of its game's shot [N, AIM]."""
@@ -178,7 +179,8 @@ class BaseDynamics(nn.Module):
     def _harm(self, player: Tensor, objects: Tensor, tokens: Tokens) -> tuple[Tensor, Tensor]:
         """Each object adds its own rate of each size of harm, and so does the player's own lot.
 
-        -> logits [B, 1 + sizes], and each object's share of each size [N, sizes].
+        Where several strike at once, the size is a sum of two. Without that, a crowd is too mild.
+        -> logits [B, 1 + sizes], and each object's share of the rate [N].
         """
 
         def rates(logits: Tensor) -> Tensor:
@@ -191,8 +193,20 @@ class BaseDynamics(nn.Module):
         theirs = theirs * (tokens.object_codes[:, :1] > 0)
         each = own + sum_by_game(theirs, tokens.object_games, len(own))
         total = each.sum(1, keepdim=True)
-        logits = torch.cat([-total, (each / total * -torch.expm1(-total)).log()], 1)
-        return logits, theirs.detach() / each.detach().index_select(0, tokens.object_games)
+        odds = [x.sum(1, keepdim=True).clamp(max=SURE_RATE).expm1() for x in (own, theirs, each)]
+        alone = (odds[0] + sum_by_game(odds[1], tokens.object_games, len(own))) / odds[2]
+        one = each / total
+        sums = self.harm_sums().view(-1, 1) == torch.arange(one.shape[1], device=one.device)
+        two = (one[:, :, None] * one[:, None]).flatten(1) @ sums.to(one)
+        alone = alone.detach().clamp(LEAST_ALONE, 1)  # near 1, its gradient is all rounding
+        chances = (alone * one + (1 - alone) * two) * -torch.expm1(-total)
+        blame = theirs.sum(1) / total[tokens.object_games, 0]
+        return torch.cat([-total, chances.log()], 1), blame.detach()
+
+    def harm_sums(self) -> Tensor:
+        """[sizes, sizes]: for each two, the one that is nearest to their sum."""
+        sizes = self.options("harm")[1:, 0]
+        return (sizes[:, None, None] + sizes[:, None] - sizes).abs().argmin(2)
 
 
 def situations(player: Tensor, objects: Tensor, tokens: Tokens) -> Tensor:

@@ -9,6 +9,7 @@ from neural_doom_env import objects as shown
 from neural_doom_env.errors import UserError
 from neural_doom_env.kernels.fields import BODY, COUNTER, KIND, OBJECT, PLAYER, SECTOR, VARIABLES
 from neural_doom_env.kernels.launchers import put_down_all
+from neural_doom_env.kernels.moves import keep
 from neural_doom_env.kernels.scripts.arrivals import TIMER
 from neural_doom_env.scenario import KILLS, Scenario
 from neural_doom_env.worlds.context import History
@@ -148,15 +149,11 @@ class Follower:
 
     def _take(self, games: Games, own: np.ndarray) -> None:
         """An item that is gone was picked up."""
-        kind, now, counters = int(own[OBJECT.kind]), games.player[0, PLAYER.now], games.counters[0]
+        kind, counters = int(own[OBJECT.kind]), games.counters[0]
         if self._rules.kinds[kind, KIND.group] == shown.ITEM:
             gains = self._rules.gains[kind]
             counters += np.minimum(gains[int(own[OBJECT.born])], (gains[2] - counters).clip(0))
-            if (item := int(self._rules.kinds[kind, KIND.kept])) and not games.kept[0, item]:
-                games.kept[0, item], games.player[0, [PLAYER.fresh, PLAYER.fresh_at]] = (
-                    now,
-                    (item, now),
-                )
+            keep(games.player[0], games.kept[0], int(self._rules.kinds[kind, KIND.kept]))
 
     def _show_counters(self, counters: np.ndarray, given: np.ndarray) -> None:
         counters[COUNTER.kills] = given[KILLS]

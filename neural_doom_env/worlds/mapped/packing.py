@@ -50,6 +50,7 @@ def packed_dynamics(own: BaseDynamics) -> Packed:
         told: Any = own.told[name].weight if name in own.told else _NOTHING
         parts += [layer, own.options(name), told, added.get(f"{name}_leans", _NOTHING)]
     parts += map(_layer, (own.threat, own.frailty, own.situation, own.aim))
+    parts.append(own.harm_sums().float())
     return pack([*parts, *(added.get(name, _NOTHING) for name in ("box", "frail"))])
 
 

@@ -161,6 +161,8 @@ class Painter:
 
 
 class PixelStepper:
+    is_static = True
+
     def __init__(self, world: PixelWorld, sampling: Sampling) -> None:
         self.world, self.scenario, self.head = world, world.manifest.scenario, world.reward_head
         self.painter = Painter(world.denoiser, world.student, sampling)

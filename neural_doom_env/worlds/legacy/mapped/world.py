@@ -137,6 +137,7 @@ class MappedStepper:
         self.dynamics, self.terrain, self.pictures = world.dynamics, world.terrain, pictures
         self.artist = world.artist(sampling.denoising_steps)
         self.uniforms, self.normals = world.dynamics.random_numbers, self.artist.normals * pictures
+        self.is_static = not world.manifest.scenario.is_level  # which skips what is out of sight
         self.has_formula = world.manifest.scenario.has_formula
         self.ledger = Ledger(world.manifest, world.dynamics.device)
 

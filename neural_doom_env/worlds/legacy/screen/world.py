@@ -70,6 +70,8 @@ class World:
 
 
 class ScreenStepper:
+    is_static = True
+
     def __init__(self, world: World, sampling: Sampling) -> None:
         self.world, self.sampling, self.scenario = world, sampling, world.manifest.scenario
         like = world.starts["episode"].latents
