@@ -22,15 +22,8 @@ from neural_doom_env.worlds.mapped.state import Games, Maps, joined
 from neural_doom_env.worlds.mapped.step import Base
 
 SKILL = 4
-_KINDS = (
-    "brawl",
-    "brawl",
-    "brawl",
-    "fight",
-    "tour",
-    "visit",
-    "volley",
-)  # most weapons are in brawls
+# Brawls have the most weapons.
+_KINDS = ("brawl", "brawl", "brawl", "fight", "tour", "visit", "volley")
 _WEAPON = 255  # its label
 _MOST_STEPS = 200
 
