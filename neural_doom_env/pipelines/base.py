@@ -55,7 +55,7 @@ _FIRST_LEVEL, _MOMENTS_STEPS = get_scenario("freedoom_e1m1"), 600
 class BaseSettings:
     """Learn to play and draw any map, and compare that with real Doom on maps that it never saw.
 
-    The defaults make the shipped base, in under two hours of one core.
+    The defaults make the shipped base, in about two hours of one core.
     """
 
     out: Path = Path("runs/base")
@@ -66,9 +66,9 @@ class BaseSettings:
     """How many episodes to record, as a multiple of the shipped base's 17,640."""
     steps: int = 6000
     """Of training the dynamics."""
-    films: int = 720
+    films: int = 1200
     """How many episodes to film. With 0 it learns no pictures."""
-    picture_steps: int = 10_000
+    picture_steps: int = 12_000
     """Of training the denoiser. The autoencoder and the student get their shares besides."""
     maps: int = 100
     """How many generated maps to compare on. With 0 it only trains."""

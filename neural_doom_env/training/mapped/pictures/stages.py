@@ -27,6 +27,7 @@ _GPU_BATCHES = 6  # of those, in one of a GPU's
 _SLACK = 0.06  # the noise that a decoder must bear
 _CONTEXT_NOISE = 0.7  # at most, on the last latent: the denoiser must not just copy it
 _WHOLE_WEIGHT = 6  # in cells
+_KNEE = 0.01  # beyond it, a student's error in a row counts by its length, and not its square
 _HELD_OUT = 25
 
 
@@ -39,7 +40,7 @@ class Lengths(NamedTuple):
 
     @classmethod
     def of(cls, denoiser: int) -> "Lengths":
-        return cls(*(max(round(share * denoiser), 1) for share in (0.6, 1, 0.15)))
+        return cls(*(max(round(share * denoiser), 1) for share in (0.6, 1, 0.3)))
 
 
 class Footage:
@@ -182,9 +183,9 @@ class StudentStage(loop.Stage):
                 reading, channels = teacher.read(rows), teacher.denoiser.config["channels"]
                 noise = torch.randn(len(reading.games) + len(rows), channels, device=rows.device)
                 sample = DDIM(teacher.denoiser, TEACHING_STEPS)(reading, noise)
-            losses = _errors(
-                self.student(noise, noise.new_ones(len(noise)), reading) - sample, reading
-            )
+            errors = self.student(noise, noise.new_ones(len(noise)), reading) - sample
+        # By squares, the few rows of real doubt would count alone, and noise would enter the rest.
+        losses = _errors(errors / (errors.square().mean(1, True) + _KNEE**2) ** 0.25, reading)
         return losses | {"loss": losses["cells"] + losses["whole"]}
 
 
