@@ -45,8 +45,9 @@ class Remembering(Batch):
         device: torch.device,
         bullet_price: float,
         way: Route | None = None,
+        kill_bonus: float = 0.0,
     ) -> None:
-        super().__init__(envs, device, bullet_price)
+        super().__init__(envs, device, bullet_price, kill_bonus)
         self._finder = way and Wayfinder(way, envs.num_envs, device)
 
     def reset(self, seed: int) -> Any:

@@ -154,7 +154,7 @@ def distil_policy(
     teacher = Teacher(len(world[1].scenario.actions), bool(way)).to(where)
     states = arguments | {"obs_type": "state", "screen_size": None, "details": True}
     with _batch_of(game, TEACHER_GAMES if game == "neural" else envs, states) as games:
-        batch = Remembering(games, where, bullet_price, way)
+        batch = Remembering(games, where, bullet_price, way, recipe_of(world).kill_bonus)
         lessons = steps * (GUIDED_STEPS if way else TEACHER_STEPS)
         optimize(teacher, batch, TEACHING, lessons, seed, own)
     view = SEEING | {"obs_type": "dict"}

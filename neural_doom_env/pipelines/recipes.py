@@ -39,7 +39,7 @@ RECIPES = {
     "my_way_home": Recipe(200_000, way_bonus=1 / 300),
     "health_gathering_supreme": Recipe(200_000),
     "predict_position": Recipe(80_000, learner="distilled"),  # one frame shows no speed
-    "deathmatch": Recipe(200_000),
+    "deathmatch": Recipe(80_000, learner="distilled"),  # plain PPO learns nothing, in either game
     "random_rooms": Recipe(300_000, bullet_price=0),
 }
 
