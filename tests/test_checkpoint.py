@@ -7,6 +7,7 @@ import pytest
 import safetensors.torch
 import torch
 
+from neural_doom_env.agents.policy_file import read_policy
 from neural_doom_env.errors import UserError
 from neural_doom_env.game.engine import wad_hashes
 from neural_doom_env.manifest import SHIPPED, find_world, shipped_checkpoints
@@ -39,6 +40,11 @@ def test_a_shipped_world_is_small_and_measured(name):
 @pytest.mark.parametrize(("pattern", "mib"), [("**/*.*", 48), ("*-pixels/*", 14)])
 def test_the_shipped_worlds_fit(pattern, mib):
     assert 0 < sum(path.stat().st_size for path in SHIPPED.glob(pattern)) <= mib * 2**20
+
+
+def test_every_shipped_agent_opens():
+    paths = [*SHIPPED.rglob("agent.safetensors"), *SHIPPED.rglob("best.safetensors")]
+    assert paths and all(read_policy(path)[0] for path in paths)
 
 
 @pytest.mark.parametrize("name", FILES)
