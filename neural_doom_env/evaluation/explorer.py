@@ -12,7 +12,7 @@ from neural_doom_env.data.paths import Paths
 from neural_doom_env.data.telemetry import Sight
 from neural_doom_env.evaluation.pilot import Pilot, bearing, seen_from, target_among
 from neural_doom_env.game.maps.specials import CROSSED, LOCKS, MANUAL, SCROLLS, SHOT
-from neural_doom_env.kernels.fields import COUNTER, LINE, SECTOR
+from neural_doom_env.kernels.fields import COUNTER, LAUNCHER, LINE, SECTOR
 from neural_doom_env.objects import ITEM, MONSTER, SCENERY
 from neural_doom_env.scenario import Scenario
 from neural_doom_env.worlds.mapped.layout import Layout
@@ -59,6 +59,8 @@ def movable_heights(
 class Explorer:
     """A `curious` one is in no hurry for the exit: it tries any line, and visits any object."""
 
+    lead = 0.0  # degrees by which it aims a missile beside its target
+
     def __init__(
         self,
         scenario: Scenario,
@@ -83,7 +85,10 @@ class Explorer:
             self._fought = (self._fought + 1) % (_PATIENCE + _RESPITE)
         elif self._fights and (target := self._target()) is not None:
             self._fought += 1
-            return self._pilot.fight(sight.pose, target, int(sight.ammo))
+            lead = self.lead * (sight.counters[COUNTER.weapon] >= LAUNCHER)
+            return self._pilot.fight(
+                sight.pose + np.array([0, 0, lead, 0]), target, int(sight.ammo)
+            )
         return next(self._plan)
 
     def _target(self) -> np.ndarray | None:

@@ -108,6 +108,7 @@ OBJECT_FLAGS = (
     *("sees_player", "sees_foe", "ambush", "useful"),
     *("has_foe", "fights_rival", "is_fought", "akin", *(f"free{way}" for way in range(1, 9))),
 )
+LAUNCHER = 5  # the first of the weapons that fire missiles
 PLAYER_CODES = {
     **dict.fromkeys(("shot", "interval", "pressed", "attacks", "switched"), WEAPONS * WEAPON_CLOCK),
     **{"fresh": KEPT * CLOCK, "hurt": CLOCK, "age": CLOCK, "ammo": 4},

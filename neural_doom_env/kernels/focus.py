@@ -37,29 +37,47 @@ def passing(player: Any, x: float, y: float, dx: float, dy: float) -> tuple[floa
 
 
 @inner
+def _walked(crowd: Crowd, slot: int, share: float) -> tuple[float, float]:
+    """Where it is after that share of the step, if it is walking and goes on."""
+    own, player = crowd[0][slot], crowd[1]
+    walks = own[OBJECT.way] > 0 and player[PLAYER.now] - own[OBJECT.moved_at] < 2
+    ahead, way = walks * trait(crowd, slot, KIND.stride) * share, own[OBJECT.way] - 1
+    way *= math.pi / 4
+    return own[OBJECT.x] + ahead * math.cos(way), own[OBJECT.y] + ahead * math.sin(way)
+
+
+@inner
 def off_aim(crowd: Crowd, slot: int, pose: int, tic: int) -> tuple[float, float]:
     """How far the player's line of fire passes from its edge, and how far along that is.
 
-    `pose` is the column of the player's x, now or in one tic of its walk. By that `tic`, a monster
-    that is walking will have gone a little further.
+    `pose` is the column of the player's x, now or in that `tic` of its walk.
     """
-    own, player = crowd[0][slot], crowd[1]
-    walks = own[OBJECT.way] > 0 and player[PLAYER.now] - own[OBJECT.moved_at] < 2
-    ahead, way = walks * trait(crowd, slot, KIND.stride) * tic / TICS, own[OBJECT.way] - 1
-    x = own[OBJECT.x] + ahead * math.cos(way * math.pi / 4) - player[pose]
-    y = own[OBJECT.y] + ahead * math.sin(way * math.pi / 4) - player[pose + 1]
-    angle = player[pose + 3]
+    (x, y), player = _walked(crowd, slot, tic / TICS), crowd[1]
+    x, y, angle = x - player[pose], y - player[pose + 1], player[pose + 3]
     cos, sin = math.cos(angle), math.sin(angle)
     along, width = x * cos + y * sin, radius_of(crowd, slot) * (abs(cos) + abs(sin))
     return (abs(y * cos - x * sin) if along > 0 else RANGE) - width, max(along, 1.0)
 
 
 @inner
+def off_way(
+    crowd: Crowd, threat: int, slot: int, cos: float, sin: float
+) -> tuple[float, float, float]:
+    """Where it is from the nearest point of a threat's way, and how far along that is. A missile
+    takes time to get there, in which a monster walks on."""
+    own, (x, y, _) = crowd[0][threat], place_of(crowd, slot)
+    along = (x - own[OBJECT.x]) * cos + (y - own[OBJECT.y]) * sin
+    along = min(max(along, 0), own[OBJECT.range])
+    if trait(crowd, threat, KIND.group) == MISSILE:
+        x, y = _walked(crowd, slot, along / max(trait(crowd, threat, KIND.stride), 1))
+    return x - own[OBJECT.x] - along * cos, y - own[OBJECT.y] - along * sin, along
+
+
+@inner
 def find_rival(crowd: Crowd, focus: Any, slot: int) -> tuple[int, float, float]:
     """The missile, blast or aiming monster whose way passes nearest -> its slot or -1, by how much
     it passes, and how far along."""
-    objects, (x, y, _) = crowd[0], place_of(crowd, slot)
-    least, rival, rival_off, rival_along = FAR, -1, 0.0, 0.0
+    objects, least, rival, rival_off, rival_along = crowd[0], FAR, -1, 0.0, 0.0
     for token in range(FOCUS):
         other = focus[token]
         if other < 0:
@@ -68,10 +86,9 @@ def find_rival(crowd: Crowd, focus: Any, slot: int) -> tuple[int, float, float]:
             continue
         own, group = objects[other], trait(crowd, other, KIND.group)
         cos, sin = math.cos(own[OBJECT.angle]), math.sin(own[OBJECT.angle])
-        dx, dy = x - own[OBJECT.x], y - own[OBJECT.y]
-        along = min(max(dx * cos + dy * sin, 0), own[OBJECT.range])
+        dx, dy, along = off_way(crowd, other, slot, cos, sin)
         width = radius_of(crowd, slot) * (abs(cos) + abs(sin))
-        off = math.sqrt((dx - along * cos) ** 2 + (dy - along * sin) ** 2) - width
+        off = math.sqrt(dx**2 + dy**2) - width
         is_own = group == MISSILE and own[OBJECT.foe] == slot + 1
         share = off / (32 + 0.3 * along if group == MONSTER else _BLAST)
         share -= 2 * (group == MISSILE and off < _GRAZE)  # before any that may only be fired

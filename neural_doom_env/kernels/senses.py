@@ -37,7 +37,7 @@ from neural_doom_env.kernels.fields import (
     TICS,
     columns,
 )
-from neural_doom_env.kernels.focus import RANGE, find_rival, off_aim, passing
+from neural_doom_env.kernels.focus import RANGE, find_rival, off_aim, off_way, passing
 from neural_doom_env.kernels.geometry import (
     Ground,
     crossing,
@@ -235,9 +235,8 @@ def _sense_others(
     for place in range(whole(player[PLAYER.solids]) if group == MISSILE else 0):
         other = solid_near(crowd, place, x, y)
         if other != NOBODY and other != foe:
-            dx, dy = objects[other, OBJECT.x] - x, objects[other, OBJECT.y] - y
-            along = min(max(dx * cos + dy * sin, 0), own[OBJECT.range])
-            gap = box_gap(dx - along * cos, dy - along * sin) - radius_of(crowd, other)
+            dx, dy, _ = off_way(crowd, slot, other, cos, sin)
+            gap = box_gap(dx, dy) - radius_of(crowd, other)
             least = min(least, gap + 16 * (trait(crowd, other, KIND.fragile) == 0))
     numbers[_NUMBER.misses_others] = least
 

@@ -11,10 +11,12 @@ from torch import Tensor
 from neural_doom_env.data import telemetry
 from neural_doom_env.kernels.fields import (
     CAUSES,
+    LAUNCHER,
     MOVER_CODES,
     OBJECT_CODES,
     PLAYER_CODES,
     SKILLS,
+    WEAPON_CLOCK,
     columns,
 )
 from neural_doom_env.training.mapped.episode import UNKNOWN, Episode
@@ -85,8 +87,10 @@ class Examples:
     def __init__(self, parts: list[Tables]) -> None:
         self.tables = tables = _joined(parts)
         self._firsts, codes = np.r_[0, tables["counts"].cumsum()], tables["player_codes"]
-        crossings = np.r_[0, (tables["object_codes"][:, _OBJECT.crossing] > 1).cumsum()]
-        plain = np.where(tables["counts"], 1, 0.4) + 2 * (np.diff(crossings[self._firsts]) > 0)
+        crosses = self._any(tables["object_codes"][:, _OBJECT.crossing] > 1)
+        may_hit = self._any(tables["object_codes"][:, _OBJECT.rival] > 0)
+        may_hit &= codes[:, _PLAYER.shot] // WEAPON_CLOCK >= LAUNCHER
+        plain = np.where(tables["counts"], 1, 0.4) + 2 * crosses + 15 * may_hit
         steps = plain + 4 * codes[:, [_PLAYER.used, _PLAYER.crossed]].any(1)
         steps += codes[:, _PLAYER.asked] > 0
         floors = codes[:, _PLAYER.ground] * len(SKILLS) + codes[:, _PLAYER.skill]
@@ -96,6 +100,10 @@ class Examples:
         alike = np.where(cause, cause, CAUSES + starter)
         movers = np.bincount(alike)[alike] ** -0.5 * np.where(cause, 4, 1)
         self._sums, self._shown = (steps.cumsum(), movers.cumsum()), plain / steps
+
+    def _any(self, of_objects: np.ndarray) -> np.ndarray:
+        """For each step, whether any of its objects is so."""
+        return np.diff(np.r_[0, of_objects.cumsum()][self._firsts]) > 0
 
     def __len__(self) -> int:
         return len(self.tables["counts"])

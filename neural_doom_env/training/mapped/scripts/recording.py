@@ -34,6 +34,7 @@ Watched = tuple[Telemetry, list[View]]  # with what was on screen before each st
 _LONGEST, _LONGEST_BLIND, _LONGEST_FILM = 1050, 300, 200  # steps of an episode
 _BLIND_SHARE = 0.35  # of the steps
 _STARTS, _STARTS_SHARE = 384, 50  # at least so many, unless that is over one in so many steps
+_LEAD = 14  # degrees. Aimed straight at a walker, a missile would only ever pass behind it
 _LAST_WEAPON = 6  # the plasma rifle
 _MOST_FAILURES = 100
 _SEEDS = 2**20  # the engine's, for each of a run's
@@ -74,6 +75,7 @@ class Recorder:
         rng, scenario = np.random.default_rng((self._seed, number)), self._scenario
         fights = rng.random() < 0.85
         explorer = Explorer(scenario, self._layout, fights, curious=True, paths=self._paths)
+        explorer.lead = rng.normal(0, _LEAD)
         player = hands.blind(rng, scenario) if is_blind else hands.erring(explorer, rng, scenario)
         nimble = hands.nimble(rng) if self._is_nimble and rng.random() < 0.6 else np.asarray
         steps = min(steps, _LONGEST_BLIND if is_blind else _LONGEST, scenario.max_steps or steps)
