@@ -104,6 +104,7 @@ def _kind_of(manifest: Manifest) -> Kind:
 
 
 def _unpack(manifest: Manifest, tensors: dict[str, Tensor]) -> Past:
+    tensors = {"slid": torch.zeros_like(tensors["age"])} | tensors  # which earlier worlds lack
     games = Past(**{k: x.long() if k == "actions" else x.float() for k, x in tensors.items()})
     return games._replace(counters=as_counters(manifest.scenario, games.counters))
 

@@ -33,7 +33,7 @@ def past_of(frames, shape, device="cpu"):
     with torch.device(device):
         latents, actions = torch.randn(1, frames, *shape), torch.zeros(1, frames).long()
         events, age = torch.zeros(1, HISTORY, EVENTS), torch.ones(1)
-        return Past(torch.ones(1, 3).long(), latents, actions, events, age, events[:, 0])
+        return Past(torch.ones(1, 3).long(), latents, actions, events, age, events[:, 0], 0 * age)
 
 
 def test_the_preset_is_the_papers_recipe():

@@ -32,11 +32,12 @@ from neural_doom_env.training.pixels.denoiser_stage import DenoiserStage, GuessS
 from neural_doom_env.training.pixels.head_stage import HeadStage
 from neural_doom_env.training.pixels.pretrained import load_pretrained
 from neural_doom_env.training.pixels.starts import choose_starts
+from neural_doom_env.training.pixels.strides import measure_strides
 from neural_doom_env.training.pixels.student_stage import StudentStage
 from neural_doom_env.training.presets import Preset, Schedule
 from neural_doom_env.worlds.pixels.autoencoder import CellAutoencoder, cells_in
 from neural_doom_env.worlds.pixels.column_student import ColumnStudent
-from neural_doom_env.worlds.pixels.denoiser import ColumnDenoiser
+from neural_doom_env.worlds.pixels.denoiser import ColumnDenoiser, strides_of
 from neural_doom_env.worlds.pixels.head import CHOICES, PixelHead
 from neural_doom_env.worlds.pixels.stable_diffusion import StableAutoencoder, UnetDenoiser
 from neural_doom_env.worlds.pixels.student import ColumnDrawer
@@ -82,6 +83,7 @@ class PixelTrainer:
             return None
         shape, recipe = list(self.autoencoder.config["latent_shape"]), self.preset.recipe
         self.shared: Any = {"latent_shape": shape, "num_actions": len(self.scenario.actions)}
+        self.strides = self._strides()
         self.timelines = self._timeline(0), self._timeline(1)
         head = self._network("reward_head", self._head)
         self.denoiser = self._network("denoiser", self._denoiser)
@@ -119,13 +121,22 @@ class PixelTrainer:
         earlier = getattr(self.base, role) if self.warm_start else None
         return earlier and copy.deepcopy(earlier).requires_grad_()
 
+    def _strides(self) -> torch.Tensor:
+        """A denoiser that goes on keeps its own."""
+        if self.base and (self.warm_start or "denoiser" in self.kept):
+            return strides_of(self.base.denoiser)
+        if self.preset.pretrained:
+            return torch.zeros((), dtype=torch.int32)
+        return measure_strides(self.episodes[0], len(self.scenario.actions))
+
     def _timeline(self, split: int) -> Timeline:
         index, count = self.accelerator.process_index, self.accelerator.num_processes
         episodes = self.episodes[split] if split else self.episodes[0][index::count]
         cache = self.out / f"{SPLITS[split]}{f'-{index}-of-{count}' * (count > 1)}.latents"
         latents, preset = cached_latents(self.autoencoder, episodes, cache), self.preset
         sizes = preset.context_frames, preset.context_actions
-        return Timeline(episodes, latents, self.scenario, *sizes).on(self.accelerator.device)
+        timeline = Timeline(episodes, latents, self.scenario, *sizes).sliding(self.strides)
+        return timeline.on(self.accelerator.device)
 
     def _autoencoder(self) -> Any:
         preset, size = self.preset, [self.scenario.height, self.scenario.width]
@@ -195,7 +206,9 @@ class PixelTrainer:
         if not model or isinstance(student, ColumnStudent):
             doubt = preset.recipe.context_noise * (preset.recipe.rollout > 1)
             config = shared | preset.denoiser | (student.config["teacher"] if student else {})
-            model = self._saving_memory(ColumnDenoiser(**config | {"doubt": doubt}))
+            own = {"doubt": doubt, "stride_actions": self.strides.ndim}
+            model = self._saving_memory(ColumnDenoiser(**config | own))
+            strides_of(model).copy_(self.strides)
             if student:  # in an earlier release's world, it has learned far more than its teacher
                 model.load_state_dict(student.denoiser.state_dict(), strict=False)
             if model.config["choices"]:

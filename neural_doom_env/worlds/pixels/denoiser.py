@@ -13,6 +13,7 @@ from diffusers.configuration_utils import register_to_config
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
+from neural_doom_env.worlds.pixels.cells import CELL
 from neural_doom_env.worlds.pixels.past import Past, feel, felt_size, one_hot, to_columns
 from neural_doom_env.worlds.pixels.surprises import Surprises
 
@@ -21,6 +22,7 @@ Prediction = Literal["latent", "v"]
 TOLD_STEPS = 4  # of events
 _STRIPS = 4  # of a column, so that it can slide by a part of itself
 _SLIDES = (0, 0, -1, 1, -3, 3, -6, 6, -9, 9, -13, 13)  # in strips: where learning starts from
+_WAVES, _SHORTEST, _OCTAVES = 48, 16, 7  # the shortest is in pixels
 
 
 class Reading(NamedTuple):
@@ -49,6 +51,27 @@ class Slide(nn.Module):
         lifted = self.straight(columns) + self.lift(columns)
         matrix = (self.mix(condition) @ self.matrices.flatten(1)).view(-1, *self.matrices.shape[1:])
         return (matrix @ lifted.view(*matrix.shape[:2], -1)).view_as(lifted)
+
+
+class Odometer(nn.Module):
+    """Tells each column where it is, along all that the picture has slid through.
+
+    Two frames do not say which way the player faces, and so what is about to come into view.
+    """
+
+    strides: Tensor
+
+    def __init__(self, num_actions: int, depth: int, columns: int, width: int) -> None:
+        super().__init__()
+        self.register_buffer("strides", torch.zeros((num_actions + 1,) * depth, dtype=torch.int32))
+        self.offsets = nn.Parameter(torch.arange(columns) - (columns - 1) / 2)
+        self.out = nn.Linear(2 * _WAVES, width)
+
+    def forward(self, slid: Tensor) -> Tensor:
+        """[B] -> [B, columns, width]"""
+        lengths = _SHORTEST * torch.logspace(0, _OCTAVES, _WAVES, 2, device=slid.device)
+        angles = (slid[:, None] + CELL * self.offsets.float())[..., None] * (2 * torch.pi / lengths)
+        return self.out(torch.cat([angles.cos(), angles.sin()], 2).to(self.offsets.dtype))
 
 
 class Block(nn.Module):
@@ -85,8 +108,12 @@ class ColumnDenoiser(ModelMixin, ConfigMixin):
         drawing_blocks: int,
         doubt: float = 0.0,
         choices: int = 0,
+        stride_actions: int = 0,
     ) -> None:
-        """When it samples, it takes its past to have the noise `doubt`, and so mends it."""
+        """When it samples, it takes its past to have the noise `doubt`, and so mends it.
+
+        The last `stride_actions` say how far the picture slides. With none, it has no odometer.
+        """
         super().__init__()
         (channels, rows, columns), self.prediction = latent_shape, prediction
         size, told = channels * rows, context_actions * (num_actions + 1) + felt_size(TOLD_STEPS)
@@ -104,6 +131,8 @@ class ColumnDenoiser(ModelMixin, ConfigMixin):
         nn.init.zeros_(self.out.weight)
         if choices:
             self.surprises = Surprises(choices, size, width)
+        if stride_actions:
+            self.odometer = Odometer(num_actions, stride_actions, columns, width)
 
     def read(self, past: Past, context_noise: Tensor) -> Reading:
         """What all denoising steps share. `context_noise` [B] is how much the latents have."""
@@ -113,6 +142,8 @@ class ColumnDenoiser(ModelMixin, ConfigMixin):
         condition, columns = self.told_in(told.to(dtype)), to_columns(past.latents.to(dtype))
         slid = self.slide(columns[..., -self.out.out_features :], condition)
         x = self.past_in(torch.cat([columns, slid], 2)) + self.position
+        if config["stride_actions"]:
+            x = x + self.odometer(past.slid)
         x = self._run(self.reading, x + self.condition_in(condition)[:, None], condition)
         return Reading(x, condition, self.guess(x))
 
@@ -144,3 +175,13 @@ class ColumnDenoiser(ModelMixin, ConfigMixin):
                 else block(x, condition)
             )
         return x
+
+
+def strides_of(denoiser: nn.Module) -> Tensor:
+    """Of any kind of denoiser."""
+    odometer = getattr(denoiser, "odometer", None)
+    return (
+        odometer.strides
+        if odometer
+        else next(denoiser.parameters()).new_zeros((), dtype=torch.int32)
+    )

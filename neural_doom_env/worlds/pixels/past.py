@@ -1,4 +1,4 @@
-"""A pixels world's state: its last latents, actions and events, and the reward head's memory."""
+"""A pixels world's state: its last latents, actions and events, and what it keeps for longer."""
 
 from typing import NamedTuple
 
@@ -7,6 +7,7 @@ from torch import Tensor
 
 HISTORY = 16  # steps of events that are kept, and at least as many of actions
 EVENTS = 4  # the changes to the three counters, and the reward
+STRIDE_UNIT = 1 / 64  # of a pixel. Strides are whole numbers, so that no precision rounds them
 
 _SIZES, _SPANS = (4, 16, 64), (1, 4, 16, 64, 256, 1024)
 
@@ -19,16 +20,18 @@ class Past(NamedTuple):
     actions: Tensor  # [B, A], newest first: each plus 1, and 0 before the episode
     events: Tensor  # [B, HISTORY, EVENTS], newest first
     age: Tensor  # [B], in steps
-    memory: Tensor  # [B, M]
+    memory: Tensor  # [B, M]: the reward head's
+    slid: Tensor  # [B]: pixels by which the picture has slid to the left since the start
 
     def acting(self, action: Tensor) -> "Past":
         """As the reward head reads it: with the coming step's `action` [B]."""
         return self._replace(actions=torch.cat([action[:, None] + 1, self.actions[:, :-1]], 1))
 
-    def told(self, events: Tensor, counters: Tensor) -> "Past":
+    def told(self, events: Tensor, counters: Tensor, strides: Tensor) -> "Past":
         """As the denoiser reads it: all of the step is known but its picture."""
         events = torch.cat([events[:, None], self.events[:, :-1]], 1)
-        return self._replace(counters=counters, events=events, age=self.age + 1)
+        slid = self.slid + _stride(strides, self.actions)
+        return self._replace(counters=counters, events=events, age=self.age + 1, slid=slid)
 
 
 class Log(NamedTuple):
@@ -38,6 +41,17 @@ class Log(NamedTuple):
     actions: Tensor  # [N]
     events: Tensor  # [N, EVENTS]
     age: Tensor  # [N]
+    slid: Tensor  # [N]
+
+    def sliding(self, strides: Tensor) -> "Log":
+        """With its `slid` summed from those."""
+        rows, back = torch.arange(len(self.age)), torch.arange(strides.ndim)
+        taken = (self.actions[(rows[:, None] - back).clamp(min=0)] + 1) * (
+            back <= self.age[:, None]
+        )
+        steps = _stride(strides.cpu(), taken).double().expand(len(rows))
+        sums = steps.cumsum(0) - steps
+        return self._replace(slid=(sums - sums[rows - self.age]).float())
 
     def at(self, rows: Tensor, latents: Tensor, actions: int) -> Past:
         """The states before the steps `rows` [B], with so many `actions`, and no memory."""
@@ -45,7 +59,14 @@ class Log(NamedTuple):
         earlier, known = (rows[:, None] - back).clamp(min=0), back <= age[:, None]
         events = self.events[earlier[:, :HISTORY]] * known[:, :HISTORY, None]
         taken, memory = (self.actions[earlier] + 1) * known, events[:, 0, :0]
-        return Past(self.counters[rows], latents, taken, events, age.float(), memory)
+        return Past(
+            self.counters[rows], latents, taken, events, age.float(), memory, self.slid[rows]
+        )
+
+
+def _stride(strides: Tensor, actions: Tensor) -> Tensor:
+    """`strides` has an axis for each of the last few `actions`, or none if nothing slides."""
+    return strides[actions[:, : strides.ndim].unbind(1)] * STRIDE_UNIT
 
 
 def one_hot(actions: Tensor, num_actions: int) -> Tensor:

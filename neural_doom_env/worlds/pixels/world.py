@@ -20,7 +20,7 @@ from neural_doom_env.worlds.ledger import Ledger
 from neural_doom_env.worlds.pixels.autoencoder import CellAutoencoder, cells_in
 from neural_doom_env.worlds.pixels.cells import CELL
 from neural_doom_env.worlds.pixels.column_student import ColumnStudent
-from neural_doom_env.worlds.pixels.denoiser import ColumnDenoiser
+from neural_doom_env.worlds.pixels.denoiser import ColumnDenoiser, strides_of
 from neural_doom_env.worlds.pixels.head import PixelHead, memories
 from neural_doom_env.worlds.pixels.past import EVENTS, HISTORY, Log, Past, push
 from neural_doom_env.worlds.pixels.stable_diffusion import StableAutoencoder, UnetDenoiser
@@ -56,7 +56,7 @@ class PixelWorld:
         past = latents.unfold(0, config["context_frames"], 1).movedim(-1, 1)
         rewards = rewards * (not self.manifest.scenario.has_formula)
         own = log_of(self.manifest.scenario, actions, counters, rewards, len(frames))
-        log = Log(*(x.to(device) for x in own))
+        log = Log(*(x.to(device) for x in own.sliding(strides_of(self.denoiser))))
         states = log.at(log.age, past, max(config["context_actions"], HISTORY))
         after = memories(self.reward_head.sense(states.acting(log.actions)), len(frames))
         return states._replace(memory=torch.cat([0 * after[:1], after[:-1]]))
@@ -92,6 +92,7 @@ class PixelWorld:
             (HISTORY, EVENTS),
             (),
             (self.reward_head.config["memory_width"],),
+            (),
         ]
         for past in self.starts.values():
             counts, actions = {len(x) for x in past}, past.actions
@@ -116,7 +117,8 @@ def log_of(
     events = np.c_[np.diff(counters, axis=0), rewards]
     actions, events = np.append(actions, 0), np.vstack([events, np.zeros(EVENTS)])
     counts, taken, happened = (torch.tensor(x[:frames]) for x in (counters, actions, events))
-    return Log(as_counters(scenario, counts), taken.long(), happened.float(), torch.arange(frames))
+    age, slid = torch.arange(frames), torch.zeros(frames)
+    return Log(as_counters(scenario, counts), taken.long(), happened.float(), age, slid)
 
 
 class Painter:
@@ -168,6 +170,7 @@ class PixelStepper:
         self.painter = Painter(world.denoiser, world.student, sampling)
         self.uniforms, self.normals = self.head.random_numbers, self.painter.normals
         self.ledger = Ledger(world.manifest, self.head.device)
+        self.strides = strides_of(world.denoiser)
 
     def advance(
         self,
@@ -190,7 +193,8 @@ class PixelStepper:
             reward, died, terminated = learned, terminated, last_tics > 0
             if self.scenario.is_doom:  # another game's health may mean anything
                 terminated = terminated | died
-        told = acting.told(torch.cat([games.counters - before, values[:, 4:]], 1), games.counters)
+        events = torch.cat([games.counters - before, values[:, 4:]], 1)
+        told = acting.told(events, games.counters, self.strides)
         # An ending repeats the last frame.
         push(games.latents, self.painter(told, noise), terminated)
         for mine, new in zip(games[2:], told._replace(memory=memory)[2:], strict=True):
