@@ -44,7 +44,8 @@ def test_a_recording_has_slid_as_far_as_a_dream_of_its_actions(lengths, depth, s
         if log.age[row] == 0:
             past = log.at(row, None, HISTORY)._replace(slid=torch.zeros(1))
         assert log.at(row, None, HISTORY).slid == past.slid
-        past = past.acting(log.actions[row]).told(log.events[row], past.counters, strides)
+        past = past.acting(log.actions[row])
+        past = past.told(log.events[row], past.counters, past.slid_on(strides))
 
 
 def test_a_trained_world_counts_its_turns_from_each_reset(debug_world, make):

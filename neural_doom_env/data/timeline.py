@@ -70,18 +70,11 @@ class Timeline:
         self.last_tics = torch.tensor(np.concatenate(endings)).float()  # -1 where no step follows
         self._drawn = self.log.age[1:].nonzero()[:, 0]  # the rows that have a next frame
         self._held: Tensor | None = None
-        self._strides = torch.zeros((), dtype=torch.int32)
         # Whoever has just scored is the likeliest to show how. That is known before a step, so to
         # draw such steps more often biases none of its chances.
         paid = np.r_[0, (self.log.events[:, -1] > 0).numpy().cumsum()]
         follows = paid[self._drawn] > paid[(self._drawn - _AFTERMATH).clamp(min=0)]
         self._sums = np.where(follows, max(len(follows) / max(follows.sum(), 1) - 1, 1), 1).cumsum()
-
-    def sliding(self, strides: Tensor) -> "Timeline":
-        """Its states know how far the picture has slid. It must be on the CPU."""
-        twin = copy.copy(self)
-        twin.log, twin._strides = self.log.sliding(strides), strides.cpu()
-        return twin
 
     def on(self, device: torch.device) -> "Timeline":
         """A GPU holds all of it, if that leaves it room to train."""
@@ -90,7 +83,7 @@ class Timeline:
             device = torch.device("cpu")
         twin.log = Log(*(x.to(device) for x in self.log))
         twin.last_tics, twin._drawn = self.last_tics.to(device), self._drawn.to(device)
-        twin._held, twin._strides = None, self._strides.to(device)
+        twin._held = None
         if device.type == "cuda":
             twin._held = torch.from_numpy(self.latents[np.arange(len(self.latents))]).to(device)
         return twin
@@ -102,7 +95,7 @@ class Timeline:
         places = firsts + np.arange(steps)[:, None]
         rows, log = self._drawn[self._placed(places.ravel() % len(self._drawn))], self.log
         past = self.states(rows).acting(log.actions[rows])
-        told = past.told(log.events[rows], log.counters[rows + 1], self._strides)
+        told = past.told(log.events[rows], log.counters[rows + 1], log.slid[rows + 1])
         parts = (*told, self._read(rows + 1))
         return [
             Step(Past(*x[:-1]), x[-1]) for x in zip(*(x.split(count) for x in parts), strict=True)

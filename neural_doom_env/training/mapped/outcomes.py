@@ -12,6 +12,7 @@ from neural_doom_env.kernels.fields import (
     FACING,
     GOES,
     KIND,
+    LAUNCHER,
     MOVES,
     SKILLS,
     SPEEDS,
@@ -111,7 +112,9 @@ class Outcomes:
         is_blow = is_solid & (abs(last - share * left) > 0.06) & (abs(last) < _CHARGE)
         blow = np.where(is_blow, last - left * (abs(first) < _CHARGE), 0)
         is_firing = (self.values["shot"].any(1) | (x.counters[1:, COUNTER.weapon] == 1))[step]
-        is_firing |= (x.group[step] == MISSILE).any(1) & (x.counters[step, COUNTER.weapon] > 4)
+        is_firing |= (x.group[step] == MISSILE).any(1) & (
+            x.counters[step, COUNTER.weapon] >= LAUNCHER
+        )
         by_player = (
             is_blow & is_firing & (abs(np.angle(blow * (end - x.walk[step + 1]).conj())) < 0.5)
         )

@@ -135,7 +135,8 @@ class PixelTrainer:
         cache = self.out / f"{SPLITS[split]}{f'-{index}-of-{count}' * (count > 1)}.latents"
         latents, preset = cached_latents(self.autoencoder, episodes, cache), self.preset
         sizes = preset.context_frames, preset.context_actions
-        timeline = Timeline(episodes, latents, self.scenario, *sizes).sliding(self.strides)
+        timeline = Timeline(episodes, latents, self.scenario, *sizes)
+        timeline.log = timeline.log.sliding(self.strides)
         return timeline.on(self.accelerator.device)
 
     def _autoencoder(self) -> Any:

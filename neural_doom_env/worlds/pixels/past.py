@@ -27,11 +27,14 @@ class Past(NamedTuple):
         """As the reward head reads it: with the coming step's `action` [B]."""
         return self._replace(actions=torch.cat([action[:, None] + 1, self.actions[:, :-1]], 1))
 
-    def told(self, events: Tensor, counters: Tensor, strides: Tensor) -> "Past":
+    def told(self, events: Tensor, counters: Tensor, slid: Tensor) -> "Past":
         """As the denoiser reads it: all of the step is known but its picture."""
         events = torch.cat([events[:, None], self.events[:, :-1]], 1)
-        slid = self.slid + _stride(strides, self.actions)
         return self._replace(counters=counters, events=events, age=self.age + 1, slid=slid)
+
+    def slid_on(self, strides: Tensor) -> Tensor:
+        """It is `acting` -> its `slid` after that step."""
+        return self.slid + _stride(strides, self.actions)
 
 
 class Log(NamedTuple):

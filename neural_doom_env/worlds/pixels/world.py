@@ -194,7 +194,7 @@ class PixelStepper:
             if self.scenario.is_doom:  # another game's health may mean anything
                 terminated = terminated | died
         events = torch.cat([games.counters - before, values[:, 4:]], 1)
-        told = acting.told(events, games.counters, self.strides)
+        told = acting.told(events, games.counters, acting.slid_on(self.strides))
         # An ending repeats the last frame.
         push(games.latents, self.painter(told, noise), terminated)
         for mine, new in zip(games[2:], told._replace(memory=memory)[2:], strict=True):
