@@ -29,6 +29,10 @@ def test_strides_are_those_of_dooms_turns(tmp_path):
     assert strides[LEFT, FIRE, WAIT] == pytest.approx(-tap, abs=0.5)
     assert strides[RIGHT, RIGHT, RIGHT] == pytest.approx(held, abs=0.7)
     assert not strides[[WAIT, FIRE]].any()
+    # A turn speeds up in its second step. An episode begins as after a wait.
+    second = 160 * math.tan(math.radians(12.3 / 2))
+    assert strides[LEFT, LEFT, 0] == strides[LEFT, LEFT, WAIT] == pytest.approx(-second, abs=1)
+    assert strides[RIGHT, RIGHT, FIRE] == pytest.approx(second, abs=1.2)
 
 
 @given(st.lists(st.integers(1, 9), min_size=1, max_size=4), st.integers(0, 3), st.integers(0, 99))

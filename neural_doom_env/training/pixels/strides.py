@@ -29,7 +29,8 @@ def measure_strides(episodes: Sequence[Episode], num_actions: int) -> Tensor:
     depth = 3 if num_actions < _MANY else 2
     table = np.zeros([num_actions] * depth)
     for run, pairs in sorted(_cases(episodes, depth).items()):  # each before those that extend it
-        if len(pairs) >= _SOME and (shift := _shift(*np.stack(pairs, 2, dtype='f'))):
+        needed = _SOME if table[run].any() else _PLENTY  # a few may mend a slide, but not make one
+        if len(pairs) >= needed and (shift := _shift(*np.stack(pairs, 2, dtype="f"))):
             table[run] = shift
     return torch.from_numpy(np.pad(table, (1, 0), "edge") / STRIDE_UNIT).round().int()
 
