@@ -23,7 +23,6 @@ _BOTTOM_SHARE = 0.7  # of the crops, since that is where a HUD lies
 _SHOWN_FRAMES, _MOST_COMPARED = 2, 128
 _SQUARE, _SQUARES, _FINE_BLOCKS = 32, 3, 3
 _LOOKS_WEIGHT, _GRAIN_WEIGHT, _ROUGHNESS_WEIGHT = 0.02, 0.15, 2.0
-_VARIETY = 0.5
 _DREAM_NOISE = 0.1  # a dreamed latent is never exact
 
 
@@ -90,21 +89,22 @@ class CellDecoderStage(DecoderStage):
 class GrainStage(CellDecoderStage):
     """A squared error is least for the mean of all the grains that a wall might have, which is
     flat. So each cell must also be as rough as the real one, and some squares must look right to
-    VGG's first blocks."""
+    VGG's first blocks. Only the `Grain` learns from those two, or the decoder would draw one
+    fixed grain, like wallpaper."""
 
     def __init__(self, vgg: LpipsVgg, *others: Any) -> None:
         super().__init__(*others)
         self._vgg = vgg
-        # Or all the cells of a wall would have one grain, like wallpaper.
-        self.model.position.data += _VARIETY * torch.randn_like(self.model.position)
 
     def forward(self, frames: Tensor) -> dict[str, Tensor]:
         with torch.no_grad():
             real, weights = to_pixels(frames), self.rarity(frames)[:, None]
             latents = self.model.encode(real)
             weights = F.max_pool2d(weights, 3, 1, 1)  # or in doubt it would draw a monster fat
-        drawn = self.model.decode(latents + _DREAM_NOISE * torch.randn_like(latents)).float()
-        error = ((drawn - real).square() * weights).mean() / weights.mean()
+        latents = latents + _DREAM_NOISE * torch.randn_like(latents)
+        flat, drawn = (self.model.decode(latents, grainy=x).float() for x in (False, True))
+        drawn = drawn - flat + flat.detach()
+        error = ((flat - real).square() * weights).mean() / weights.mean()
         ours, theirs = _squares(torch.stack([drawn, real]), weights)
         squares = ours, theirs.detach()
         own, true = (list(itertools.islice(self._vgg.blocks(x), _FINE_BLOCKS)) for x in squares)

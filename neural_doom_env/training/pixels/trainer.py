@@ -46,6 +46,7 @@ from neural_doom_env.worlds.pixels.world import PixelWorld
 SPLITS: tuple[Split, Split] = ("train", "validation")
 
 _GUESS_SHARE = 0.15  # of the denoiser's steps, and before them
+_GRAINS = 64  # one for each pixel of a cell
 
 
 @dataclasses.dataclass(eq=False)
@@ -158,6 +159,9 @@ class PixelTrainer:
         return model.to(self.accelerator.device, memory_format=torch.channels_last).eval()
 
     def _tune_decoder(self, schedule: Schedule) -> None:
+        if isinstance(self.autoencoder, CellAutoencoder):
+            torch.manual_seed(self.seed)
+            self.autoencoder = self.autoencoder.with_grains(_GRAINS if self.vgg else 0)
         model, (train, validation) = self.autoencoder, self.episodes
         stage: DecoderStage
         if not isinstance(model, CellAutoencoder):

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from neural_doom_env.worlds.pixels.cells import CELL, from_cells, to_cells
 
 _SPREAD = 0.125  # of a pixel around its usual colour
+_DEALING = 0.5  # a dream's own noise then deals a new grain, and rounding does not
 
 
 def cells_in(side: int) -> int:
@@ -20,6 +21,29 @@ def cells_of(pictures: Tensor) -> Tensor:
     below, right = (-side % CELL for side in pictures.shape[1:3])
     padded = F.pad(pictures, (0, 0, 0, right, 0, below)) if below or right else pictures
     return to_cells(padded, CELL).flatten(3).flatten(1, 2)
+
+
+class Grain(nn.Module):
+    """Detail of which the latent knows how much there is, and not where.
+
+    It averages to nothing, and any change of the latent deals it anew. A grain that stayed in
+    place would be learned by an agent, which would then miss it in the real game.
+    """
+
+    dealer: Tensor
+    phases: Tensor
+
+    def __init__(self, channels: int, cells: int, width: int, kinds: int) -> None:
+        super().__init__()
+        self.register_buffer("dealer", _DEALING * torch.randn(channels, kinds))
+        self.register_buffer("phases", 2 * torch.pi * torch.rand(cells, kinds))
+        self.amounts = nn.Linear(width, kinds)
+        self.patterns = nn.Linear(kinds, CELL * CELL * 3, bias=False)
+
+    def deal(self, latents: Tensor) -> Tensor:
+        """-> how much of each pattern each cell gets [B, cells, kinds], from -1 to 1."""
+        angles = (latents.sum((2, 3), dtype=torch.float32)[..., None] * self.dealer).sum(1)
+        return (angles[:, None] + self.phases).sin_().to(latents.dtype)
 
 
 class CellAutoencoder(ModelMixin, ConfigMixin):
@@ -35,6 +59,7 @@ class CellAutoencoder(ModelMixin, ConfigMixin):
         encoder_width: int,
         width: int,
         blocks: int = 0,
+        grains: int = 0,
     ) -> None:
         super().__init__()
         channels, rows, columns = latent_shape
@@ -52,6 +77,15 @@ class CellAutoencoder(ModelMixin, ConfigMixin):
         self.position = nn.Parameter(torch.zeros(rows, columns, width))
         self.middle, self.out = nn.Linear(width, width), nn.Linear(width, CELL * CELL * 3)
         self.deeper = nn.ModuleList(nn.Linear(width, width) for _ in range(blocks))
+        if grains:
+            self.grain = Grain(channels, rows * columns, width, grains)
+
+    def with_grains(self, grains: int) -> "CellAutoencoder":
+        """A copy with so many patterns of grain. They are new, unless it has as many already."""
+        config = {name: x for name, x in self.config.items() if not name.startswith("_")}
+        twin = CellAutoencoder(**config | {"grains": grains})
+        twin.load_state_dict(self.state_dict(), strict=False)
+        return twin.to(self.device, memory_format=torch.channels_last).eval()
 
     @staticmethod
     def decodes_with(parameter: str) -> bool:
@@ -74,22 +108,29 @@ class CellAutoencoder(ModelMixin, ConfigMixin):
         x = self.around(latents).permute(0, 2, 3, 1).add_(self.position)
         return x.add_(self.overall(latents.mean((2, 3)))[:, None, None]).flatten(1, 2)
 
-    def paint(self, vectors: Tensor, usual: Tensor, shrink: int = 1) -> Tensor:
+    def paint(
+        self, vectors: Tensor, usual: Tensor, shrink: int = 1, dealt: Tensor | None = None
+    ) -> Tensor:
         """[..., N, width], and those cells' `usual` [N, D] -> pixels [..., N, D / shrink²]."""
+        for block in self.deeper:
+            vectors = vectors + block(vectors.relu())
+        vectors, weights = self.middle(vectors.relu()).relu_(), self.out.weight
+        if dealt is not None:
+            vectors = torch.cat([vectors, self.grain.amounts(vectors) * dealt], -1)
+            weights = torch.cat([weights, self.grain.patterns.weight], 1)
         side = CELL // shrink  # the last layer is linear, so it can average before it draws
         weight, offset = (
             table.unflatten(1, (side, shrink, side, shrink, 3)).mean((2, 4)).flatten(1)
             if shrink > 1
             else table
-            for table in (_SPREAD * self.out.weight.T, usual + _SPREAD * self.out.bias)
+            for table in (_SPREAD * weights.T, usual + _SPREAD * self.out.bias)
         )
-        for block in self.deeper:
-            vectors = vectors + block(vectors.relu())
-        return (self.middle(vectors.relu()).relu_() @ weight).add_(offset)
+        return (vectors @ weight).add_(offset)
 
-    def decode(self, latents: Tensor, shrink: int = 1) -> Tensor:
+    def decode(self, latents: Tensor, shrink: int = 1, grainy: bool = True) -> Tensor:
         """-> pixels [B, 3, H / shrink, W / shrink], channels last, and not clamped."""
-        cells, side = self.paint(self.read(latents), self.usual, shrink), CELL // shrink
+        dealt = self.grain.deal(latents) if grainy and self.config["grains"] else None
+        cells, side = self.paint(self.read(latents), self.usual, shrink, dealt), CELL // shrink
         pixels = from_cells(cells.view(-1, *self.position.shape[:2], side, side, 3))
         height, width = (n // shrink for n in self.config["size"])
         return pixels[:, :height, :width].permute(0, 3, 1, 2)
