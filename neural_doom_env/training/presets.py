@@ -94,10 +94,10 @@ _SHARP = replace(
     _CPU,
     autoencoder={"encoder_width": 96, "width": 160, "blocks": 2},
     autoencoder_schedule=Schedule(4000, 32, 5e-3),
-    decoder_schedule=Schedule(2700, 16, 3e-3),
+    decoder_schedule=Schedule(1500, 16, 3e-3),
     denoiser_schedule=Schedule(10_000, 64, 4e-3),
     student_schedule=Schedule(600, 48, 3e-3),
-    head_schedule=Schedule(2000, 2048, 4e-3, weight_decay=0.1),
+    head_schedule=Schedule(1000, 2048, 4e-3, weight_decay=0.1),  # with more, it overfits
     episode_starts=32,
 )
 
