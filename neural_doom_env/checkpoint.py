@@ -90,8 +90,9 @@ def load_world(
     return world
 
 
-def _pack(games: Any) -> dict[str, Tensor]:
-    tensors = games._replace(latents=games.latents.half())._asdict()
+def _pack(games: Past) -> dict[str, Tensor]:
+    latents = games.latents if games.age.any() else games.latents[:, -1:]  # the rest is padding
+    tensors = games._replace(latents=latents.half())._asdict()
     return {name: x for name, x in tensors.items() if x.numel()}
 
 
@@ -106,7 +107,9 @@ def _kind_of(manifest: Manifest) -> Kind:
 def _unpack(manifest: Manifest, tensors: dict[str, Tensor]) -> Past:
     tensors = {"slid": torch.zeros_like(tensors["age"])} | tensors  # which earlier worlds lack
     games = Past(**{k: x.long() if k == "actions" else x.float() for k, x in tensors.items()})
-    return games._replace(counters=as_counters(manifest.scenario, games.counters))
+    frames = manifest.networks["denoiser"].config["context_frames"]
+    latents = games.latents.expand(-1, frames, -1, -1, -1).contiguous()
+    return games._replace(counters=as_counters(manifest.scenario, games.counters), latents=latents)
 
 
 def describe_network(network: Any) -> Network:
