@@ -32,6 +32,7 @@ from neural_doom_env.support.storage import Record, check_hash, digest, read_jso
 FORMAT_VERSION = 4
 MANIFEST_FILE, SCRIPT_FILE = "manifest.json", "script.json"
 SHIPPED = Path(checkpoints.__file__).parent
+UNFIT = SHIPPED / "unfit"  # pixels worlds that fail the verdict, and so have no name
 
 AGENT_FILE, BEST_FILE = "agent.safetensors", "best.safetensors"
 START_KINDS = ("episode", "recorded")
@@ -170,10 +171,19 @@ def checkpoint_of(scenario: Any, checkpoint: Location | None, kind: str | None) 
             raise UserError(f"{checkpoint} is a {own} world, and kind is {kind!r}")
     elif kind == "pixels":
         scenario = DEFAULT_SCENARIO if scenario is None else scenario
+        _refuse_unfit(f"{scenario}{_PIXELS}")
         shipped = [x.removesuffix(_PIXELS) for x in shipped_checkpoints()]
         check_choice('with kind="pixels", scenario', scenario, shipped)
         return scenario + _PIXELS
     return checkpoint
+
+
+def _refuse_unfit(name: str) -> None:
+    if name in (folder.name for folder in UNFIT.glob("*")):
+        raise UserError(
+            f"{name} is not fit to train in, and the pixels world of basic is. To play this one "
+            f"all the same, give {UNFIT / name} as the checkpoint"
+        )
 
 
 def folder_of(checkpoint: Location) -> Path:
@@ -183,8 +193,10 @@ def folder_of(checkpoint: Location) -> Path:
 
         return download(str(checkpoint))
     folder = Path(checkpoint).expanduser()
-    if checkpoint in shipped_checkpoints() and not folder.exists():
-        return SHIPPED / checkpoint
+    if not folder.exists():
+        _refuse_unfit(str(checkpoint))
+        if checkpoint in shipped_checkpoints():
+            return SHIPPED / checkpoint
     is_run = any((folder / "world" / x).exists() for x in (MANIFEST_FILE, SCRIPT_FILE))
     return folder / "world" if is_run else folder  # the --out of `neural-doom train`
 

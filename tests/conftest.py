@@ -10,6 +10,7 @@ import pytest
 from hypothesis import settings
 
 import neural_doom_env  # noqa: F401
+from neural_doom_env.manifest import UNFIT
 
 os.environ["SDL_VIDEODRIVER"] = "dummy"
 os.environ["HF_HUB_OFFLINE"] = "1"
@@ -104,7 +105,7 @@ def world_copy(debug_world, tmp_path):
 
 @pytest.fixture(params=["defend_the_center-pixels", "health_gathering-pixels"])
 def shipped(request):
-    return request.param
+    return UNFIT / request.param
 
 
 @pytest.fixture

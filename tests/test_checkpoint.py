@@ -10,7 +10,7 @@ import torch
 from neural_doom_env.agents.policy_file import read_policy
 from neural_doom_env.errors import UserError
 from neural_doom_env.game.engine import wad_hashes
-from neural_doom_env.manifest import SHIPPED, find_world, shipped_checkpoints
+from neural_doom_env.manifest import SHIPPED, UNFIT, find_world, shipped_checkpoints
 
 FILES = ["manifest.json", "denoiser.safetensors", "episode_starts.safetensors"]
 
@@ -25,9 +25,10 @@ def edit(folder, change):
     (folder / "manifest.json").write_text(json.dumps(manifest))
 
 
-@pytest.mark.parametrize("name", shipped_checkpoints())
+@pytest.mark.parametrize("name", [*shipped_checkpoints(), *sorted(UNFIT.iterdir())])
 def test_a_shipped_world_is_small_and_measured(name):
     folder, manifest = find_world(None, name)
+    assert manifest.scores["verdict"]["fit"] or folder.parent == UNFIT
     assert sum(path.stat().st_size for path in folder.iterdir()) <= 8 * 2**20
     for role in ("autoencoder", "denoiser", "student"):
         tensors = safetensors.torch.load_file(folder / f"{role}.safetensors")
@@ -37,7 +38,7 @@ def test_a_shipped_world_is_small_and_measured(name):
         assert manifest.scores[command]["world_hash"] == manifest.world_hash
 
 
-@pytest.mark.parametrize(("pattern", "mib"), [("**/*.*", 48), ("*-pixels/*", 14)])
+@pytest.mark.parametrize(("pattern", "mib"), [("**/*.*", 48), ("**/*-pixels/*", 12)])
 def test_the_shipped_worlds_fit(pattern, mib):
     assert 0 < sum(path.stat().st_size for path in SHIPPED.glob(pattern)) <= mib * 2**20
 

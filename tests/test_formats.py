@@ -157,7 +157,7 @@ def test_recording_3_of_another_game():
     [
         ("world-4-pixels", "5d4ce33b6042b6a5", (49.346, 23.635)),
         ("world-4-surprises", "ab0623ab171af9e3", (49.635, 24.061)),
-        ("world-4-odometer", "afc3b084ab449ee7", (76.397, 35.850)),
+        ("world-4-odometer", "6bae6f5bf1654f4c", (53.942, 43.089)),
     ],
 )
 def test_world_4_pixels(make, name, world_hash, pixels):

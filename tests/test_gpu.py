@@ -16,6 +16,7 @@ import pytest
 import torch
 
 from neural_doom_env.kernels.graph import checked_graph
+from neural_doom_env.manifest import UNFIT
 from neural_doom_env.simulator import STEPS_BEFORE_TRACING
 from neural_doom_env.training import loop
 from neural_doom_env.training.presets import Schedule
@@ -76,7 +77,7 @@ def test_cupy_arrays_in_and_out(make_vec):
 
 @pytest.mark.parametrize("name", ["defend_the_center-pixels", "health_gathering-pixels"])
 def test_a_pixels_world_and_its_copies_step_as_a_graph(make_vec, name):
-    envs = make_vec(NEURAL, 4, checkpoint=name, device=DEVICE, obs_type="screen")
+    envs = make_vec(NEURAL, 4, checkpoint=UNFIT / name, device=DEVICE, obs_type="screen")
     envs.reset(seed=0)
     screens = []
     for each in (copy.deepcopy(envs), pickle.loads(pickle.dumps(envs)), envs):

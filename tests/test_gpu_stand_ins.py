@@ -91,7 +91,7 @@ def test_a_capture_runs_no_collection_and_leaves_cuda_as_it_was(spoilt, monkeypa
 @pytest.mark.parametrize("copied", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
 def test_a_copy_gets_its_own_graph_and_close_drops_it(copied, make_vec, monkeypatch):
     monkeypatch.setattr(simulator, "checked_graph", lambda step, _: step)
-    envs = make_vec("NeuralDoom-v0", 2, device="cpu", obs_type="latent", kind="pixels")
+    envs = make_vec("NeuralDoom-v0", 2, device="cpu", obs_type="latent", checkpoint="basic-pixels")
     envs.reset(seed=0)
     envs.simulator.use_graph(True)
     twin = copied(envs).simulator
@@ -107,7 +107,7 @@ def test_a_single_env_starts_cuda_only_when_it_is_used(make, monkeypatch):
     asked = []
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: asked.append(1))
-    env = make("NeuralDoom-v0", kind="pixels")
+    env = make("NeuralDoom-v0", checkpoint="basic-pixels")
     env.close()
     assert not asked
     env.reset(seed=0)

@@ -151,7 +151,7 @@ def test_bf16_steps_close_to_fp32(make):
 
 
 def test_a_latent_that_is_not_finite_raises(make):
-    env = make(NEURAL, kind="pixels").unwrapped
+    env = make(NEURAL, scenario="basic", kind="pixels").unwrapped
     env.reset(seed=0)
     env.simulator.state.games.latents.fill_(torch.nan)
     with pytest.raises(FloatingPointError):

@@ -15,11 +15,13 @@ from neural_doom_env.data.objects import object_masks
 from neural_doom_env.data.recording import Recording, create_recording
 from neural_doom_env.errors import UserError
 from neural_doom_env.evaluation.pixel_subject import PixelSubject
-from neural_doom_env.manifest import find_world
+from neural_doom_env.manifest import UNFIT, find_world
 from neural_doom_env.pipelines.train import TrainSettings, train
 from neural_doom_env.training.pixels.rarity import Rarity
 from neural_doom_env.training.pixels.starts import typical
 from neural_doom_env.worlds.choices import Sampled
+
+ARENA, WALKER = UNFIT / "defend_the_center-pixels", UNFIT / "health_gathering-pixels"
 
 
 def test_a_recording_with_no_telemetry_gives_the_very_same_world(recording, debug_world, tmp_path):
@@ -68,22 +70,22 @@ def test_kind_picks_a_shipped_world_in_both_games_and_on_the_command_line(make, 
     env = make(env_id, scenario="basic", kind="pixels", obs_type="latent")
     assert env.reset(seed=0)[0].shape == find_world(None, "basic-pixels")[1].latent_shape
     for arguments, message in (
-        (
-            {"scenario": "take_cover", "kind": "pixels"},
-            "'basic', 'defend_the_center', 'health_gathering', not",
-        ),
+        ({"scenario": "take_cover", "kind": "pixels"}, "'basic', not"),
+        ({"kind": "pixels"}, "not fit to train in.*unfit.defend_the_center-pixels as"),
+        ({"checkpoint": "health_gathering-pixels"}, "not fit to train in"),
         ({"checkpoint": "basic", "kind": "pixels"}, "is a mapped world"),
         ({"kind": "screen"}, "kind must be one of"),
     ):
         with pytest.raises(UserError, match=message):
             make(env_id, **arguments)
-    assert main(["info", "--kind", "pixels"]) == 0 and "--kind pixels" in capsys.readouterr().out
+    assert main(["info", "--scenario", "basic", "--kind", "pixels"]) == 0
+    assert "--kind pixels" in capsys.readouterr().out
 
 
 def test_the_shipped_walker_lives_on_medkits_that_it_sees(monkeypatch):
     monkeypatch.setattr("neural_doom_env.pipelines.games.MOST_STEPS", 200)
     seeing, blind = (
-        compare(agent, checkpoint="health_gathering-pixels", episodes=4).scores["neural"].length
+        compare(agent, checkpoint=WALKER, episodes=4).scores["neural"].length
         for agent in ("shipped", lambda seen: np.ones(len(seen["screen"]), int))
     )
     assert seeing.mean > 180 and blind.mean < 130
@@ -91,14 +93,14 @@ def test_the_shipped_walker_lives_on_medkits_that_it_sees(monkeypatch):
 
 def test_the_shipped_arena_pays_a_player_who_aims_and_not_a_blind_one():
     kills = [
-        compare(agent, kind="pixels", episodes=4).scores["neural"].kills_per_100_steps
+        compare(agent, checkpoint=ARENA, episodes=4).scores["neural"].kills_per_100_steps
         for agent in ("shipped", lambda seen: np.ones(len(seen["screen"]), int))
     ]
     assert kills[0] > 4 and kills[0] > 2 * kills[1]
 
 
 def test_the_shipped_decoder_draws_no_fatter_monsters_than_the_game(recording):
-    episodes, world = Recording([recording]).episodes, load_codec("defend_the_center-pixels")
+    episodes, world = Recording([recording]).episodes, load_codec(ARENA)
     real = np.concatenate([x.frames()[:30] for x in episodes])  # while they are still far
     drawn = np.asarray(world.decode(world.encode(real)))
     pink = [(x[:, 45:70, :, 0] - 40.0 - x[:, 45:70, :, 1]).clip(0).sum() for x in (drawn, real)]
@@ -148,4 +150,19 @@ def test_the_shipped_basic_seldom_loses_its_monster(make_vec):
         wall = envs.step(actions)[0]["screen"][:, 48:76].astype(int)
         seen.append((wall[..., 2] - wall[..., :2].max(-1) > 15).sum((1, 2)) >= 3)
     lost = ~np.lib.stride_tricks.sliding_window_view(seen, 8, axis=0).any(-1)
-    assert lost.any(0).mean() < 0.12
+    assert lost.any(0).mean() < 0.08
+
+
+@pytest.mark.parametrize("world", ["basic-pixels", ARENA])
+@pytest.mark.parametrize("keys", [[1], [1, 2, 3], [3, 3, 1, 2, 2, 1], [1, 1, 0, 0, 0]])
+def test_a_shipped_gun_fires_in_the_same_steps_as_dooms(make_vec, world, keys):
+    shots = []
+    for env_id, games in (("RealDoom-v0", 2), ("NeuralDoom-v0", 12)):
+        envs = make_vec(env_id, games, checkpoint=world)
+        ammo, ended = [envs.reset(seed=1)[0]["gamevariables"][:, 0].copy()], np.zeros(games, bool)
+        for step in range(30):
+            seen, _, ends, *_ = envs.step(np.full(games, keys[step % len(keys)]))
+            ammo.append(seen["gamevariables"][:, 0].copy())
+            ended |= ends
+        shots.append((np.diff(ammo, axis=0) < 0).T[~ended])
+    assert (shots[1] == shots[0][0]).all(1).mean() > 0.7

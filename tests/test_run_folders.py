@@ -12,7 +12,7 @@ from test_configs import SHIPPED
 from neural_doom_env.agents import make_ppo, make_vec_env, save_policy
 from neural_doom_env.cli import main as cli
 from neural_doom_env.data.recording import Recording, episode_paths
-from neural_doom_env.manifest import shipped_checkpoints
+from neural_doom_env.manifest import UNFIT, shipped_checkpoints
 from neural_doom_env.pipelines import improve, judge, provenance, train, transfer
 from neural_doom_env.pipelines.record import RecordSettings
 from neural_doom_env.worlds.finding import any_world
@@ -197,7 +197,7 @@ def test_the_same_command_counts_again_if_it_played_differently(recording):
     assert provenance.extend(base, second, "train")[0] == first.steps + second.steps
 
 
-@pytest.mark.parametrize("name", shipped_checkpoints())
+@pytest.mark.parametrize("name", [*shipped_checkpoints(), *sorted(UNFIT.iterdir())])
 def test_a_shipped_card_reads_only_what_its_earlier_commands_wrote(name):
     folder, manifest = any_world(None, name)
     commands, made = commands_on((folder / "README.md").read_text()), set()

@@ -14,6 +14,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from neural_doom_env import simulator as simulator_module
 from neural_doom_env.envs.vector import NeuralDoomVectorEnv
+from neural_doom_env.manifest import UNFIT
 
 GAMES, LIMIT = 3, 4
 
@@ -74,7 +75,7 @@ def test_a_game_does_not_depend_on_its_neighbours(debug_world, mode, sequence):
 def test_a_traced_step_equals_a_plain_one_and_a_copy_plays_alone(dtype, monkeypatch):
     envs = NeuralDoomVectorEnv(
         GAMES,
-        checkpoint="health_gathering-pixels",
+        checkpoint=UNFIT / "health_gathering-pixels",
         device="cpu",
         dtype=dtype,
         start="recorded",

@@ -154,7 +154,7 @@ def test_only_the_real_game_takes_any_frame_skip():
     with pytest.raises(UserError, match="multiple of that, such as 12, not 11"):
         gym.make(NEURAL, frame_skip=11)
     with pytest.raises(UserError, match="takes no depth_buffer_enabled: a scenario"):
-        gym.make(NEURAL, kind="pixels", depth_buffer_enabled=True)
+        gym.make(NEURAL, scenario="basic", kind="pixels", depth_buffer_enabled=True)
 
 
 def by_setters(game):

@@ -23,6 +23,9 @@ TOLD_STEPS = 4  # of events
 _STRIPS = 4  # of a column, so that it can slide by a part of itself
 _SLIDES = (0, 0, -1, 1, -3, 3, -6, 6, -9, 9, -13, 13)  # in strips: where learning starts from
 _WAVES, _SHORTEST, _OCTAVES = 48, 16, 7  # the shortest is in pixels
+_RIPPLES, _ACROSS, _ALONG = 96, 0.12, 0.8  # their ranges, in radians for a pixel and for a step
+_GOLDEN = 0.618034  # its multiples spread evenly
+_OPENING = 64  # steps
 
 
 class Reading(NamedTuple):
@@ -57,6 +60,7 @@ class Odometer(nn.Module):
     """Tells each column where it is, along all that the picture has slid through.
 
     Two frames do not say which way the player faces, and so what is about to come into view.
+    Episodes open much alike, so at first there are also ripples over both place and time.
     """
 
     strides: Tensor
@@ -66,12 +70,22 @@ class Odometer(nn.Module):
         self.register_buffer("strides", torch.zeros((num_actions + 1,) * depth, dtype=torch.int32))
         self.offsets = nn.Parameter(torch.arange(columns) - (columns - 1) / 2)
         self.out = nn.Linear(2 * _WAVES, width)
+        self.opening = nn.Linear(2 * _RIPPLES, width, bias=False)
+        nn.init.zeros_(self.opening.weight)
 
-    def forward(self, slid: Tensor) -> Tensor:
-        """[B] -> [B, columns, width]"""
+    def forward(self, slid: Tensor, age: Tensor) -> Tensor:
+        """Each [B] -> [B, columns, width]"""
+        places, age = (slid[:, None] + CELL * self.offsets.float())[..., None], age[:, None, None]
         lengths = _SHORTEST * torch.logspace(0, _OCTAVES, _WAVES, 2, device=slid.device)
-        angles = (slid[:, None] + CELL * self.offsets.float())[..., None] * (2 * torch.pi / lengths)
-        return self.out(torch.cat([angles.cos(), angles.sin()], 2).to(self.offsets.dtype))
+        numbers = torch.arange(_RIPPLES, device=slid.device)
+        across, along = _ACROSS * numbers / _RIPPLES, _ALONG * (numbers * _GOLDEN % 1 - 0.5)
+        waves = _both_phases(places * (2 * torch.pi / lengths))
+        ripples = _both_phases(places * across + age * along) * (-age / _OPENING).exp()
+        return self.out(waves.to(self.offsets.dtype)) + self.opening(ripples.to(self.offsets.dtype))
+
+
+def _both_phases(angles: Tensor) -> Tensor:
+    return torch.cat([angles.cos(), angles.sin()], -1)
 
 
 class Block(nn.Module):
@@ -143,7 +157,7 @@ class ColumnDenoiser(ModelMixin, ConfigMixin):
         slid = self.slide(columns[..., -self.out.out_features :], condition)
         x = self.past_in(torch.cat([columns, slid], 2)) + self.position
         if config["stride_actions"]:
-            x = x + self.odometer(past.slid)
+            x = x + self.odometer(past.slid, past.age)
         x = self._run(self.reading, x + self.condition_in(condition)[:, None], condition)
         return Reading(x, condition, self.guess(x))
 
