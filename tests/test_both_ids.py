@@ -135,7 +135,7 @@ def test_step_before_reset(make, env_id):
         ({"scenario": "defend"}, "defend_the_center"),
         ({"checkpoint": "no/such/folder"}, "no/such/folder"),
         ({"frame_skip": 0}, "frame_skip must be a whole number"),
-        ({"frame_skip": 8, "kind": "pixels"}, "frame_skip must be 4"),
+        ({"frame_skip": 8, "checkpoint": "basic-pixels"}, "frame_skip must be 4"),
         ({"screen_size": 84}, "screen_size"),
         ({"screen_size": (0, 84)}, "screen_size"),
     ],

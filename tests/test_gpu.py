@@ -25,7 +25,7 @@ NEURAL, DEVICE = "NeuralDoom-v0", os.environ.get("NEURAL_DOOM_TEST_DEVICE", "cud
 
 cuda_only = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
 pytestmark = [cuda_only] * (DEVICE == "cuda")
-PIXELS = {"kind": "pixels"}
+PIXELS = {"checkpoint": UNFIT / "defend_the_center-pixels"}
 
 
 @cuda_only

@@ -163,7 +163,7 @@ torch.cuda.is_available, torch.cuda.device_count = is_available, lambda: 1
 torch.accelerator.current_accelerator = lambda **_: torch.device("cuda")
 import gymnasium as gym, neural_doom_env.agents
 for kind in ("mapped", "pixels"):
-    gym.make("NeuralDoom-v0", kind=kind)
+    gym.make("NeuralDoom-v0", scenario="basic", kind=kind)
 assert "PYTORCH_NVML_BASED_CUDA_CHECK" not in os.environ
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
@@ -188,7 +188,20 @@ def test_a_graphs_check_takes_little_more_than_two_copies():
 
 
 def test_the_dry_run_counts_a_pixels_world_and_holds_large_frames(capsys):
-    assert main(["bench", "--kind", "pixels", "--dry-run", "--batch-sizes", "4096", "--json"]) == 0
+    assert (
+        main(
+            [
+                "bench",
+                "--checkpoint",
+                "basic-pixels",
+                "--dry-run",
+                "--batch-sizes",
+                "4096",
+                "--json",
+            ]
+        )
+        == 0
+    )
     frames, [step] = 4096 * 120 * 160 * 3, json.loads(capsys.readouterr().out)["steps"]
     assert frames < step["peak_bytes"] < step["bytes_moved"] and step["launches"] > 100
     world = checkpoint.load_world("basic-pixels")

@@ -1,7 +1,7 @@
 """Measure how far the picture slides sideways after each run of a few actions."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 import torch
@@ -21,7 +21,7 @@ _CLEAR = 0.2  # of the rare things' best overlap
 _DOUBT = 2  # pixels, of what they say
 
 
-def measure_strides(episodes: Sequence[Episode], num_actions: int) -> Tensor:
+def measure_strides(episodes: list[Episode], num_actions: int) -> Tensor:
     """A table by the last few actions, as a `Past` has them, in STRIDE_UNITs.
 
     A run that is rare or unclear has the stride of the shorter run that it ends with.
@@ -35,7 +35,7 @@ def measure_strides(episodes: Sequence[Episode], num_actions: int) -> Tensor:
     return torch.from_numpy(np.pad(table, (1, 0), "edge") / STRIDE_UNIT).round().int()
 
 
-def _cases(episodes: Sequence[Episode], depth: int) -> dict[tuple[int, ...], list[np.ndarray]]:
+def _cases(episodes: list[Episode], depth: int) -> dict[tuple[int, ...], list[np.ndarray]]:
     """For each run of up to `depth` actions, newest first: some rows [2, 2, H, W], gray and
     by their rarity, before and after it.
 

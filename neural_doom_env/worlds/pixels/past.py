@@ -5,6 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from neural_doom_env.objects import look_up
+
 HISTORY = 16  # steps of events that are kept, and at least as many of actions
 EVENTS = 4  # the changes to the three counters, and the reward
 STRIDE_UNIT = 1 / 64  # of a pixel. Strides are whole numbers, so that no precision rounds them
@@ -52,7 +54,7 @@ class Log(NamedTuple):
         taken = (self.actions[(rows[:, None] - back).clamp(min=0)] + 1) * (
             back <= self.age[:, None]
         )
-        steps = _stride(strides.cpu(), taken).double().expand(len(rows))
+        steps = _stride(strides.cpu(), taken).double()
         sums = steps.cumsum(0) - steps
         return self._replace(slid=(sums - sums[rows - self.age]).float())
 
@@ -69,7 +71,10 @@ class Log(NamedTuple):
 
 def _stride(strides: Tensor, actions: Tensor) -> Tensor:
     """`strides` has an axis for each of the last few `actions`, or none if nothing slides."""
-    return strides[actions[:, : strides.ndim].unbind(1)] * STRIDE_UNIT
+    index = actions.new_zeros(len(actions))
+    for axis, size in enumerate(strides.shape):
+        index = index * size + actions[:, axis]
+    return look_up(strides.flatten(), index) * STRIDE_UNIT
 
 
 def one_hot(actions: Tensor, num_actions: int) -> Tensor:
